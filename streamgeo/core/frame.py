@@ -1,0 +1,256 @@
+"""One point cloud, with what is known about it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from types import MappingProxyType
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from streamgeo.core import options
+from streamgeo.core.errors import InputError
+from streamgeo.core.graph import Graph
+from streamgeo.core.prediction import Prediction
+from streamgeo.core.sensor import Sensor
+from streamgeo.core.tensors import as_coordinates, as_points, as_tensor, finite_rows, take_rows
+
+_DEFAULT_SENSOR = Sensor()
+
+# What stops being true once points move or go.
+_STALE: dict[str, Any] = {
+    "depth": None,
+    "graph": None,
+    "diagrams": None,
+    "signature": None,
+    "prediction": None,
+    "object_predictions": None,
+}
+
+
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class Frame:
+    """An immutable point cloud that owns its memory.
+
+    The constructor copies NumPy arrays or tensors, and drops rows that are not finite together
+    with their attributes. Frames made from one another share the tensors that did not change,
+    so never write into one.
+
+    Attributes:
+        points: (N, 3) in metres. float32 stays float32, and float64 stays float64.
+        attrs: (N, ...) tensors by name: colors, normals, intensity, ring, time, labels, or any.
+        index: (N,) int64 origin of each point: row * width + column in an image or scan,
+            otherwise the row of the file or array.
+        sequence: The sensor's frame count, so that drops show as gaps.
+        timestamp_ns: When the frame was taken, if known.
+        clock: Whose time that is: "unix", or the name of a sensor's own clock.
+        sensor: Calibration, viewpoint, coordinate frame and up axis.
+        label: The user's own label for the whole frame.
+        info: Small facts that JSON can hold, such as a scan's completeness.
+        depth: (H, W) uint16 image that the points came from, until they move or go.
+        graph: The k-nearest-neighbour graph.
+        metric: (F, F) learned metric over position, normal and the attributes `metric_attrs`.
+        diagrams: One (M, 2) persistence diagram a landmark, in metres.
+        signature: (S,) vector that pools the diagrams.
+        prediction: The classifier's answer for the whole frame.
+        object_predictions: Its answer for each number in `attrs["object"]`; see `objects`.
+    """
+
+    points: Tensor
+    attrs: Mapping[str, Tensor]
+    index: Tensor
+    sequence: int
+    timestamp_ns: int | None
+    clock: str | None
+    sensor: Sensor
+    label: str | None
+    info: Mapping[str, Any]
+    depth: Tensor | None = None
+    graph: Graph | None = None
+    metric: Tensor | None = None
+    metric_attrs: tuple[str, ...] = ()
+    diagrams: tuple[Tensor, ...] | None = None
+    signature: Tensor | None = None
+    prediction: Prediction | None = None
+    object_predictions: tuple[Prediction, ...] | None = None
+
+    def __init__(
+        self,
+        points: Any,
+        attrs: Mapping[str, Any] | None = None,
+        *,
+        index: Any = None,
+        sequence: int = 0,
+        timestamp_ns: int | None = None,
+        clock: str | None = None,
+        sensor: Sensor | None = None,
+        label: str | None = None,
+        info: Mapping[str, Any] | None = None,
+    ) -> None:
+        points = as_coordinates("points", points, copy=True)
+        if index is None:
+            index = torch.arange(len(points), device=points.device)
+        else:
+            index = _per_point("index", index, points)
+            if index.ndim != 1 or (index.is_floating_point() and len(index)):
+                raise InputError("index must be one whole number a point.")
+        if timestamp_ns is not None:
+            timestamp_ns = options.integer("timestamp_ns", timestamp_ns, least=-(2**63))
+        if not isinstance(sensor, Sensor | None):
+            raise InputError(f"sensor must be an sg.Sensor, not {sensor!r}.")
+        vars(self).update(
+            points=points,
+            attrs=MappingProxyType(_checked_attrs(attrs or {}, points)),
+            index=index.long(),
+            sequence=options.integer("sequence", sequence, least=0),
+            timestamp_ns=timestamp_ns,
+            clock=clock,
+            sensor=sensor or _DEFAULT_SENSOR,
+            label=label,
+            info=MappingProxyType(dict(info or {})),
+        )
+        rows = finite_rows("points", points)
+        if rows is not None:
+            vars(self).update(vars(self._take(rows)))
+
+    def __len__(self) -> int:
+        return self.points.shape[0]
+
+    def __bool__(self) -> bool:
+        # An empty frame is still a frame: `if frame:` must not mistake it for None.
+        return True
+
+    @property
+    def device(self) -> torch.device:
+        return self.points.device
+
+    @property
+    def bounds(self) -> Tensor:
+        """(2, 3) lowest and highest corner of the box around the points; zeros if empty."""
+        if len(self) == 0:
+            return self.points.new_zeros(2, 3)
+        return torch.stack(torch.aminmax(self.points, dim=0))
+
+    @property
+    def objects(self) -> tuple["Frame", ...]:
+        """A frame for each object that `split_objects` found, with its own `prediction`."""
+        if "object" not in self.attrs:
+            return ()
+        numbers, order = self.attrs["object"].sort(stable=True)
+        present, sizes = numbers.unique_consecutive(return_counts=True)
+        answers = self.object_predictions
+        return tuple(
+            self._take(rows).replace(prediction=answers[number] if answers else None)
+            for number, rows in zip(present.tolist(), order.split(sizes.tolist()), strict=True)
+            if number >= 0
+        )
+
+    def replace(self, **changes: Any) -> "Frame":
+        """The frame with some fields changed. Nothing is copied, checked or dropped.
+
+        For points and attributes, `select`, `with_points` and `with_attrs` do all three.
+        """
+        for name in changes.keys() - _FIELDS:
+            options.choice("A frame's field", name, _FIELDS)
+        for name in changes.keys() & {"attrs", "info"}:
+            changes[name] = MappingProxyType(dict(changes[name]))
+        frame = object.__new__(Frame)
+        vars(frame).update(vars(self), **changes)
+        return frame
+
+    def with_attrs(self, **attrs: Any) -> "Frame":
+        """The frame with copies of these (N, ...) attributes added or replaced."""
+        return self.replace(attrs={**self.attrs, **_checked_attrs(attrs, self.points)})
+
+    def with_info(self, **info: Any) -> "Frame":
+        return self.replace(info={**self.info, **info})
+
+    def with_points(self, points: Any) -> "Frame":
+        """The frame with its points moved to a copy of (N, 3) `points`, less what that outdates."""
+        return self.moved(_per_point("points", as_points("points", points), self.points))
+
+    def moved(self, points: Tensor, *, normals: Tensor | None = None) -> "Frame":
+        """`with_points` for a tensor that the caller made and gives up, and any new normals."""
+        attrs = {name: values for name, values in self.attrs.items() if name != "normals"}
+        if normals is not None:
+            attrs["normals"] = normals
+        return self.replace(points=points, attrs=attrs, **_STALE)
+
+    def select(self, rows: Any) -> "Frame":
+        """The points that an (N,) mask or (M,) row numbers pick, with their attributes."""
+        rows = as_tensor("rows", rows).to(self.device)
+        if rows.dtype == torch.bool and rows.shape == (len(self),):
+            rows = rows.nonzero()[:, 0]
+            return self if len(rows) == len(self) else self._take(rows)
+        if rows.ndim != 1 or rows.dtype == torch.bool or (rows.is_floating_point() and len(rows)):
+            raise InputError(
+                f"rows must be a mask of {len(self)} values or a list of row numbers, "
+                f"not {rows.dtype} of shape {tuple(rows.shape)}."
+            )
+        rows = rows.long()
+        if len(rows) and not 0 <= rows.min() <= rows.max() < len(self):
+            raise InputError(f"rows must be from 0 to {len(self) - 1}, the frame's last point.")
+        return self._take(rows)
+
+    def to(self, device: torch.device | str) -> "Frame":
+        """The frame with its tensors on `device`. `depth` and predictions stay on the CPU."""
+        points = self.points.to(device)
+        if points is self.points:
+            return self
+        device = points.device
+        optional = {name: getattr(self, name) for name in ("graph", "metric", "signature")}
+        return self.replace(
+            points=points,
+            attrs={name: values.to(device) for name, values in self.attrs.items()},
+            index=self.index.to(device),
+            diagrams=self.diagrams and tuple(diagram.to(device) for diagram in self.diagrams),
+            **{name: value.to(device) for name, value in optional.items() if value is not None},
+        )
+
+    def _take(self, rows: Tensor) -> "Frame":
+        return self.replace(
+            points=take_rows(self.points, rows),
+            attrs={name: take_rows(values, rows) for name, values in self.attrs.items()},
+            index=take_rows(self.index, rows),
+            **_STALE,
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        # For copy.deepcopy and the workers of a DataLoader: mapping proxies cannot be sent.
+        return {**vars(self), "attrs": dict(self.attrs), "info": dict(self.info)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(self.replace(**state)))
+
+    def __repr__(self) -> str:
+        parts = [f"{len(self):,} points", f"sequence={self.sequence}", f"device={self.device}"]
+        if self.attrs:
+            parts.append(f"attrs={list(self.attrs)}")
+        parts += [n for n in ("graph", "metric", "signature") if getattr(self, n) is not None]
+        if self.prediction is not None:
+            parts.append(f"prediction={self.prediction}")
+        return f"Frame({', '.join(parts)})"
+
+
+_FIELDS = tuple(field.name for field in fields(Frame))
+
+
+def _per_point(name: str, value: Any, points: Tensor) -> Tensor:
+    values = as_tensor(name, value, copy=True)
+    if values.shape[:1] != points.shape[:1]:
+        raise InputError(
+            f"{name} has shape {tuple(values.shape)}, but needs one row for each of the "
+            f"{len(points)} points."
+        )
+    return values.to(points.device)
+
+
+def _checked_attrs(attrs: Mapping[str, Any], points: Tensor) -> dict[str, Tensor]:
+    if not isinstance(attrs, Mapping) or not all(isinstance(name, str) for name in attrs):
+        raise InputError('attrs must map names to arrays, as in {"intensity": values}.')
+    checked = {name: _per_point(f"attrs[{name!r}]", attrs[name], points) for name in attrs}
+    if "normals" in checked and checked["normals"].shape != points.shape:
+        raise InputError(
+            f"attrs['normals'] must have shape (N, 3), not {tuple(checked['normals'].shape)}."
+        )
+    return checked

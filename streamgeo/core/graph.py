@@ -1,0 +1,64 @@
+"""A k-nearest-neighbour graph."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Each point's k nearest others, nearest first. Among N <= k points, each has N - 1.
+
+    Attributes:
+        indices: (N, k) int32 rows of the neighbours.
+        distances: (N, k) float32 lengths of the edges, in metres.
+        weigh: Computes `weights` from the graph, when they are first asked for.
+    """
+
+    indices: Tensor
+    distances: Tensor
+    weigh: Callable[["Graph"], Tensor] | None = field(default=None, repr=False)
+
+    @property
+    def k(self) -> int:
+        return self.indices.shape[1]
+
+    @cached_property
+    def weights(self) -> Tensor:
+        """(N, k) affinities from 0 to 1.
+
+        After `learn_metric` they come from the learned metric. Otherwise they are
+        exp(-d^2 / r^2), with r the smaller of the two ends' distances to their last neighbours,
+        so that an edge from a stray point or across a gap counts for nothing.
+        """
+        if self.weigh is not None:
+            return self.weigh(self)
+        if self.k == 0:
+            return self.distances
+        radius = self.distances[:, -1]
+        scale = torch.minimum(radius[:, None], radius[self.indices])
+        return torch.exp(-(self.distances / scale).nan_to_num(nan=0.0).square())
+
+    def to(self, device: torch.device) -> "Graph":
+        return Graph(self.indices.to(device), self.distances.to(device), self.weigh)
+
+    def to_scipy(self, *, distances: bool = False, symmetric: bool = False) -> "csr_array":
+        """(N, N) matrix whose row i holds the weights, or the `distances`, of i's neighbours.
+
+        With `symmetric`, an edge that either end has is in both rows, with the larger value.
+        """
+        from scipy.sparse import csr_array
+
+        count = len(self.indices)
+        values = self.distances if distances else self.weights
+        starts = torch.arange(count + 1) * self.k
+        parts = tuple(part.flatten().cpu().numpy() for part in (values, self.indices, starts))
+        matrix = csr_array(parts, shape=(count, count), copy=True)
+        return matrix.maximum(matrix.T) if symmetric else matrix

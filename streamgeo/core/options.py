@@ -1,0 +1,80 @@
+"""Checks of options, made where a function is called or an operator is built."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from streamgeo.core.errors import InputError
+
+Choice = TypeVar("Choice")
+
+
+def integer(name: str, value: Any, *, least: int = 1, most: float = math.inf) -> int:
+    """`value` as an int from `least` to `most`."""
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) <= most
+    ):
+        span = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
+        raise InputError(f"{name} must be a whole number {span}, not {value!r}.")
+    return int(value)
+
+
+def number(name: str, value: Any, *, least: float = -math.inf, most: float = math.inf) -> float:
+    """`value` as a finite float from `least` to `most`."""
+    if not _is_finite(value) or not least <= value <= most:
+        raise InputError(f"{name} must be a finite number from {least} to {most}, not {value!r}.")
+    return float(value)
+
+
+def positive(name: str, value: Any) -> float:
+    """`value` as a finite float above zero."""
+    if not _is_finite(value) or value <= 0:
+        raise InputError(f"{name} must be a finite number above 0, not {value!r}.")
+    return float(value)
+
+
+def choice(name: str, value: Choice, allowed: Collection[Choice]) -> Choice:
+    """`value`, which has to be one of `allowed`."""
+    if value not in tuple(allowed):
+        raise InputError(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}.")
+    return value
+
+
+def array(name: str, value: Any, shape: tuple[int, ...], *, finite: bool = True) -> NDArray[Any]:
+    """A read-only float64 copy of `value`, which has to have `shape` and no NaN."""
+    if isinstance(value, torch.Tensor):
+        value = value.detach().cpu().numpy()
+    try:
+        result = np.array(value, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be numbers of shape {shape}, not {value!r}.") from error
+    if result.shape != shape:
+        raise InputError(f"{name} must have shape {shape}, not {result.shape}.")
+    if np.isnan(result).any() or (finite and np.isinf(result).any()):
+        raise InputError(f"{name} must hold finite numbers, not {result.tolist()}.")
+    result.flags.writeable = False
+    return result
+
+
+def affine(name: str, value: Any) -> NDArray[Any]:
+    """`value` as an invertible (4, 4) matrix that acts on column vectors."""
+    matrix = array(name, value, (4, 4))
+    if not np.allclose(matrix[3], (0, 0, 0, 1)):
+        raise InputError(
+            f"The last row of {name} must be 0 0 0 1, not {matrix[3].tolist()}. "
+            "If the translation is in that row, transpose the matrix."
+        )
+    if np.linalg.matrix_rank(matrix[:3, :3]) < 3:
+        raise InputError(f"{name} flattens space: its upper 3x3 block must be invertible.")
+    return matrix
+
+
+def _is_finite(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)

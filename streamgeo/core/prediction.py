@@ -1,0 +1,27 @@
+"""A classifier's answer."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """
+    Attributes:
+        label: One of `classes`, or None for unknown.
+        probabilities: (C,) on the CPU, in the order of `classes`; they sum to 1.
+        classes: The names that the model knows.
+    """
+
+    label: str | None
+    probabilities: Tensor
+    classes: tuple[str, ...]
+
+    @property
+    def confidence(self) -> float:
+        """The probability of the likeliest class."""
+        return float(self.probabilities.max())
+
+    def __str__(self) -> str:
+        return "unknown" if self.label is None else f"{self.label} ({self.confidence:.0%})"

@@ -1,0 +1,83 @@
+"""What is known of the sensor behind a frame."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from streamgeo.core import options
+from streamgeo.core.errors import InputError
+from streamgeo.core.intrinsics import Intrinsics
+
+KINDS = ("depth", "lidar", "unknown")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, init=False)
+class Sensor:
+    """A sensor's identity and calibration, and where it stands among its points.
+
+    Attributes:
+        name: Model or serial number.
+        kind: "depth", "lidar" or "unknown".
+        coordinate_frame: Name of the coordinate frame that the points are in.
+        pose: (4, 4) from the sensor's own coordinates to those of the points.
+        up: (3,) unit vector against gravity, in the points' coordinates. By default it is the
+            sensor's +z, or -y for a depth camera.
+        intrinsics: A depth camera's calibration.
+    """
+
+    name: str
+    kind: str
+    coordinate_frame: str
+    pose: NDArray[Any] = field(repr=False)
+    up: NDArray[Any]
+    intrinsics: Intrinsics | None
+
+    def __init__(
+        self,
+        *,
+        name: str = "",
+        kind: str = "unknown",
+        coordinate_frame: str = "sensor",
+        pose: ArrayLike | None = None,
+        up: ArrayLike | None = None,
+        intrinsics: Intrinsics | None = None,
+    ) -> None:
+        pose = options.affine("pose", np.eye(4) if pose is None else pose)
+        if up is None:
+            up = -pose[:3, 1] if kind == "depth" else pose[:3, 2]
+        up = options.array("up", up, (3,))
+        length = np.linalg.norm(up)
+        if length == 0:
+            raise InputError("up must be a direction, such as (0, 0, 1), not a zero vector.")
+        # A unit vector is kept to the bit, so that a saved sensor comes back equal.
+        if abs(length - 1) > 1e-12:
+            up = options.array("up", up / length, (3,))
+        vars(self).update(
+            name=name,
+            kind=options.choice("kind", kind, KINDS),
+            coordinate_frame=coordinate_frame,
+            pose=pose,
+            up=up,
+            intrinsics=intrinsics,
+        )
+
+    @property
+    def viewpoint(self) -> NDArray[Any]:
+        """(3,) where the sensor is, in the points' coordinates."""
+        return self.pose[:3, 3]
+
+    def transformed(self, matrix: NDArray[Any], coordinate_frame: str | None = None) -> "Sensor":
+        """The sensor after its points have gone through the (4, 4) `matrix`."""
+        return replace(
+            self,
+            pose=matrix @ self.pose,
+            up=matrix[:3, :3] @ self.up,
+            coordinate_frame=coordinate_frame or self.coordinate_frame,
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sensor) and all(
+            np.array_equal(mine, vars(other)[name]) for name, mine in vars(self).items()
+        )

@@ -1,0 +1,82 @@
+"""Turning what users pass in into tensors, and moving rows of any dtype."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from streamgeo.core.errors import InputError
+
+# Squared distances between points this far out still fit float32.
+MAX_COORDINATE = 1e18
+
+_SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
+
+
+def as_tensor(name: str, value: Any, *, copy: bool = False) -> Tensor:
+    """`value` as a contiguous tensor, which shares no memory with it if `copy` is set."""
+    if isinstance(value, Tensor):
+        value = value.detach()
+        return value.clone(memory_format=torch.contiguous_format) if copy else value.contiguous()
+    try:
+        array = np.asarray(value)
+        # torch takes neither read-only, reversed nor byte-swapped arrays.
+        native = array.dtype.newbyteorder("=")
+        plain = array.flags.writeable and min(array.strides, default=0) >= 0
+        return torch.from_numpy(
+            np.array(array, dtype=native, order="C", copy=True if copy or not plain else None)
+        )
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be a rectangular array of numbers ({error})") from error
+
+
+def as_coordinates(name: str, value: Any, *, copy: bool = False) -> Tensor:
+    """`value` as (N, 3) float32, or float64 where float32 could not hold it."""
+    points = as_tensor(name, value, copy=copy)
+    if points.shape == (0,):
+        points = points.reshape(0, 3)
+    if points.ndim != 2 or points.shape[1] != 3:
+        raise InputError(
+            f"{name} must have shape (N, 3), not {tuple(points.shape)}. "
+            "Give one row of x, y, z a point, and any other columns as attributes."
+        )
+    if points.is_complex() or points.dtype == torch.bool:
+        raise InputError(f"{name} must be real numbers, not {points.dtype}.")
+    fits_float32 = points.dtype == torch.float32 or points.element_size() < 4
+    return points.to(torch.float32 if fits_float32 else torch.float64)
+
+
+def finite_rows(name: str, points: Tensor) -> Tensor | None:
+    """The numbers of the rows of (N, 3) `points` that are finite; None if they all are."""
+    if len(points) == 0:
+        return None
+    low, high = torch.aminmax(points)
+    if torch.maximum(-low, high) <= MAX_COORDINATE:
+        return None
+    reach = points.abs().amax(dim=1)
+    rows = reach.isfinite().nonzero()[:, 0]
+    if (reach[rows] > MAX_COORDINATE).any():
+        raise InputError(
+            f"{name} has a coordinate of {float(reach[rows].max()):.3g}, past the limit of "
+            f"{MAX_COORDINATE:.0e}. If such values mark missing points, set them to NaN."
+        )
+    return rows
+
+
+def as_points(name: str, value: Any) -> Tensor:
+    """`value` as (N, 3) finite coordinates, for functions whose result has a row a point."""
+    points = as_coordinates(name, value)
+    if finite_rows(name, points) is not None:
+        raise InputError(f"{name} holds NaN or infinity. sg.Frame({name}) drops such rows.")
+    return points
+
+
+def signed_view(values: Tensor) -> Tensor:
+    """The same bits in a dtype that torch can index and sort, which wide unsigned ones are not."""
+    return values.view(_SIGNED.get(values.dtype, values.dtype))
+
+
+def take_rows(values: Tensor, rows: Tensor) -> Tensor:
+    """`values[rows]` for (M,) row numbers."""
+    return signed_view(values).index_select(0, rows).view(values.dtype)

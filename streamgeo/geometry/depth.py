@@ -1,0 +1,67 @@
+"""From a depth image to a frame."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from streamgeo.core.errors import InputError
+from streamgeo.core.frame import Frame
+from streamgeo.core.intrinsics import Intrinsics
+from streamgeo.core.sensor import Sensor
+from streamgeo.core.tensors import as_tensor, take_rows
+from streamgeo.kernels.devices import DeviceLike, resolve_device
+
+
+def from_depth(
+    depth: Any,
+    intrinsics: Intrinsics,
+    attrs: Mapping[str, Any] | None = None,
+    *,
+    sensor: Sensor | None = None,
+    device: DeviceLike = "cpu",
+    **fields: Any,
+) -> Frame:
+    """The points of a depth image, in the camera's coordinates: x right, y down, z ahead.
+
+    Args:
+        depth: (H, W) uint16, in steps of `intrinsics.depth_unit`; 0 and 65535 are no return.
+        attrs: (H, W, ...) images aligned with it, such as `colors`.
+        sensor: The camera; its kind and intrinsics are filled in.
+        fields: The frame's `sequence`, `timestamp_ns`, `clock`, `label` and `info`.
+    """
+    image = as_tensor("depth", depth, copy=True).cpu()
+    if image.dtype != torch.uint16:
+        raise InputError(
+            f"depth must be uint16, not {image.dtype}. Divide metres by the depth unit and round."
+        )
+    images = {name: as_tensor(name, values) for name, values in (attrs or {}).items()}
+    size = (intrinsics.height, intrinsics.width)
+    for name, shape in [("depth", image.shape), *((n, v.shape[:2]) for n, v in images.items())]:
+        if shape != size:
+            raise InputError(
+                f"{name} has shape {tuple(shape)}, but the intrinsics are for {size[0]} rows of "
+                f"{size[1]}. Use the intrinsics of this resolution."
+            )
+    device = resolve_device(device)
+    steps = image.to(device).flatten().int()
+    index = ((steps > 0) & (steps < 65535)).nonzero()[:, 0]
+    points = _rays(intrinsics, device)[index] * steps[index, None]
+    sensor = replace(sensor or Sensor(kind="depth"), kind="depth", intrinsics=intrinsics)
+    return Frame(torch.empty(0, 3), sensor=sensor, **fields).replace(
+        points=points,
+        index=index,
+        attrs={n: take_rows(v.to(device).flatten(0, 1), index) for n, v in images.items()},
+        depth=image,
+    )
+
+
+@lru_cache(maxsize=8)
+def _rays(intrinsics: Intrinsics, device: torch.device) -> Tensor:
+    """(H * W, 3) float32: the point that one depth step gives at each pixel."""
+    slopes = torch.from_numpy(intrinsics.rays()).reshape(-1, 2)
+    rays = torch.nn.functional.pad(slopes, (0, 1), value=1.0) * intrinsics.depth_unit
+    return rays.to(device, torch.float32)
