@@ -20,3 +20,15 @@ from .core.mesh import Mesh as Mesh
 from .core.prediction import Prediction as Prediction
 from .core.sensor import Sensor as Sensor
 from .geometry.depth import from_depth as from_depth
+from .io.files import read as read
+from .io.files import read_mesh as read_mesh
+from .io.files import write as write
+from .io.files import write_mesh as write_mesh
+from .io.recording import Recording as Recording
+from .stream.callback import CallbackSource as CallbackSource
+from .stream.consume import aiterate as aiterate
+from .stream.consume import iterate as iterate
+from .stream.consume import run as run
+from .stream.live import live as live
+from .stream.replay import replay as replay
+from .stream.source import Source as Source
