@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 
-import reactivex
-from reactivex import Observable, operators
+from reactivex import Observable, abc, operators
 
 from streamgeo.core.frame import Frame
+from streamgeo.stream import scope
+from streamgeo.stream.stages import guarded
 
 Operator = Callable[[Observable[Frame]], Observable[Frame]]
 Method = Callable[[Frame], Frame]
@@ -24,6 +25,14 @@ def lift_stateful(name: str, start: Callable[[], Method], *, warm: bool = True) 
     """Like `lift`, for a method that remembers: each subscription calls `start` for its own."""
 
     def operator(frames: Observable[Frame]) -> Observable[Frame]:
-        return reactivex.defer(lambda _: frames.pipe(operators.map(start())))
+        def subscribe(
+            observer: abc.ObserverBase[Frame], scheduler: abc.SchedulerBase | None = None
+        ) -> abc.DisposableBase:
+            after = scope.current()
+            results = frames.pipe(operators.map(guarded(name, start(), after)))
+            with scope.upstream(warmers=(start, *after.warmers) if warm else after.warmers):
+                return results.subscribe(observer, scheduler=scheduler)
+
+        return Observable(subscribe)
 
     return operator

@@ -1,0 +1,157 @@
+"""Operators on the flow of frames: thread boundaries, branches and measurement."""
+
+import logging
+import time
+from collections.abc import Callable
+from threading import Event
+from typing import Any, TypeVar
+
+import reactivex
+from reactivex import Observable, abc, operators
+from reactivex.disposable import CompositeDisposable, Disposable
+from reactivex.scheduler import CurrentThreadScheduler
+
+from streamgeo.core import options
+from streamgeo.core.errors import InputError
+from streamgeo.core.frame import Frame
+from streamgeo.stream import scope
+from streamgeo.stream.channel import OVERFLOWS, Channel
+from streamgeo.stream.meter import Report, Stage
+from streamgeo.stream.threads import emit
+
+Item = TypeVar("Item")
+Passing = Callable[[Observable[Item]], Observable[Item]]
+
+
+def queue(size: int = 1, *, overflow: str = "auto") -> Passing[Item]:
+    """Run the stages that follow on a thread of their own, with `size` frames waiting at most.
+
+    Args:
+        overflow: What a full queue does: "block" the stages before it, "drop_oldest",
+            "drop_newest", or end with an "error". "auto" drops the oldest frame after a live
+            sensor, and otherwise blocks, so that a replay stays lossless.
+    """
+    size = options.integer("size", size)
+    options.choice("overflow", overflow, OVERFLOWS)
+
+    def operator(frames: Observable[Item]) -> Observable[Item]:
+        def subscribe(
+            observer: abc.ObserverBase[Item], scheduler: abc.SchedulerBase | None = None
+        ) -> abc.DisposableBase:
+            after = scope.current()
+            channel: Channel[Item] = Channel(size, overflow, after.stage("queue"))
+            emitting = emit("queue", channel, observer, channel)
+            with scope.upstream(live_flags=(*after.live_flags, channel.live)):
+                filling = frames.subscribe(
+                    channel.put, channel.finish, channel.finish, scheduler=scheduler
+                )
+            return CompositeDisposable(emitting, filling)
+
+        return Observable(subscribe)
+
+    return operator
+
+
+def measure(
+    on_report: Callable[[Report], Any] | None = None, *, every: float | None = None
+) -> Passing[Item]:
+    """Time the stages before this one, reading included, and count their drops.
+
+    Frames pass unchanged. On CUDA the measured stages wait for the card, so their times are true.
+
+    Args:
+        on_report: Gets a `Report` when the stream ends, however it ends. By default the report
+            goes to the logger "streamgeo", at level INFO.
+        every: Also report after this many seconds, again and again, as frames pass.
+    """
+    if not (on_report is None or callable(on_report)):
+        raise InputError(f"on_report must be a function that takes a report, not {on_report!r}.")
+    send = on_report or (lambda report: logging.getLogger("streamgeo").info("\n%s", report))
+    interval = float("inf") if every is None else options.positive("every", every)
+
+    def operator(frames: Observable[Item]) -> Observable[Item]:
+        def subscribe(
+            observer: abc.ObserverBase[Item], scheduler: abc.SchedulerBase | None = None
+        ) -> abc.DisposableBase:
+            stages: list[Stage] = []
+            age, live, count = Stage("frame age"), Event(), 0
+            started = reported = time.monotonic()
+
+            def report() -> None:
+                nonlocal reported
+                reported = time.monotonic()
+                rows = tuple(stage.report() for stage in stages[::-1])
+                send(Report(count, reported - started, rows, age.report() if age.frames else None))
+
+            def tally(item: Item) -> None:
+                nonlocal count
+                count += 1
+                if live.is_set() and isinstance(item, Frame) and "arrival_ns" in item.info:
+                    age.add((time.time_ns() - item.info["arrival_ns"]) / 1e9)
+                if time.monotonic() - reported >= interval:
+                    report()
+
+            after = scope.current()
+            with scope.upstream(
+                meters=(*after.meters, stages), live_flags=(*after.live_flags, live)
+            ):
+                counted = frames.pipe(operators.do_action(tally))
+                subscription = counted.subscribe(observer, scheduler=scheduler)
+            return CompositeDisposable(subscription, Disposable(report))
+
+        return Observable(subscribe)
+
+    return operator
+
+
+def fan_out(
+    *branches: Callable[[Observable[Frame]], Observable[Any]], size: int = 1, overflow: str = "auto"
+) -> Callable[[Observable[Frame]], Observable[Any]]:
+    """Give each frame to every branch, and merge what they emit. Earlier stages run once.
+
+    Each branch is an operator (join several with `reactivex.compose`) behind a `queue` of its
+    own. So after a live sensor a slow branch skips frames and holds up no other, and in a replay
+    every branch gets every frame. `info["branch"]` is the position of a frame's branch.
+    """
+    if not branches or not all(map(callable, branches)):
+        raise InputError("fan_out needs one or more operators, as in fan_out(ops.classify(), ...).")
+    size = options.integer("size", size)
+    options.choice("overflow", overflow, OVERFLOWS)
+
+    def operator(frames: Observable[Frame]) -> Observable[Any]:
+        def subscribe(
+            observer: abc.ObserverBase[Any], scheduler: abc.SchedulerBase | None = None
+        ) -> abc.DisposableBase:
+            after = scope.current()
+            shared: reactivex.Subject[Frame] = reactivex.Subject()
+            # The source is subscribed from here, not by the branches, so it has to be told what
+            # they would have told it.
+            inlets: list[scope.Scope] = []
+
+            def inlet(_: Any) -> Observable[Frame]:
+                inlets.append(scope.current())
+                return shared
+
+            def outlet(number: int) -> Observable[Any]:
+                queued = reactivex.defer(inlet).pipe(queue(size, overflow=overflow))
+                return branches[number](queued.pipe(operators.map(_tagger(number))))
+
+            subscription = CompositeDisposable()
+
+            def connect(*_: Any) -> None:
+                with scope.upstream(**vars(scope.joined(after, inlets))):
+                    subscription.add(frames.subscribe(shared, scheduler=scheduler))
+
+            # Last branch first, since `measure` lists stages in reverse order of subscription.
+            merged = reactivex.merge(*map(outlet, reversed(range(len(branches)))))
+            subscription.add(merged.subscribe(observer, scheduler=scheduler))
+            subscription.add(CurrentThreadScheduler.singleton().schedule(connect))
+            return subscription
+
+        return Observable(subscribe)
+
+    return operator
+
+
+def _tagger(number: int) -> Callable[[Any], Any]:
+    return lambda item: item.with_info(branch=number) if isinstance(item, Frame) else item

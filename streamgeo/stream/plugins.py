@@ -1,0 +1,69 @@
+"""Finding drivers, ours and other people's alike, through their entry points."""
+
+import inspect
+import json
+from collections.abc import Callable, Generator
+from functools import cache
+from importlib.metadata import EntryPoints, entry_points
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+from streamgeo.core.errors import InputError
+from streamgeo.core.frame import Frame
+
+
+def capture_reader(path: Path) -> Callable[..., Generator[Frame, None, None]] | None:
+    """The `read_capture` of the driver that claims `path`, if any does."""
+    for entry in _registered("streamgeo.captures"):
+        driver = entry.load()
+        if driver.claims(path):
+            return driver.read_capture
+    return None
+
+
+def source_from_url(url: str) -> Any:
+    """The source that `scheme://address?option=value` names."""
+    drivers = _registered("streamgeo.sources")
+    try:
+        parts = urlsplit(url)
+        host, port = parts.hostname, parts.port
+    except ValueError as error:
+        raise InputError(f"{url!r} is not a sensor's URL: {error}.") from error
+    if parts.scheme not in drivers.names:
+        schemes = ", ".join(f"{name}://" for name in sorted(drivers.names))
+        raise InputError(
+            f"{url!r} is not a sensor's URL, which starts with one of {schemes}. "
+            "For a file, use sg.replay."
+        )
+    make = drivers[parts.scheme].load()
+    options = {name: _value(text) for name, text in parse_qsl(parts.query)}
+    if port is not None:
+        options["port"] = port
+    address = [host] if host else []
+    check_options(url, make, *address, **options)
+    return make(*address, **options)
+
+
+def check_options(subject: object, function: Callable[..., Any], /, *args: Any, **kw: Any) -> None:
+    """Refuse arguments that a driver's `function` does not take, naming those that it does."""
+    signature = inspect.signature(function)
+    try:
+        signature.bind(*args, **kw)
+    except TypeError as error:
+        known = [p.name for p in signature.parameters.values() if p.kind is p.KEYWORD_ONLY]
+        raise InputError(
+            f"{subject}: {error}. Its options are: {', '.join(known) or 'none'}."
+        ) from None
+
+
+@cache
+def _registered(group: str) -> EntryPoints:
+    return entry_points(group=group)
+
+
+def _value(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text

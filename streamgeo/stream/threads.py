@@ -1,0 +1,133 @@
+"""Threads that lose no error and are stopped at exit, and their ties to observables."""
+
+import atexit
+import threading
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from contextvars import copy_context
+from typing import Any
+
+from reactivex import Observable, abc
+from reactivex.disposable import CompositeDisposable, Disposable
+from reactivex.scheduler import CurrentThreadScheduler
+
+from streamgeo.stream import scope
+from streamgeo.stream.channel import Channel
+
+# How long a stop waits for a stage to finish the frame that it is on.
+GRACE_SECONDS = 5.0
+
+
+class Crew:
+    """A group of running threads, and the errors that they could hand to nobody else."""
+
+    def __init__(self, on_error: Callable[[BaseException], None] = lambda _: None) -> None:
+        self.stops: dict[threading.Thread, Callable[[], None]] = {}
+        self.errors: list[BaseException] = []
+        self._on_error = on_error
+
+    def fail(self, error: BaseException) -> None:
+        self.errors.append(error)
+        self._on_error(error)
+
+    def join(self, seconds: float) -> None:
+        """Wait up to `seconds` for the threads, and for any that they start meanwhile."""
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            others = self.stops.copy().keys() - {threading.current_thread()}
+            if not others:
+                return
+            with suppress(RuntimeError):  # It is listed just before it starts.
+                others.pop().join(0.1)
+
+
+_EVERYONE = Crew()
+
+
+@atexit.register
+def _stop_everyone() -> None:
+    # Daemon threads would be cut off with their devices open and their recordings unfinished.
+    for stop in _EVERYONE.stops.copy().values():
+        stop()
+    _EVERYONE.join(GRACE_SECONDS)
+
+
+def spawn(
+    name: str, work: Callable[[], None], stop: Callable[[], None], *, shared: bool = False
+) -> threading.Thread:
+    """Start `work` on a thread, in the current scope. `stop` must make it return soon.
+
+    An error that escapes is raised by the `run` or `iterate` that the thread works for. A
+    `shared` thread works for none, since it may outlast the one that started it.
+    """
+    crew = None if shared else scope.current().crew
+    crews = [_EVERYONE, crew] if crew else [_EVERYONE]
+
+    def main() -> None:
+        try:
+            work()
+        except BaseException as error:
+            if crew is None:
+                raise
+            crew.fail(error)
+        finally:
+            for member in crews:
+                del member.stops[thread]
+
+    thread = threading.Thread(
+        target=copy_context().run, args=(main,), name=f"streamgeo {name}", daemon=True
+    )
+    for member in crews:
+        member.stops[thread] = stop
+    thread.start()
+    return thread
+
+
+def emit(
+    name: str, items: Iterable[Any], observer: abc.ObserverBase[Any], channel: Channel[Any]
+) -> abc.DisposableBase:
+    """Send `items`, which end when `channel` is cancelled, to `observer` from a new thread."""
+
+    def work() -> None:
+        try:
+            for item in items:
+                observer.on_next(item)
+        except Exception as error:
+            if channel.cancelled.is_set():
+                raise
+            observer.on_error(error)
+        else:
+            # A disposed observer ignores this. At exit, it lets the sinks close their files.
+            observer.on_completed()
+        finally:
+            channel.cancel()
+
+    def start(*_: Any) -> None:
+        context.run(spawn, name, work, channel.cancel)
+
+    # Through the trampoline, so that nothing is sent until every branch has subscribed.
+    context = copy_context()
+    starting = CurrentThreadScheduler.singleton().schedule(start)
+    return CompositeDisposable(starting, Disposable(channel.cancel))
+
+
+def collect(stream: Observable[Any], channel: Channel[Any]) -> abc.DisposableBase:
+    """Fill `channel` from `stream`, on a new thread in case the stream blocks its subscriber."""
+    subscription = CompositeDisposable(Disposable(channel.cancel))
+
+    def subscribe(*_: Any) -> None:
+        with scope.upstream(live_flags=(*scope.current().live_flags, channel.live)):
+            subscription.add(stream.subscribe(channel.put, channel.finish, channel.finish))
+
+    def work() -> None:
+        try:
+            # From inside the trampoline, `subscribe` returns before a synchronous source starts
+            # to emit, so that even an endless one can be disposed.
+            CurrentThreadScheduler.singleton().schedule(subscribe)
+        except Exception as error:
+            channel.finish(error)
+            raise
+
+    spawn("subscription", work, channel.cancel)
+    return subscription
