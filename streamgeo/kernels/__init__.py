@@ -1,1 +1,5 @@
+"""The primitives that the methods are written over: the only code that knows about devices."""
 
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

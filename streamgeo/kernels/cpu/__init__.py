@@ -1,0 +1,1 @@
+"""The numba forms of the primitives."""

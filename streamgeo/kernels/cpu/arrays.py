@@ -1,0 +1,17 @@
+"""Memory for the kernels' results."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+_DTYPES = {
+    torch.float32: np.float32,
+    torch.float64: np.float64,
+    torch.int32: np.int32,
+    torch.int64: np.int64,
+}
+
+
+def empty(shape: int | tuple[int, ...], dtype: torch.dtype = torch.float32) -> Tensor:
+    """`torch.empty` on NumPy's allocator, whose huge pages make first writes cheaper."""
+    return torch.from_numpy(np.empty(shape, _DTYPES[dtype]))

@@ -1,0 +1,319 @@
+"""Vectors of 16 numbers for numba kernels.
+
+LLVM's auto-vectoriser gives up on gathers, sorting networks and early exits, so the kernels say
+what is a vector: one lane a point. LLVM maps these to whatever the processor has (AVX-512, AVX2,
+NEON). Arithmetic, comparisons and bit operators work lane by lane, and a scalar operand takes
+the dtype of the lanes. The functions here can be called only from compiled code.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 16
+_INT32 = ir.IntType(32)
+
+
+class Lanes(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Lanes({dtype})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        bit = lanes.dtype == types.boolean
+        element = ir.IntType(1) if bit else manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, LANES))
+
+
+def emits(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], Any]:
+    """What an `intrinsic` returns, from its types and `emit(context, builder, *values)`."""
+    return lambda emit: (result(*arguments), lambda c, b, _, values: emit(c, b, *values))
+
+
+def _shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
+    picks = list(picks)
+    return builder.shuffle_vector(first, second, ir.VectorType(_INT32, len(picks))(picks))
+
+
+def _as_lanes(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) -> Any:
+    if isinstance(kind, Lanes):
+        return value
+    value = context.cast(builder, value, kind, lanes.dtype)
+    vector = builder.insert_element(context.get_value_type(lanes)(None), value, _INT32(0))
+    return _shuffle(builder, vector, vector, [0] * LANES)
+
+
+def _common(*kinds: Any) -> Lanes | None:
+    lanes = {kind for kind in kinds if isinstance(kind, Lanes)}
+    return lanes.pop() if len(lanes) == 1 else None
+
+
+def _call(builder: Any, name: str, lanes: Lanes, value: Any, result: Any) -> Any:
+    suffix = f"v{LANES}{'f' if isinstance(lanes.dtype, types.Float) else 'i'}{lanes.dtype.bitwidth}"
+    signature = ir.FunctionType(result, [value.type])
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}")
+    return builder.call(function, [value])
+
+
+def _define(function: Any, on_floats: Any, on_integers: Any, *, mask: bool = False) -> None:
+    """Teach numba a two-argument `function` from emitters of `(builder, left, right)`."""
+
+    @type_callable(function)
+    def typing(_: Any) -> Any:
+        def typer(left, right):  # type: ignore[no-untyped-def]  # numba refuses annotations here
+            lanes = _common(left, right)
+            return Lanes(types.boolean) if lanes and mask else lanes
+
+        return typer
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lanes: Any = _common(*signature.args)
+        pairs = zip(values, signature.args, strict=True)
+        left, right = (_as_lanes(context, builder, value, kind, lanes) for value, kind in pairs)
+        emitter = on_floats if isinstance(lanes.dtype, types.Float) else on_integers
+        return emitter(builder, left, right)
+
+    for kinds in ((Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes)):
+        lower_builtin(function, *kinds)(emit)
+
+
+def _instruction(name: str, *first: str, **options: Any) -> Any:
+    return lambda builder, left, right: getattr(builder, name)(*first, left, right, **options)
+
+
+def _pick(compare: Any) -> Any:
+    return lambda builder, left, right: builder.select(compare(builder, left, right), left, right)
+
+
+for _name, _float, _integer in (
+    ("add", "fadd", "add"),
+    ("sub", "fsub", "sub"),
+    ("mul", "fmul", "mul"),
+    ("truediv", "fdiv", ""),
+    ("and", "", "and_"),
+    ("or", "", "or_"),
+    ("xor", "", "xor"),
+    ("lshift", "", "shl"),
+    ("rshift", "", "lshr"),
+):
+    for _variant in (f"__{_name}__", f"__i{_name}__"):
+        _fused = _instruction(_float, flags=["contract"])
+        _define(getattr(operator, _variant), _fused, _instruction(_integer))
+
+for _function, _symbol in (
+    (operator.lt, "<"),
+    (operator.gt, ">"),
+    (operator.eq, "=="),
+    (operator.ne, "!="),
+):
+    _compares = _instruction("fcmp_ordered", _symbol), _instruction("icmp_signed", _symbol)
+    _define(_function, *_compares, mask=True)
+    if _symbol in "<>":
+        _define(min if _symbol == "<" else max, *map(_pick, _compares))
+
+
+@intrinsic
+def splat(_: Any, value: Any) -> Any:
+    """The scalar `value` in every lane."""
+    lanes = Lanes(value)
+    return emits(lanes, value)(lambda c, b, scalar: _as_lanes(c, b, scalar, value, lanes))
+
+
+@intrinsic
+def lane_numbers(_: Any) -> Any:
+    """0, 1, ... 15 as int32."""
+    return emits(Lanes(types.int32))(lambda c, b: ir.VectorType(_INT32, LANES)(list(range(LANES))))
+
+
+@intrinsic
+def where(_: Any, mask: Any, yes: Any, no: Any) -> Any:
+    lanes: Any = _common(yes, no)
+    return emits(lanes, mask, yes, no)(
+        lambda c, b, m, y, n: b.select(
+            m, _as_lanes(c, b, y, yes, lanes), _as_lanes(c, b, n, no, lanes)
+        )
+    )
+
+
+@intrinsic
+def any_lane(_: Any, mask: Any) -> Any:
+    bits = ir.IntType(LANES)
+    return emits(types.boolean, mask)(
+        lambda c, b, value: b.icmp_unsigned("!=", b.bitcast(value, bits), bits(0))
+    )
+
+
+@intrinsic
+def sqrt(_: Any, lanes: Any) -> Any:
+    return emits(lanes, lanes)(lambda c, b, value: _call(b, "sqrt", lanes, value, value.type))
+
+
+@intrinsic
+def magnitude(_: Any, lanes: Any) -> Any:
+    return emits(lanes, lanes)(lambda c, b, value: _call(b, "fabs", lanes, value, value.type))
+
+
+def _reduction(name: str) -> Any:
+    @intrinsic
+    def reduce(_: Any, lanes: Any) -> Any:
+        full = f"vector.reduce.{'f' if isinstance(lanes.dtype, types.Float) else 's'}{name}"
+
+        @emits(lanes.dtype, lanes)
+        def emit(context: Any, builder: Any, value: Any) -> Any:
+            result = _call(builder, full, lanes, value, value.type.element)
+            if isinstance(lanes.dtype, types.Float):
+                result.fastmath.add("nnan")
+            return result
+
+        return emit
+
+    return reduce
+
+
+lowest, highest = _reduction("min"), _reduction("max")
+
+
+@intrinsic
+def convert(_: Any, lanes: Any, dtype: Any) -> Any:
+    """The same numbers as `dtype`, such as np.float32. Floats are cut toward zero."""
+    result = Lanes(dtype.dtype)
+    floats = tuple(isinstance(kind.dtype, types.Float) for kind in (lanes, result))
+    wider = result.dtype.bitwidth > lanes.dtype.bitwidth
+    name = {
+        (True, True): "fpext" if wider else "fptrunc",
+        (False, False): "sext" if wider else "trunc",
+        (True, False): "fptosi",
+        (False, True): "sitofp",
+    }[floats[0], floats[1]]
+    return emits(result, lanes, dtype)(
+        lambda c, b, value, _: getattr(b, name)(value, c.get_value_type(result))
+    )
+
+
+@intrinsic
+def reinterpret(_: Any, lanes: Any, dtype: Any) -> Any:
+    """The same bits as `dtype`."""
+    result = Lanes(dtype.dtype)
+    return emits(result, lanes, dtype)(lambda c, b, v, _: b.bitcast(v, c.get_value_type(result)))
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, width: int) -> Any:
+    """A pointer to `width` elements from element `offset` of a C-contiguous array."""
+    assert kind.layout == "C"
+    element = builder.gep(context.make_array(kind)(context, builder, array).data, [offset])
+    vector = ir.VectorType(context.get_data_type(kind.dtype), width)
+    return builder.bitcast(element, vector.as_pointer())
+
+
+@intrinsic
+def load(_: Any, array: Any, row: Any) -> Any:
+    """Row `row` of an array seen as (-1, 16)."""
+
+    @emits(Lanes(array.dtype), array, types.intp)
+    def emit(context: Any, builder: Any, data: Any, at: Any) -> Any:
+        offset = builder.mul(at, at.type(LANES))
+        return builder.load(_address(context, builder, array, data, offset, LANES), align=1)
+
+    return emit
+
+
+@intrinsic
+def store(_: Any, array: Any, row: Any, lanes: Any) -> Any:
+    """Write row `row` of an array seen as (-1, 16)."""
+
+    @emits(types.none, array, types.intp, Lanes(array.dtype))
+    def emit(context: Any, builder: Any, data: Any, at: Any, value: Any) -> Any:
+        offset = builder.mul(at, at.type(LANES))
+        builder.store(value, _address(context, builder, array, data, offset, LANES), align=1)
+
+    return emit
+
+
+def _rows(context: Any, builder: Any, kind: Any, table: Any, at: Any) -> list[Any]:
+    data = context.make_array(kind)(context, builder, table).data
+    first = builder.gep(data, [builder.mul(at, at.type(LANES))])
+    return [
+        builder.sext(builder.load(builder.gep(first, [_INT32(lane)])), at.type)
+        for lane in range(LANES)
+    ]
+
+
+@intrinsic
+def gather(_: Any, values: Any, table: Any, row: Any) -> Any:
+    """`values[table[row]]` for (N,) values and a (-1, 16) table of row numbers."""
+    result = Lanes(values.dtype)
+
+    @emits(result, values, table, types.intp)
+    def emit(context: Any, builder: Any, data: Any, numbers: Any, at: Any) -> Any:
+        data = context.make_array(values)(context, builder, data).data
+        vector = context.get_value_type(result)(None)
+        for lane, number in enumerate(_rows(context, builder, table, numbers, at)):
+            value = builder.load(builder.gep(data, [number]))
+            vector = builder.insert_element(vector, value, _INT32(lane))
+        return vector
+
+    return emit
+
+
+def _transposing_gather(width: int) -> Any:
+    """Whole rows are loaded and transposed, which beats the processor's gather instruction."""
+
+    @intrinsic
+    def gather_rows(_: Any, values: Any, table: Any, row: Any) -> Any:
+        result = types.UniTuple(Lanes(values.dtype), width)
+
+        @emits(result, values, table, types.intp)
+        def emit(context: Any, b: Any, data: Any, numbers: Any, at: Any) -> Any:
+            rows = []
+            for number in _rows(context, b, table, numbers, at):
+                address = _address(context, b, values, data, b.mul(number, at.type(width)), width)
+                loaded = b.load(address, align=1)
+                rows.append(_shuffle(b, loaded, loaded.type(ir.Undefined), range(4)))
+
+            def join(first: Any, second: Any) -> Any:
+                return _shuffle(b, first, second, range(2 * first.type.count))
+
+            def weave(first: Any, second: Any, picks: tuple[int, ...]) -> Any:
+                return _shuffle(b, first, second, [p + q for q in (0, 4, 8, 12) for p in picks])
+
+            # A 4x4 transpose within each quarter of the vector.
+            r = [join(join(*rows[i:8:4]), join(*rows[8 + i :: 4])) for i in range(4)]
+            columns = []
+            for picks in ((0, 16, 1, 17), (2, 18, 3, 19)):
+                upper, lower = weave(r[0], r[1], picks), weave(r[2], r[3], picks)
+                columns += [weave(upper, lower, p) for p in ((0, 1, 16, 17), (2, 3, 18, 19))]
+            return context.make_tuple(b, result, columns[:width])
+
+        return emit
+
+    return gather_rows
+
+
+gather3 = _transposing_gather(3)
+"""The three columns of `values[table[row]]`, for (N, 3) values."""
+
+gather4 = _transposing_gather(4)
+"""The four columns of `values[table[row]]`, for (N, 4) values."""
+
+
+@intrinsic
+def scatter(_: Any, values: Any, table: Any, row: Any, column: Any, lanes: Any) -> Any:
+    """`values[table[row], column] = lanes`, for (N,) or (N, C) values."""
+
+    @emits(types.none, values, table, types.intp, types.intp, Lanes(values.dtype))
+    def emit(context: Any, builder: Any, data: Any, numbers: Any, at: Any, to: Any, v: Any) -> Any:
+        array = context.make_array(values)(context, builder, data)
+        width = builder.extract_value(array.shape, 1) if values.ndim == 2 else at.type(1)
+        for lane, number in enumerate(_rows(context, builder, table, numbers, at)):
+            address = builder.gep(array.data, [builder.add(builder.mul(number, width), to)])
+            builder.store(builder.extract_element(v, _INT32(lane)), address)
+
+    return emit

@@ -1,0 +1,195 @@
+"""A tree of boxes over points in Hilbert order, with 16 points a leaf and 16 children a node."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamgeo.kernels.cpu.lanes import (
+    LANES,
+    convert,
+    gather3,
+    highest,
+    lane_numbers,
+    load,
+    lowest,
+    store,
+    where,
+)
+from streamgeo.kernels.jit import inline, parallel, serial
+
+Array = NDArray[Any]
+
+# A cell of the curve that holds more points than this is ordered again inside its own box, so
+# that a stray point far away, which coarsens the grid, costs one more sort and no more.
+_CROWDED = 64
+
+
+class Tree(NamedTuple):
+    """
+    Attributes:
+        order: (L, 16) int32 rows of the points in each leaf; the last point fills the last leaf.
+        leaves: (L, 3, 16) their coordinates.
+        boxes: (B, 6, 16) for each node, its children's lowest and highest x, y and z.
+        levels: Where each level's nodes start in `boxes`, from the leaves' parents to the root.
+    """
+
+    order: Array
+    leaves: Array
+    boxes: Array
+    levels: Array
+
+
+def build_tree(points: Array) -> Tree:
+    """The tree over (N, 3) points, N > 0."""
+    order = grouped(hilbert_order(points))
+    sizes = [-(-len(order) // LANES)]
+    while sizes[-1] > 1:
+        sizes.append(-(-sizes[-1] // LANES))
+    levels = np.cumsum([0, *sizes[:-1]])
+    leaves = np.empty((len(order), 3, LANES), points.dtype)
+    boxes = np.empty((sum(sizes), 6, LANES), points.dtype)
+    _fill_tree(points, order, leaves, boxes, levels)
+    return Tree(order, leaves, boxes, levels)
+
+
+def grouped(rows: Array) -> Array:
+    """(N,) row numbers as (L, 16) int32, the last one repeated to fill the last group."""
+    table = np.empty(-(-len(rows) // LANES) * LANES, np.int32)
+    table[: len(rows)], table[len(rows) :] = rows, rows[-1]
+    return table.reshape(-1, LANES)
+
+
+def hilbert_order(points: Array) -> Array:
+    """(N,) the rows of (N, 3) points along a space-filling curve."""
+    box = bounding_box(points)
+    extent = (box[1] - box[0]).max()
+    if extent < 1e-30:
+        return np.arange(len(points))
+    # The row rides in the key's low bits, since NumPy's vectorised sort is for plain numbers.
+    row_bits = (len(points) - 1).bit_length()
+    depth = min((63 - row_bits) // 3, 14)
+    keys = np.empty(-(-len(points) // LANES) * LANES, np.int64)
+    scale = ((1 << depth) - 0.5) / extent
+    _hilbert_keys(len(keys) // LANES, 256, points, box[0], scale, depth, row_bits, keys)
+    order = keys[: len(points)]
+    order.sort()
+    for start, stop in _strip_keys(order, row_bits):
+        rows = order[start:stop]
+        rows[:] = rows[hilbert_order(points[rows])]
+    return order
+
+
+@serial
+def bounding_box(points: Array) -> Array:
+    """(2, 3) float64 lowest and highest corner of (N, 3) points, N > 0."""
+    box = np.empty((2, 3))
+    rows = np.empty(LANES, np.int32)
+    store(rows, 0, min(lane_numbers(), len(points) - 1))
+    x0, y0, z0 = x1, y1, z1 = gather3(points, rows, 0)
+    for first in range(LANES, len(points), LANES):
+        store(rows, 0, min(lane_numbers() + first, len(points) - 1))
+        x, y, z = gather3(points, rows, 0)
+        x0, y0, z0 = min(x0, x), min(y0, y), min(z0, z)
+        x1, y1, z1 = max(x1, x), max(y1, y), max(z1, z)
+    box[0, 0], box[0, 1], box[0, 2] = lowest(x0), lowest(y0), lowest(z0)
+    box[1, 0], box[1, 1], box[1, 2] = highest(x1), highest(y1), highest(z1)
+    return box
+
+
+@inline
+def _turn(first: Any, other: Any, bit: int) -> Any:
+    swap = where((other & bit) != 0, 0, (first ^ other) & (bit - 1))
+    return first ^ where((other & bit) != 0, bit - 1, swap), other ^ swap
+
+
+@inline
+def _spread_bits(cell: Any) -> Any:
+    wide = convert(cell, np.int64)
+    wide = (wide | wide << 16) & 0x0000FF0000FF
+    wide = (wide | wide << 8) & 0x00F00F00F00F
+    wide = (wide | wide << 4) & 0x0C30C30C30C3
+    return (wide | wide << 2) & 0x249249249249
+
+
+@parallel
+def _hilbert_keys(
+    start: int,
+    stop: int,
+    points: Array,
+    corner: Array,
+    scale: float,
+    depth: int,
+    row_bits: int,
+    keys: Array,
+) -> None:
+    rows = np.empty(LANES, np.int32)
+    for group in range(start, stop):
+        store(rows, 0, min(lane_numbers() + group * LANES, len(points) - 1))
+        px, py, pz = gather3(points, rows, 0)
+        x = convert((px - corner[0]) * scale, np.int32)
+        y = convert((py - corner[1]) * scale, np.int32)
+        z = convert((pz - corner[2]) * scale, np.int32)
+        # Skilling's method: undo each level's turn, interleave the bits, decode the Gray code.
+        for level in range(depth - 1, 0, -1):
+            x = _turn(x, x, 1 << level)[0]
+            x, y = _turn(x, y, 1 << level)
+            x, z = _turn(x, z, 1 << level)
+        key = _spread_bits(x) << 2 | _spread_bits(y) << 1 | _spread_bits(z)
+        for power in range(6):
+            key ^= key >> (1 << power)
+        store(keys, group, key << row_bits | convert(load(rows, 0), np.int64))
+
+
+@serial
+def _strip_keys(keys: Array, row_bits: int) -> Array:
+    """Leave only the rows in sorted `keys`, and return the (R, 2) spans of crowded cells."""
+    spans = np.empty((len(keys) // _CROWDED + 1, 2), np.int64)
+    found = start = 0
+    cell = keys[0] >> row_bits
+    for at in range(len(keys) + 1):
+        following = keys[at] >> row_bits if at < len(keys) else -1
+        if at - start > _CROWDED and following != cell:
+            spans[found, 0], spans[found, 1] = start, at
+            found += 1
+        start = start if following == cell else at
+        cell = following
+    for at in range(len(keys)):
+        keys[at] &= (1 << row_bits) - 1
+    return spans[:found]
+
+
+@serial
+def _fill_tree(points: Array, order: Array, leaves: Array, boxes: Array, levels: Array) -> None:
+    # A missing child has an inside-out box, which is infinitely far from everything.
+    for node in range(len(boxes)):
+        for side in range(6):
+            for child in range(LANES):
+                boxes[node, side, child] = np.inf if side < 3 else -np.inf
+    for leaf in range(len(order)):
+        for axis, values in enumerate(gather3(points, order, leaf)):
+            store(leaves, 3 * leaf + axis, values)
+            boxes[leaf // LANES, axis, leaf % LANES] = lowest(values)
+            boxes[leaf // LANES, 3 + axis, leaf % LANES] = highest(values)
+    for level in range(1, len(levels)):
+        for child in range(levels[level] - levels[level - 1]):
+            node, row = levels[level] + child // LANES, 6 * (levels[level - 1] + child)
+            for axis in range(3):
+                boxes[node, axis, child % LANES] = lowest(load(boxes, row + axis))
+                boxes[node, 3 + axis, child % LANES] = highest(load(boxes, row + 3 + axis))
+
+
+@inline
+def squared_length(x: Any, y: Any, z: Any) -> Any:
+    return convert(x * x + y * y + z * z, np.float32)
+
+
+@inline
+def gaps_to_children(boxes: Array, node: int, low: Any, high: Any) -> Any:
+    """Squared distances from the box between `low` and `high` to each child of `node`."""
+    row = 6 * node
+    return squared_length(
+        max(max(load(boxes, row) - high[0], low[0] - load(boxes, row + 3)), 0),
+        max(max(load(boxes, row + 1) - high[1], low[1] - load(boxes, row + 4)), 0),
+        max(max(load(boxes, row + 2) - high[2], low[2] - load(boxes, row + 5)), 0),
+    )
