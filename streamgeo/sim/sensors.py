@@ -1,0 +1,205 @@
+"""A stereo depth camera and a spinning LiDAR, each with the faults of the real thing."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from numpy.typing import ArrayLike
+
+from streamgeo.core import options
+from streamgeo.core.errors import InputError
+from streamgeo.core.frame import Frame
+from streamgeo.core.intrinsics import Intrinsics
+from streamgeo.core.mesh import Mesh
+from streamgeo.core.sensor import Sensor
+from streamgeo.geometry.depth import from_depth
+from streamgeo.sim.surfaces import Array, seeded, turn
+from streamgeo.sim.world import Scene
+
+# From a camera's axes (x right, y down, z ahead) to its mount's (x ahead, y left, z up).
+_OPTICAL = np.array([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]])
+
+# The stereo pair's focal length in pixels times its baseline in metres, and the error and the
+# step of its disparity in pixels: about those of a RealSense D435.
+_FOCAL_BASELINE, _DISPARITY_ERROR, _DISPARITY_STEP = 32.0, 0.07, 1 / 32
+
+
+@dataclass(frozen=True, kw_only=True)
+class DepthCamera:
+    """A stereo depth camera.
+
+    Attributes:
+        fov: Degrees across the image.
+        max_range: Greatest depth in metres.
+        noise: 1 is 2.2 mm at 1 m, growing with depth squared. 0 also turns off holes and strays,
+            and leaves only the rounding to millimetres.
+        imu: Whether frames know the true up axis. Otherwise it is -y, however the camera tilts.
+    """
+
+    width: int = 640
+    height: int = 480
+    fov: float = 69.0
+    max_range: float = 10.0
+    noise: float = 1.0
+    imu: bool = False
+
+    def __post_init__(self) -> None:
+        options.integer("width", self.width, least=2, most=8192)
+        options.integer("height", self.height, least=2, most=8192)
+        options.number("fov", self.fov, least=1, most=170)
+        options.number("max_range", self.max_range, least=0.1, most=65)
+        options.number("noise", self.noise, least=0)
+
+    @property
+    def intrinsics(self) -> Intrinsics:
+        focal = self.width / 2 / np.tan(np.radians(self.fov) / 2)
+        cx, cy = (self.width - 1) / 2, (self.height - 1) / 2
+        return Intrinsics(width=self.width, height=self.height, fx=focal, fy=focal, cx=cx, cy=cy)
+
+    def scan(
+        self,
+        scene: Scene | Mesh,
+        pose: ArrayLike | None = None,
+        *,
+        seed: int = 0,
+        truth: bool = False,
+        **fields: Any,
+    ) -> Frame:
+        """One frame, in the camera's coordinates, with its `depth` image.
+
+        Args:
+            pose: (4, 4) of the mount, from `look_at`. By default the scene's.
+            seed: Picks the noise.
+            truth: Adds the attributes `true_points`, where each point would be without noise,
+                and `labels`, positions in `LABELS`.
+            fields: The frame's `sequence`, `timestamp_ns`, `clock`, `label` and `info`.
+        """
+        scene, pose = _staged(scene, pose)
+        axes, intrinsics, rng = pose[:3, :3] @ _OPTICAL, self.intrinsics, seeded(seed)
+        rays = np.dstack([intrinsics.rays(), np.ones((self.height, self.width))])
+        hits = scene.caster.cast(pose[:3, 3], rays.reshape(-1, 3) @ axes.T, self.max_range)
+        exact, faces, cosines = (values.reshape(self.height, self.width) for values in hits)
+        depth = self._measured(rng, exact, cosines) if self.noise else exact
+        steps = np.where((depth > 0) & (depth <= self.max_range), depth / intrinsics.depth_unit, 0)
+        return from_depth(
+            steps.round().astype(np.uint16),
+            intrinsics,
+            _truth(scene, rays * exact[..., None], faces) if truth else {},
+            sensor=Sensor(name="simulated", kind="depth", up=axes[2] if self.imu else None),
+            **{"label": scene.label, **fields},
+        )
+
+    def _measured(self, rng: Generator, depth: Array, cosines: Array) -> Array:
+        """(H, W) depths as stereo matching finds them; NaN where it fails."""
+        disparity = _FOCAL_BASELINE / depth
+        # The second camera cannot see what lies just left of something nearer.
+        shifted = np.arange(self.width) - disparity * self.width / 640
+        hidden = shifted > np.fmin.accumulate(shifted[:, ::-1], axis=1)[:, ::-1] + 1
+        lost = hidden & (self._blobs(rng, 60) > -0.5)
+        lost |= self._blobs(rng, 50) > np.minimum(2.9, 25 * cosines - 1)
+
+        # A matching window that straddles an edge gives a value between the two sides.
+        for axis in (0, 1):
+            jump = np.diff(disparity, axis=axis, append=np.nan)
+            stray = (np.abs(jump) > 0.1 * disparity) & (rng.random(depth.shape) < 0.4)
+            disparity[stray] += jump[stray] * rng.random(stray.sum())
+
+        error = 0.85 * self._blobs(rng, 80) + 0.5 * self._blobs(rng, 20)
+        error += 0.15 * rng.standard_normal(depth.shape, dtype=np.float32)
+        steps = np.round((disparity + self.noise * _DISPARITY_ERROR * error) / _DISPARITY_STEP)
+        return _FOCAL_BASELINE / _DISPARITY_STEP / np.where(lost | (steps < 1), np.nan, steps)
+
+    def _blobs(self, rng: Generator, across: int) -> Array:
+        """(H, W) smooth noise of about unit variance, with `across` blobs to the image's width."""
+        shape = (1, 1, across * self.height // self.width + 2, across)
+        coarse = torch.from_numpy(rng.standard_normal(shape, dtype=np.float32))
+        size = (self.height, self.width)
+        return 1.5 * torch.nn.functional.interpolate(coarse, size, mode="bilinear")[0, 0].numpy()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lidar:
+    """A spinning LiDAR that turns in 0.1 s.
+
+    Attributes:
+        beams, columns: The scan's rows, from the top, and its steps anticlockwise from +x.
+        elevation: Degrees of the lowest and the highest beam.
+        azimuth: Degrees at which the scan starts and ends.
+        max_range: In metres.
+        noise: Standard deviation along the ray, in metres.
+        dropout: Share of returns lost; more are lost far off and at grazing angles, unless it is 0.
+        imu: Whether frames know the true up axis. Otherwise it is +z, however the sensor tilts.
+    """
+
+    beams: int = 64
+    columns: int = 1024
+    elevation: tuple[float, float] = (-22.5, 22.5)
+    azimuth: tuple[float, float] = (0.0, 360.0)
+    max_range: float = 100.0
+    noise: float = 0.015
+    dropout: float = 0.02
+    imu: bool = False
+
+    def __post_init__(self) -> None:
+        options.integer("beams", self.beams, most=1024)
+        options.integer("columns", self.columns, most=16384)
+        options.array("elevation", self.elevation, (2,))
+        options.array("azimuth", self.azimuth, (2,))
+        options.positive("max_range", self.max_range)
+        options.number("noise", self.noise, least=0)
+        options.number("dropout", self.dropout, least=0, most=1)
+
+    def scan(
+        self,
+        scene: Scene | Mesh,
+        pose: ArrayLike | None = None,
+        *,
+        seed: int = 0,
+        truth: bool = False,
+        **fields: Any,
+    ) -> Frame:
+        """One turn, in the sensor's coordinates, with `intensity`, `ring` and `time` in seconds.
+
+        The arguments are those of `DepthCamera.scan`, but the scene's own pose is levelled.
+        """
+        scene, mount = _staged(scene, pose)
+        axes, rng = mount[:3, :3], seeded(seed)
+        if pose is None:
+            axes = turn(2, np.arctan2(axes[1, 0], axes[0, 0]))
+        up = np.radians(np.linspace(*self.elevation[::-1], self.beams))[:, None]
+        around = np.radians(np.linspace(*self.azimuth, self.columns, endpoint=False))
+        parts = np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up) + 0 * around
+        rays = np.stack(parts, axis=-1).reshape(-1, 3)
+        exact, faces, cosines = scene.caster.cast(mount[:3, 3], rays @ axes.T, self.max_range)
+
+        faint = (exact / self.max_range) ** 2 / (4 * cosines + 0.02) if self.dropout else 0
+        index = np.flatnonzero((faces >= 0) & (rng.random(len(rays)) >= self.dropout + faint))
+        rays, exact, faces = rays[index], exact[index], faces[index]
+        ranges = np.abs(exact + rng.normal(0, self.noise, len(index)))
+        attrs = {
+            "intensity": cosines[index].astype(np.float32),
+            "ring": (index // self.columns).astype(np.int16),
+            "time": (index % self.columns * 0.1 / self.columns).astype(np.float32),
+            **(_truth(scene, rays * exact[:, None], faces) if truth else {}),
+        }
+        return Frame(
+            (rays * ranges[:, None]).astype(np.float32),
+            attrs,
+            index=index,
+            sensor=Sensor(name="simulated", kind="lidar", up=axes[2] if self.imu else None),
+            **{"label": scene.label, **fields},
+        )
+
+
+def _staged(scene: Scene | Mesh, pose: ArrayLike | None) -> tuple[Scene, Array]:
+    if isinstance(scene, Mesh):
+        scene = Scene(scene)
+    if not isinstance(scene, Scene):
+        raise InputError(f'scene must be a mesh or a scene, as from sim.scene("room"): {scene!r}.')
+    return scene, scene.pose if pose is None else options.affine("pose", pose)
+
+
+def _truth(scene: Scene, points: Array, faces: Array) -> dict[str, Array]:
+    return {"true_points": points.astype(np.float32), "labels": scene.face_labels[faces]}

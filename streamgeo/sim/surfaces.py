@@ -1,0 +1,152 @@
+"""Pieces of triangle surface in NumPy, from which shapes, objects and scenes are put together.
+
+A scene takes hundreds of pieces and training takes thousands of scenes, so nothing here checks
+its input. Faces wind anticlockwise seen from outside.
+"""
+
+from collections.abc import Iterable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import ArrayLike, NDArray
+
+from streamgeo.core import options
+from streamgeo.core.mesh import Mesh
+
+Array = NDArray[Any]
+
+
+class Surface(NamedTuple):
+    vertices: Array
+    faces: Array
+
+    def placed(self, at: ArrayLike = (0, 0, 0), heading: float = 0.0) -> "Surface":
+        """The surface turned by `heading` radians about z, then moved by `at`."""
+        return Surface(self.vertices @ turn(2, heading).T + np.asarray(at), self.faces)
+
+    def scaled(self, factors: ArrayLike) -> "Surface":
+        return Surface(self.vertices * np.asarray(factors), self.faces)
+
+    def mesh(self) -> Mesh:
+        return Mesh(self.vertices.astype(np.float32), self.faces)
+
+
+def seeded(seed: int) -> Generator:
+    return np.random.default_rng(options.integer("seed", seed, least=0))
+
+
+def log_uniform(rng: Generator, low: float, high: float) -> float:
+    return float(low * (high / low) ** rng.random())
+
+
+def turn(axis: int, angle: float) -> Array:
+    """(3, 3) right-handed rotation about x, y or z."""
+    i, j = (axis + 1) % 3, (axis + 2) % 3
+    matrix = np.eye(3)
+    matrix[i, i] = matrix[j, j] = np.cos(angle)
+    matrix[j, i] = np.sin(angle)
+    matrix[i, j] = -matrix[j, i]
+    return matrix
+
+
+def any_turn(rng: Generator) -> Array:
+    """(3, 3) uniformly random rotation."""
+    q, r = np.linalg.qr(rng.normal(size=(3, 3)))
+    q *= np.sign(r.diagonal())
+    return q * np.linalg.det(q)
+
+
+def waves(rng: Generator, points: Array, frequency: float) -> Array:
+    """(...) smooth random field of about unit size at (..., D) points."""
+    directions = rng.normal(0, frequency, (points.shape[-1], 8))
+    return np.sin(points @ directions + rng.uniform(0, 2 * np.pi, 8)).sum(axis=-1) / 2
+
+
+def merge(surfaces: Iterable[Surface]) -> Surface:
+    vertices, faces = zip(*surfaces, strict=True)
+    starts = np.cumsum([0, *map(len, vertices[:-1])])
+    shifts = np.repeat(starts, list(map(len, faces)))
+    return Surface(np.concatenate(vertices), np.concatenate(faces) + shifts[:, None])
+
+
+def sheet(grid: Array) -> Surface:
+    """The open surface through (R, C, 3) points."""
+    return Surface(grid.reshape(-1, 3), _grid_faces(*grid.shape[:2], closed=False))
+
+
+def loft(rings: Array) -> Surface:
+    """The closed surface through (R, C, 3) rings, each anticlockwise seen from the next one."""
+    ends = rings[[0, -1]].mean(axis=1)
+    vertices = np.concatenate([rings.reshape(-1, 3), ends])
+    return Surface(vertices, _grid_faces(*rings.shape[:2], closed=True))
+
+
+def lathe(radii: ArrayLike, heights: ArrayLike, sides: int = 12) -> Surface:
+    """The solid about the z axis that has these radii at these rising heights."""
+    rings = np.asarray(radii)[:, None, None] * circle(sides)
+    rings[..., 2] = np.asarray(heights)[:, None]
+    return loft(rings)
+
+
+def box(at: ArrayLike, size: ArrayLike) -> Surface:
+    """The box whose bottom face has its middle `at`."""
+    return _unit_box().scaled(size).placed(at)
+
+
+def ball(centre: ArrayLike, radii: ArrayLike, sides: int = 10) -> Surface:
+    return _unit_ball(sides).scaled(radii).placed(centre)
+
+
+def rod(start: ArrayLike, end: ArrayLike, radius: float, taper: float = 1.0) -> Surface:
+    """A round bar whose radius at `end` is `taper` times that at `start`."""
+    x, y, z = np.subtract(end, start)
+    aim = turn(2, np.arctan2(y, x)) @ turn(1, np.arctan2(np.hypot(x, y), z))
+    ring = circle(8) @ aim.T * radius
+    return loft(np.stack([ring + np.asarray(start), ring * taper + np.asarray(end)]))
+
+
+def flakes(rng: Generator, centres: Array, size: float) -> Surface:
+    """A loose triangle at each of (N, 3) centres: leaves and grass, which rays partly pass."""
+    corners = centres[:, None] + rng.normal(0, size / 2, (len(centres), 3, 3))
+    return Surface(corners.reshape(-1, 3), np.arange(3 * len(centres)).reshape(-1, 3))
+
+
+@cache
+def circle(sides: int) -> Array:
+    """(sides, 3) points of the unit circle about z."""
+    angles = (np.arange(sides) + 0.5) * 2 * np.pi / sides
+    return np.stack([np.cos(angles), np.sin(angles), np.zeros(sides)], axis=1)
+
+
+@cache
+def _unit_box() -> Surface:
+    corners = np.array([(x, y, z) for z in (0, 1) for y in (-0.5, 0.5) for x in (-0.5, 0.5)])
+    quads = [(0, 2, 3, 1), (4, 5, 7, 6), (0, 1, 5, 4), (2, 6, 7, 3), (0, 4, 6, 2), (1, 3, 7, 5)]
+    return Surface(corners, triangles(np.array(quads)))
+
+
+@cache
+def _unit_ball(sides: int) -> Surface:
+    latitudes = (np.arange(sides // 2) + 0.5) * np.pi / (sides // 2)
+    return lathe(np.sin(latitudes), -np.cos(latitudes), sides)
+
+
+def triangles(quads: Array) -> Array:
+    """(2 Q, 3) faces from (Q, 4) quadrilaterals."""
+    return quads[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)
+
+
+@cache
+def _grid_faces(rows: int, columns: int, *, closed: bool) -> Array:
+    grid = np.arange(rows * columns).reshape(rows, columns)
+    if closed:
+        grid = np.concatenate([grid, grid[:, :1]], axis=1)
+    quads = np.stack([grid[:-1, :-1], grid[:-1, 1:], grid[1:, 1:], grid[1:, :-1]], axis=-1)
+    faces = [triangles(quads.reshape(-1, 4))]
+    if closed:
+        middle = np.full(columns, rows * columns)
+        faces.append(np.stack([middle, grid[0, 1:], grid[0, :-1]], axis=1))
+        faces.append(np.stack([middle + 1, grid[-1, :-1], grid[-1, 1:]], axis=1))
+    return np.concatenate(faces)
