@@ -7,9 +7,12 @@ from . import ops as ops
 from . import sim as sim
 from . import topology as topology
 from .core.errors import DeviceError as DeviceError
+from .core.errors import ExistingFileError as ExistingFileError
 from .core.errors import FileError as FileError
+from .core.errors import FormatError as FormatError
 from .core.errors import InputError as InputError
 from .core.errors import MissingExtraError as MissingExtraError
+from .core.errors import MissingFileError as MissingFileError
 from .core.errors import SensorError as SensorError
 from .core.errors import SensorTimeoutError as SensorTimeoutError
 from .core.errors import StreamGeoError as StreamGeoError
@@ -24,7 +27,7 @@ from .io.files import read as read
 from .io.files import read_mesh as read_mesh
 from .io.files import write as write
 from .io.files import write_mesh as write_mesh
-from .io.recording import Recording as Recording
+from .io.recording.dataset import Recording as Recording
 from .stream.callback import CallbackSource as CallbackSource
 from .stream.consume import aiterate as aiterate
 from .stream.consume import iterate as iterate

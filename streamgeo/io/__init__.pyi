@@ -1,0 +1,9 @@
+from .files import read as read
+from .files import read_mesh as read_mesh
+from .files import write as write
+from .files import write_mesh as write_mesh
+from .recording.contents import Contents as Contents
+from .recording.dataset import Recording as Recording
+from .recording.writer import RecordingWriter as RecordingWriter
+from .sequences import list_files as list_files
+from .sequences import open_frames as open_frames

@@ -1,0 +1,117 @@
+"""Paths, atomic writes, and errors that name the file."""
+
+import errno
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from streamgeo.core.errors import (
+    FileError,
+    FormatError,
+    InputError,
+    MissingFileError,
+    StreamGeoError,
+)
+
+PathLike = str | os.PathLike[str]
+
+MAX_POINTS = 200_000_000
+
+
+def as_path(path: PathLike) -> Path:
+    if not isinstance(path, str | os.PathLike) or path == "":
+        raise InputError(f"path must be the name of a file or folder, not {path!r}.")
+    return Path(path).expanduser()
+
+
+def missing(path: object) -> MissingFileError:
+    return MissingFileError(f"{path} does not exist. Check the name and the working directory.")
+
+
+def check_count(count: int, max_points: int) -> None:
+    """Refuse a number of points that a header claims, before memory is set aside for them."""
+    if count < 0:
+        raise ValueError(f"it claims {count} points")
+    if count > max_points:
+        raise InputError(
+            f"it has {count:,} points, past the limit of {max_points:,}. If that is right and "
+            "there is memory for them, pass a larger max_points."
+        )
+
+
+@contextmanager
+def reading(name: object) -> Iterator[None]:
+    """Give whatever goes wrong in a parser the file's name and one of streamgeo's types."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"Cannot read {name}: {error}") from error
+    except (StreamGeoError, MemoryError):
+        raise
+    except FileNotFoundError as error:
+        raise missing(error.filename or name) from error
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno:
+            raise FileError(f"Cannot read {name}: {error.strerror}.") from error
+        # On damaged input the format libraries raise nearly every type there is.
+        cause = error if type(error) is ValueError else f"{type(error).__name__}: {error}"
+        raise FormatError(
+            f"{name} is damaged or in another format: {str(cause).rstrip('.')}. "
+            "Copy or export it again."
+        ) from error
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Give the system's errors the name of what was being written, and a remedy."""
+    try:
+        yield
+    except StreamGeoError:
+        raise
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        remedy = "The disk is full: free some space" if full else "Check the path and its rights"
+        named = FileError(f"Cannot write {path} ({error.strerror or error}). {remedy}.")
+        named.errno = error.errno
+        raise named from error
+
+
+@contextmanager
+def replacing(path: Path, *, scratch: Path | None = None) -> Iterator[BinaryIO]:
+    """A file that becomes `path` once it is whole and on the disk; until then, `path` stands.
+
+    It is written beside `path`, or in the folder `scratch`.
+    """
+    path = path.resolve()
+    partial = partial_name(scratch or path.parent)
+    try:
+        with partial.open("xb+") as file:
+            if path.is_file():
+                shutil.copymode(path, partial)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    sync(path.parent)
+
+
+def partial_name(folder: Path) -> Path:
+    return folder / f".{secrets.token_hex(6)}.partial"
+
+
+def sync(path: Path) -> None:
+    """Wait until a file's bytes, or a folder's names, are on the disk."""
+    folder = path.is_dir()
+    if folder and os.name == "nt":  # Windows cannot open a folder.
+        return
+    descriptor = os.open(path, os.O_RDONLY if folder else os.O_RDWR)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

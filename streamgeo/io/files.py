@@ -1,0 +1,152 @@
+"""Reading and writing one point cloud or mesh, in the format that the file's name ends in."""
+
+import inspect
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from streamgeo.core import options as checks
+from streamgeo.core.errors import FileError, FormatError, InputError
+from streamgeo.core.frame import Frame
+from streamgeo.core.mesh import Mesh
+from streamgeo.io import disk
+from streamgeo.kernels.devices import DeviceLike, resolve_device
+
+TEXT = (".xyz", ".xyzn", ".xyzrgb", ".pts", ".csv", ".tsv", ".txt", ".asc")
+
+# Each ending's module in `formats`, which loads on first use, and its functions there.
+CLOUDS = {
+    ".ply": "ply:{}",
+    ".pcd": "pcd:{}",
+    ".las": "las:{}",
+    ".laz": "las:{}",
+    ".obj": "obj:{}",
+    ".off": "off:{}",
+    ".npy": "arrays:{}_npy",
+    ".bin": "arrays:{}_scan",
+    ".png": "depth:{}",
+    **dict.fromkeys(TEXT, "text:{}"),
+}
+_MESHES = {
+    ".ply": "ply:{}_mesh",
+    ".obj": "obj:{}_mesh",
+    ".off": "off:{}_mesh",
+    ".stl": "stl:{}_mesh",
+}
+
+
+def read(
+    path: disk.PathLike,
+    *,
+    device: DeviceLike = "cpu",
+    max_points: int = disk.MAX_POINTS,
+    **options: Any,
+) -> Frame:
+    """The cloud in a file, or a mesh file's vertices. docs/files.md has each format's rules.
+
+    Args:
+        max_points: A file that claims more is refused.
+        options: For text, `columns` (their names, in order) and `decimal`; for .npy and .bin,
+            `columns`; for a depth PNG, `intrinsics`, `depth_unit` (metres a step) and `color`.
+    """
+    device = resolve_device(device)
+    return _read(CLOUDS, path, max_points, options).to(device)
+
+
+def read_mesh(path: disk.PathLike, *, max_points: int = disk.MAX_POINTS) -> Mesh:
+    """A PLY, OBJ, OFF or STL mesh. Vertices keep their order, and polygons become triangles."""
+    return _read(_MESHES, path, max_points, {})
+
+
+def write(
+    path: disk.PathLike, frame: Frame, *, attrs: Collection[str] | None = None, **options: Any
+) -> None:
+    """Save a frame, or (N, 3) points. Whatever is at `path` stands until the new file is whole.
+
+    Args:
+        attrs: The attributes to save; by default all.
+        options: For PLY, `encoding` ("binary" or "ascii"); for PCD, `encoding` (also
+            "binary_compressed") and `organized`; for LAS and LAZ, `scale` (metres a step).
+    """
+    if isinstance(frame, Mesh):
+        raise InputError("sg.write saves a cloud. For a mesh, call sg.write_mesh.")
+    frame = frame if isinstance(frame, Frame) else Frame(frame)
+    if attrs is not None:
+        names = [checks.choice("Each of attrs", name, frame.attrs) for name in attrs]
+        frame = frame.replace(attrs={name: frame.attrs[name] for name in names})
+    _write(CLOUDS, path, frame, options)
+
+
+def write_mesh(path: disk.PathLike, mesh: Mesh, **options: Any) -> None:
+    """Save a mesh as PLY (with `encoding` "binary" or "ascii"), OBJ, OFF or STL, atomically."""
+    if not isinstance(mesh, Mesh):
+        raise InputError(f"mesh must be an sg.Mesh, not {type(mesh).__name__}.")
+    _write(_MESHES, path, mesh, options)
+
+
+def handler(
+    formats: Mapping[str, str], verb: str, path: Path, options: Mapping[str, Any]
+) -> Callable[..., Any]:
+    """The function that will `verb`, "read" or "write", the file with these options."""
+    suffix = path.suffix.lower()
+    if suffix not in formats:
+        error = FormatError if verb == "read" else InputError
+        raise error(f"Cannot {verb} {path}: its name must end in one of {', '.join(formats)}.")
+    function, known = _load(formats[suffix].format(verb))
+    for name in options.keys() - known:
+        raise InputError(
+            f"{name} is not an option for {path}. {suffix} files take {', '.join(known) or 'none'}."
+        )
+    columns = options.get("columns")
+    if columns is not None and not _are_names(columns):
+        raise InputError(
+            f'columns must be a list of different names with "x", "y" and "z", not {columns!r}.'
+        )
+    return function
+
+
+@cache
+def _load(name: str) -> tuple[Callable[..., Any], list[str]]:
+    function = resolve_name(f"streamgeo.io.formats.{name}")
+    parameters = inspect.signature(function).parameters.values()
+    return function, [each.name for each in parameters if each.default is not each.empty]
+
+
+def _are_names(columns: Any) -> bool:
+    return (
+        isinstance(columns, Sequence)
+        and all(isinstance(name, str) for name in columns)
+        and len(set(columns)) == len(columns)
+        and {"x", "y", "z"} <= {name.lower() for name in columns}
+    )
+
+
+def _read(
+    formats: Mapping[str, str], path: disk.PathLike, max_points: int, options: dict[str, Any]
+) -> Any:
+    path = disk.as_path(path)
+    max_points = checks.integer("max_points", max_points)
+    with disk.reading(path):
+        if not path.is_file():
+            if not path.exists():
+                raise disk.missing(path)
+            raise FileError(f"{path} is not a file. sg.replay opens folders and recordings.")
+    reader = handler(formats, "read", path, options)
+    with disk.reading(path):
+        return reader(path, max_points=max_points, **options)
+
+
+def _write(
+    formats: Mapping[str, str], path: disk.PathLike, shape: Frame | Mesh, options: dict[str, Any]
+) -> None:
+    path = disk.as_path(path)
+    writer = handler(formats, "write", path, options)
+    with disk.writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with disk.replacing(path) as file:
+                writer(file, path, shape, **options)
+        except InputError as error:
+            raise InputError(f"Cannot write {path}: {error}") from error

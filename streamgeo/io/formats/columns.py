@@ -1,0 +1,258 @@
+"""Between a frame and the flat, named columns that point-cloud files hold."""
+
+import json
+import math
+import re
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from streamgeo.core.errors import InputError
+from streamgeo.core.frame import Frame
+from streamgeo.core.tensors import finite_rows
+
+Columns = dict[str, NDArray[Any]]
+
+XYZ = ("x", "y", "z")
+NORMALS = ("nx", "ny", "nz")
+COLORS = ("red", "green", "blue")
+
+# Starts a header comment that gives an attribute's own name, dtype and shape.
+NOTE = "streamgeo attribute "
+
+_TRIPLES = {
+    "normals": (NORMALS, ("normal_x", "normal_y", "normal_z"), ("normalx", "normaly", "normalz")),
+    "colors": (COLORS, ("r", "g", "b"), ("diffuse_red", "diffuse_green", "diffuse_blue")),
+}
+_SPELLINGS = {
+    "intensity": ("intensity", "scalar_intensity"),
+    "labels": ("labels", "label"),
+    "ring": ("ring",),
+    "time": ("time",),
+}
+_PLAIN_TYPES = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "float32", "float64")
+_EMPTY = Frame(torch.empty(0, 3))
+
+
+def to_frame(columns: Columns, notes: Iterable[str] = (), **fields: Any) -> Frame:
+    """The frame of (N,) or (N, C) `columns`, with the attributes that `notes` describe restored."""
+    rest = dict(columns)
+    axes = _pop(rest, XYZ)
+    if axes is None:
+        raise ValueError(f"it has no x, y and z among its fields {list(columns)}")
+    exact = dict(filter(None, (_restore(rest, **json.loads(note)) for note in notes)))
+    attrs = {}
+    for name, spellings in _TRIPLES.items():
+        if parts := next(filter(None, (_pop(rest, triple) for triple in spellings)), None):
+            attrs[name] = as_colors(stack(parts)) if name == "colors" else stack(parts)
+    for name, singles in _SPELLINGS.items():
+        if parts := next(filter(None, (_pop(rest, [single]) for single in singles)), None):
+            attrs[name] = parts[0]
+    for name in [name.removesuffix("__0") for name in rest if name.endswith("__0")]:
+        width = next(n for n in range(len(rest) + 1) if f"{name}__{n}" not in rest)
+        rest[name] = stack([rest.pop(f"{name}__{n}") for n in range(width)])
+    return adopt(stack(axes), {**attrs, **rest, **exact}, **fields)
+
+
+def adopt(points: NDArray[Any], attrs: Columns, **fields: Any) -> Frame:
+    """`Frame(points, attrs)` without its copies, for arrays that a reader made and gives up."""
+    if points.ndim != 2 or points.shape[1] != 3 or points.dtype.kind not in "iuf":
+        raise ValueError(f"its coordinates are {points.dtype} of shape {points.shape}")
+    if "normals" in attrs and attrs["normals"].shape != points.shape:
+        raise ValueError("its field normals does not have three values a point")
+    wide = points.dtype.itemsize > (4 if points.dtype.kind == "f" else 2)
+    points = _own(points.astype(np.float64 if wide else np.float32, copy=False))
+    index = np.arange(len(points))
+    if len(points) and not np.isfinite(points.min() + points.max()):
+        finite = np.isfinite(points)
+        index = np.flatnonzero(finite[:, 0] & finite[:, 1] & finite[:, 2])
+        points = points.take(index, axis=0)
+        attrs = {name: values.take(index, axis=0) for name, values in attrs.items()}
+    coordinates = torch.from_numpy(points)
+    try:
+        finite_rows("it", coordinates)
+    except InputError as error:
+        raise ValueError(str(error)) from error
+    return _EMPTY.replace(
+        points=coordinates,
+        index=torch.from_numpy(index),
+        attrs={name: torch.from_numpy(_own(values)) for name, values in attrs.items()},
+        **fields,
+    )
+
+
+def stack(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """(N, C) from C columns, in native byte order."""
+    result = np.empty((len(parts[0]), len(parts)), np.result_type(*parts).newbyteorder("="))
+    for number, part in enumerate(parts):
+        result[:, number] = part
+    return result
+
+
+def as_colors(values: NDArray[Any]) -> NDArray[Any]:
+    """Colours from a file as uint8, where that loses nothing. Floats up to 1 stay as they are."""
+    if values.dtype == np.uint8 or (values.dtype.kind == "f" and values.max(initial=0) <= 1):
+        return values
+    small = lossless(values, np.uint8)
+    if small is None and values.dtype == np.uint16 and not (values % 257).any():
+        small = (values // 257).astype(np.uint8)
+    return values if small is None else small
+
+
+def byte_colors(colors: NDArray[Any]) -> NDArray[np.uint8]:
+    """Any colours as 0 to 255: floats run to 1 unless some are larger, and uint16 to 65535."""
+    if colors.dtype == np.uint8:
+        return colors
+    top = np.nanmax(colors, initial=0)
+    full = 1 if colors.dtype.kind in "fb" and top < 1.5 else 255 if top < 256 else 65535
+    return np.nan_to_num(colors * (255 / full)).round().clip(0, 255).astype(np.uint8)
+
+
+def lossless(values: NDArray[Any], dtype: Any) -> NDArray[Any] | None:
+    """`values` as `dtype`, or None if that would change any."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        cast = values.astype(dtype)
+        same = np.array_equal(cast.astype(values.dtype), values, equal_nan=True)
+        return cast if same and np.array_equal(cast < 0, values < 0) else None
+
+
+def name_extras(table: NDArray[Any]) -> list[str]:
+    """Names for the (N, C) columns of a file that gives none, the first three being x, y, z."""
+    names = [*XYZ, *(f"column_{number}" for number in range(3, table.shape[1]))]
+    sample = table[:: max(1, len(table) // 1000)].astype(np.float64)
+    sample = sample[np.isfinite(sample).all(axis=1)]
+    for first in range(3, len(names) - 2):
+        lengths = np.linalg.norm(sample[:, first : first + 3], axis=1)
+        if lengths.any() and ((abs(lengths - 1) < 0.01) | (lengths == 0)).all():
+            names[first : first + 3] = NORMALS
+            break
+    is_byte = ((sample == sample.round()) & (sample >= 0) & (sample <= 255)).all(axis=0)
+    marks = "".join(
+        "b" if byte and name.startswith("column") else "-"
+        for byte, name in zip(is_byte, names, strict=True)
+    )
+    # Four bytes in a row could be intensity and colour, or colour and alpha.
+    if run := re.search(r"(?<!b)bbbb?(?!b)", marks):
+        if len(run[0]) == 3:
+            names[run.start() : run.end()] = COLORS
+        elif (sample[:, run.end() - 1] == 255).all():
+            names[run.start() : run.end()] = (*COLORS, "alpha")
+    if names[3:] == ["column_3"] or names[3:7] == ["column_3", *COLORS]:
+        names[3] = "intensity"
+    return names
+
+
+def from_frame(
+    frame: Frame,
+    *,
+    normals: Sequence[str] = NORMALS,
+    reserved: Iterable[str] = (),
+    narrow: bool = True,
+) -> tuple[Columns, list[str]]:
+    """(N,) columns with plain names, and the notes that `to_frame` needs to undo that.
+
+    Args:
+        normals: What the format calls their three columns.
+        reserved: Names that the format gives a meaning, which no attribute's column may take.
+        narrow: Use only the types that PLY has: no 64-bit integers, bool or float16.
+    """
+    columns = dict(zip(XYZ, to_numpy(frame.points).T, strict=True))
+    spelled = (name for triples in _TRIPLES.values() for triple in triples for name in triple)
+    taken = {*XYZ, *spelled, *reserved, "_"}
+    notes = []
+    for name, tensor in frame.attrs.items():
+        values = to_numpy(tensor)
+        if name == "colors" and values.shape[1:] in ((3,), (4,)):
+            # Other programs get the bytes that they expect, and anything finer is kept beside them.
+            columns |= zip(COLORS, byte_colors(values[:, :3]).T, strict=True)
+            if values.dtype == np.uint8 and values.shape[1] == 3:
+                continue
+        if name == "normals" and values.dtype.name in ("float32", "float64"):
+            columns |= zip(normals, values.T, strict=True)
+            continue
+        flat = values.reshape(len(values), math.prod(values.shape[1:]))
+        stored, raw = _narrowed(flat) if narrow or flat.dtype.kind == "c" else (flat, False)
+        base = re.sub(r"_+", "_", re.sub(r"[^A-Za-z0-9]", "_", name))[:24].strip("_") or "attr"
+        while base.lower() in taken:
+            base = f"{base[:20]}_{len(taken)}"
+            taken.add(f"#{len(taken)}")
+        taken.add(base.lower())
+        columns |= zip(_column_names(base, stored.shape[1]), stored.T, strict=True)
+        note = {"name": name, "column": base, "width": stored.shape[1], "raw": raw}
+        notes.append(json.dumps({**note, "dtype": values.dtype.name, "shape": values.shape[1:]}))
+    return columns, notes
+
+
+def to_records(columns: Columns) -> NDArray[Any]:
+    """The columns interleaved, little-endian."""
+    layout = [
+        (name, part.dtype.newbyteorder("<"), part.shape[1:]) for name, part in columns.items()
+    ]
+    records = np.empty(len(next(iter(columns.values()))), layout)
+    for name, values in columns.items():
+        records[name] = values
+    return records
+
+
+def from_records(records: NDArray[Any]) -> Columns:
+    return {name: records[name] for name in records.dtype.names or ()}
+
+
+def to_numpy(values: Tensor) -> NDArray[Any]:
+    values = values.detach().cpu()
+    return (values.float() if values.dtype == torch.bfloat16 else values).numpy()
+
+
+def held(frame: Frame, form: str, shapes: Mapping[str, tuple[int, ...]]) -> Columns:
+    """The attributes that a format of fixed fields has room for, with a warning for the rest."""
+    kept = {n: to_numpy(v) for n, v in frame.attrs.items() if shapes.get(n) == v.shape[1:]}
+    if lost := [name for name in frame.attrs if name not in kept]:
+        warnings.warn(
+            f"{form} has no place for the attributes {lost}. PLY, PCD, LAS and NPY keep them "
+            f"all; attrs={list(kept)} leaves them out without this warning.",
+            stacklevel=4,
+        )
+    return kept
+
+
+def _pop(columns: Columns, names: Sequence[str]) -> list[NDArray[Any]] | None:
+    """Take out the columns `names`, in any letter case, if all are there."""
+    spelled = {name.lower(): name for name in reversed(columns)}
+    if not all(name in spelled for name in names):
+        return None
+    return [columns.pop(name if name in columns else spelled[name]) for name in names]
+
+
+def _own(values: NDArray[Any]) -> NDArray[Any]:
+    return np.require(values, values.dtype.newbyteorder("="), "CAW")
+
+
+def _column_names(base: str, width: int) -> list[str]:
+    return [base] if width == 1 else [f"{base}__{number}" for number in range(width)]
+
+
+def _narrowed(flat: NDArray[Any]) -> tuple[NDArray[Any], bool]:
+    """(N, C) values in a type that every format has, and whether that took their raw words."""
+    if flat.dtype.name in _PLAIN_TYPES:
+        return flat, False
+    choices = {"b": ["uint8"], "f": ["float32"], "c": []}.get(flat.dtype.kind, ["int32", "float64"])
+    for dtype in choices:
+        if (cast := lossless(flat, dtype)) is not None:
+            return cast, False
+    return np.ascontiguousarray(flat).view(np.uint32), True
+
+
+def _restore(
+    columns: Columns, *, name: str, column: str, width: int, raw: bool, dtype: str, shape: list[int]
+) -> tuple[str, NDArray[Any]] | None:
+    """Take out the attribute of one note, unless another program has removed its columns."""
+    if not 0 < width <= len(columns) or not columns.keys() >= {*_column_names(column, width)}:
+        return None
+    flat = stack([columns.pop(part) for part in _column_names(column, width)])
+    values = flat.view(dtype) if raw else lossless(flat, dtype) if flat.dtype != dtype else flat
+    return name, (flat if values is None else values).reshape(len(flat), *shape)

@@ -1,0 +1,103 @@
+"""16-bit depth PNGs, with their colour images."""
+
+import re
+import struct
+import zlib
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import imageio.v3 as imageio
+import numpy as np
+from numpy.typing import NDArray
+
+from streamgeo.core.errors import InputError
+from streamgeo.core.frame import Frame
+from streamgeo.geometry.depth import from_depth
+from streamgeo.io.disk import PathLike, as_path, check_count, reading, replacing
+from streamgeo.io.formats import calibration
+from streamgeo.io.formats import columns as cols
+
+_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_MAX_DEFLATE_RATIO = 1032
+
+
+def read(
+    path: Path,
+    *,
+    max_points: int,
+    intrinsics: Any = None,
+    depth_unit: float | None = None,
+    color: PathLike | bool = True,
+) -> Frame:
+    data = path.read_bytes()
+    width, height, bits, color_type = _checked_header(data, max_points)
+    if (bits, color_type) != (16, 0):
+        raise InputError("it is not a depth image. Those are PNGs of one 16-bit channel.")
+    if intrinsics is None:
+        intrinsics = calibration.own_intrinsics(path) or calibration.find_intrinsics(path.parent)
+    camera = calibration.as_intrinsics(intrinsics, width, height, depth_unit)
+    depth = imageio.imread(data, plugin="pillow").astype(np.uint16, copy=False)
+    colors = None
+    if not isinstance(color, bool):
+        colors = _read_color(as_path(color), max_points)
+    elif color and (beside := _find_color(path)):
+        colors = _read_color(beside, max_points)
+        # An image of another size was not aligned with the depth.
+        colors = colors if colors.shape[:2] == depth.shape else None
+    return from_depth(depth, camera, {} if colors is None else {"colors": colors})
+
+
+def write(file: BinaryIO, path: Path, frame: Frame) -> None:
+    """The frame's depth image, with NAME.json and any NAME_color.png beside it."""
+    if frame.depth is None or frame.sensor.intrinsics is None:
+        raise InputError("only an unprocessed depth frame has an image. Write it as PLY or PCD.")
+    depth = frame.depth.numpy()
+    imageio.imwrite(file, depth, plugin="pillow", extension=".png")
+    with replacing(path.with_suffix(".json")) as beside:
+        beside.write(calibration.to_json(frame.sensor.intrinsics))
+    for colors in cols.held(frame, "A depth PNG", {"colors": (3,)}).values():
+        image = np.zeros((*depth.shape, 3), np.uint8)
+        image.reshape(-1, 3)[cols.to_numpy(frame.index)] = cols.byte_colors(colors)
+        with replacing(path.with_stem(f"{path.stem}_color")) as beside:
+            imageio.imwrite(beside, image, plugin="pillow", extension=".png")
+
+
+def _checked_header(data: bytes, max_points: int) -> tuple[int, ...]:
+    """Width, height, bits and colour type. Pillow does not check the pixels' checksums."""
+    if not data.startswith(_SIGNATURE):
+        raise ValueError("it does not start as a PNG does")
+    position, kind = len(_SIGNATURE), b""
+    while kind != b"IEND":
+        end = position + 8 + int.from_bytes(data[position : position + 4])
+        kind = data[position + 4 : position + 8]
+        if zlib.crc32(data[position + 4 : end]).to_bytes(4) != data[end : end + 4]:
+            raise ValueError("it is cut short, or fails its checksum")
+        position = end + 4
+    header = struct.unpack_from(">IIBB", data, 16)
+    pixels = header[0] * header[1]
+    if pixels * header[2] > 8 * _MAX_DEFLATE_RATIO * len(data):
+        raise ValueError(f"it claims {pixels:,} pixels, more than it can hold")
+    check_count(pixels, max_points)
+    return header
+
+
+def _find_color(path: Path) -> Path | None:
+    """The image whose name or folder says color or rgb where this one's says depth."""
+    folder = path.absolute().parent
+    for word in ("color", "rgb", "colour", "image"):
+        other = folder.with_name(re.sub("(?i)depth", word, folder.name)) if folder.name else folder
+        stem = re.sub("(?i)depth", word, path.stem)
+        for place, name in ((other, stem), (folder, f"{path.stem}_{word}")):
+            if (place, name) != (folder, path.stem):
+                for suffix in (".png", ".jpg", ".jpeg"):
+                    if (found := place / (name + suffix)).is_file():
+                        return found
+    return None
+
+
+def _read_color(path: Path, max_points: int) -> NDArray[Any]:
+    with reading(path):
+        data = path.read_bytes()
+        if data.startswith(_SIGNATURE):
+            _checked_header(data, max_points)
+        return imageio.imread(data, plugin="pillow", mode="RGB")

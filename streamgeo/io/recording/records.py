@@ -1,0 +1,150 @@
+"""Between a frame and its record: JSON that says where each of its arrays is."""
+
+import json
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from streamgeo.core.errors import InputError
+from streamgeo.core.frame import Frame
+from streamgeo.core.intrinsics import Intrinsics
+from streamgeo.core.prediction import Prediction
+from streamgeo.core.sensor import Sensor
+from streamgeo.geometry.depth import from_depth
+
+Record = dict[str, Any]
+
+_PLAIN = ("sequence", "timestamp_ns", "clock", "label")
+
+
+def to_json(name: str, value: Any) -> str:
+    """`value` as JSON, with arrays as lists."""
+
+    def plain(part: Any) -> Any:
+        if isinstance(part, Mapping):
+            return dict(part)
+        if isinstance(part, os.PathLike | torch.device):
+            return str(part)
+        if isinstance(part, np.ndarray | np.generic | Tensor):
+            return part.tolist()
+        raise TypeError(f"it holds a {type(part).__name__}")
+
+    try:
+        return json.dumps(value, default=plain, separators=(",", ":"))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(
+            f"{name} cannot be recorded: {error}. Use text, numbers, lists and dictionaries."
+        ) from error
+
+
+def encode(frame: Frame, put: Callable[[str, NDArray[Any]], Record]) -> Record:
+    """The frame's record. `put` stores a named array, and returns its place."""
+
+    def store(name: str, values: Tensor | None) -> Record | None:
+        if values is None:
+            return None
+        values = values.detach().cpu().contiguous()
+        if values.dtype == torch.bfloat16:  # Neither NumPy nor zarr has it.
+            return {**put(name, values.view(torch.uint16).numpy()), "view": "bfloat16"}
+        return put(name, values.numpy())
+
+    sensor = asdict(frame.sensor)
+    if _follows_from_depth(frame):
+        points = index = None
+    else:
+        points = frame.points
+        index = None if _equal(frame.index, torch.arange(len(frame))) else frame.index
+    diagrams = frame.diagrams
+    objects = frame.object_predictions
+    return {
+        **{name: getattr(frame, name) for name in _PLAIN},
+        "count": len(frame),
+        "sensor": sensor,
+        "info": frame.info,
+        "depth": store("depth", None if frame.depth is None else frame.depth[None]),
+        "points": store("points", points),
+        "index": store("index", index),
+        "attrs": {name: store(f"attr_{name}", values) for name, values in frame.attrs.items()},
+        "metric": store("metric", frame.metric),
+        "metric_attrs": frame.metric_attrs,
+        "signature": store("signature", frame.signature),
+        "diagrams": store("diagrams", torch.cat(diagrams) if diagrams else None),
+        "diagram_sizes": None if diagrams is None else [len(diagram) for diagram in diagrams],
+        "prediction": frame.prediction and _encode_prediction(frame.prediction),
+        "object_predictions": objects and [_encode_prediction(answer) for answer in objects],
+    }
+
+
+def decode(record: Record, get: Callable[[Record], NDArray[Any]]) -> Frame:
+    """The frame of a record, on the CPU. `get` loads the array at a place."""
+
+    def load(place: Record | None) -> Any:
+        if place is None:
+            return None
+        values = torch.from_numpy(get(place))
+        return values.view(torch.bfloat16) if place.get("view") == "bfloat16" else values
+
+    calibration = record["sensor"]["intrinsics"]
+    intrinsics = calibration and Intrinsics(**calibration)
+    depth = record["depth"] and load(record["depth"])[0]
+    if record["points"] is None:
+        frame = from_depth(depth, intrinsics)
+    else:
+        points, index = load(record["points"]), load(record["index"])
+        index = torch.arange(len(points)) if index is None else index
+        frame = _EMPTY.replace(points=points, index=index)
+    attrs = {name: load(place) for name, place in record["attrs"].items()}
+    if any(len(part) != record["count"] for part in (frame, frame.index, *attrs.values())):
+        raise ValueError("its arrays differ in length")
+    sizes, objects = record["diagram_sizes"], record["object_predictions"]
+    return frame.replace(
+        **{name: record[name] for name in _PLAIN},
+        sensor=Sensor(**{**record["sensor"], "intrinsics": intrinsics}),
+        info=record["info"],
+        depth=depth,
+        attrs=attrs,
+        metric=load(record["metric"]),
+        metric_attrs=tuple(record["metric_attrs"]),
+        signature=load(record["signature"]),
+        diagrams=None if sizes is None else load(record["diagrams"]).split(sizes) if sizes else (),
+        prediction=record["prediction"] and _decode_prediction(record["prediction"]),
+        object_predictions=None if objects is None else tuple(map(_decode_prediction, objects)),
+    )
+
+
+_EMPTY = Frame(torch.empty(0, 3))
+
+
+def _follows_from_depth(frame: Frame) -> bool:
+    """Whether the image gives these very points back; `Frame.replace` can part the two."""
+    if frame.depth is None or frame.sensor.intrinsics is None:
+        return False
+    try:
+        again = from_depth(frame.depth, frame.sensor.intrinsics)
+    except InputError:
+        return False
+    return _equal(frame.points, again.points) and _equal(frame.index, again.index)
+
+
+def _equal(first: Tensor, second: Tensor) -> bool:
+    return first.dtype == second.dtype and np.array_equal(first.detach().cpu(), second)
+
+
+def _encode_prediction(prediction: Prediction) -> Record:
+    return {
+        "label": prediction.label,
+        "classes": prediction.classes,
+        "probabilities": prediction.probabilities.tolist(),
+        "dtype": str(prediction.probabilities.dtype).removeprefix("torch."),
+    }
+
+
+def _decode_prediction(record: Record) -> Prediction:
+    probabilities = torch.tensor(record["probabilities"], dtype=getattr(torch, record["dtype"]))
+    return Prediction(record["label"], probabilities, tuple(record["classes"]))

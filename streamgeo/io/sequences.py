@@ -1,0 +1,128 @@
+"""The frames at a path: a recording, a file, a folder or a glob."""
+
+import glob
+import re
+from collections.abc import Generator
+from decimal import Decimal
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from streamgeo.core.errors import InputError, MissingFileError
+from streamgeo.core.frame import Frame
+from streamgeo.io import disk, files
+from streamgeo.io.formats.calibration import find_intrinsics, is_color_name, own_intrinsics
+from streamgeo.io.recording.stores import is_recording
+from streamgeo.kernels.devices import DeviceLike, resolve_device
+
+_RECORDING_OPTIONS = ("skip_damaged", "max_points", "storage_options")
+# Where RGB-D and KITTI data sets keep their frames.
+_SUBFOLDERS = ("depth", "velodyne", "velodyne_points/data")
+_NOTES = re.compile(r"readme|licen[cs]e|notes|calib|times|timestamps|poses", re.IGNORECASE)
+
+
+def open_frames(
+    path: Any, *, device: DeviceLike = "cpu", **options: Any
+) -> Generator[Frame, None, None]:
+    """Each frame at `path`, read when it is asked for. A bad path or option raises at once.
+
+    Files come in natural order (2 before 10), and are numbered from 0 in `sequence`.
+
+    Args:
+        options: Those of `sg.read`; for a recording, `skip_damaged` and those of `sg.Recording`.
+    """
+    device = resolve_device(device)
+    if is_recording(path):
+        from streamgeo.io.recording.dataset import Recording
+
+        for name in options.keys() - _RECORDING_OPTIONS:
+            raise InputError(
+                f"{name} is not an option for {path}. A recording takes "
+                f"{', '.join(_RECORDING_OPTIONS)}."
+            )
+        skip_damaged = options.pop("skip_damaged", False)
+        return Recording(path, device=device, **options).frames(skip_damaged=skip_damaged)
+    paths = list_files(path)
+    intrinsics_of = cache(find_intrinsics)
+
+    def read(number: int) -> Frame:
+        file, given = paths[number], options
+        if file.suffix.lower() == ".png" and options.get("intrinsics") is None:
+            # Searching for each image anew would take time in the square of their number.
+            given = {**options, "intrinsics": own_intrinsics(file) or intrinsics_of(file.parent)}
+        return files.read(file, device=device, **given).replace(sequence=number)
+
+    def frames(ready: list[Frame]) -> Generator[Frame, None, None]:
+        yield ready.pop()
+        yield from map(read, range(1, len(paths)))
+
+    return frames([read(0)])
+
+
+def list_files(path: disk.PathLike) -> list[Path]:
+    """The point-cloud files that a file name, a folder or a glob stands for, in natural order."""
+    path = disk.as_path(path)
+    with disk.reading(path):
+        if path.is_dir():
+            subfolders = (path / name for name in _SUBFOLDERS if (path / name).is_dir())
+            found = _frames_in(next(subfolders, path))
+        elif path.exists():
+            return [path]
+        elif re.search(r"[*?[]", str(path)):
+            matches = map(Path, glob.glob(str(path), recursive=True))
+            found = _without_colors([match for match in matches if _is_cloud(match)])
+        else:
+            raise disk.missing(path)
+    if not found:
+        raise MissingFileError(
+            f"Found no point clouds at {path}. Their names end in one of {', '.join(files.CLOUDS)}."
+        )
+    return sorted(found, key=_natural)
+
+
+def _frames_in(folder: Path) -> list[Path]:
+    """A folder's frames, without the calibration, notes and pictures that lie among them."""
+    found = [path for path in folder.iterdir() if _is_cloud(path)]
+    suffixes = {path.suffix.lower() for path in found}
+    if ".png" in suffixes:
+        images = _without_colors([path for path in found if path.suffix.lower() == ".png"])
+        others = suffixes - {".png", ".txt", ".csv"}
+        if images and not others:
+            return images
+        if images and _is_sixteen_bit(images[0]):
+            raise InputError(
+                f"it holds both depth images and {', '.join(sorted(others))} files. Choose with a "
+                f"glob, such as {folder / '*.png'}."
+            )
+    return [
+        path
+        for path in found
+        if path.suffix.lower() != ".png"
+        and not (
+            path.suffix.lower() in (".txt", ".csv")
+            and (".bin" in suffixes or _NOTES.fullmatch(path.stem))
+        )
+    ]
+
+
+def _is_cloud(path: Path) -> bool:
+    return path.suffix.lower() in files.CLOUDS and path.name[0] != "." and not path.is_dir()
+
+
+def _is_sixteen_bit(image: Path) -> bool:
+    with image.open("rb") as file:
+        return file.read(25)[24:] == b"\x10"
+
+
+def _without_colors(paths: list[Path]) -> list[Path]:
+    def is_color(path: Path) -> bool:
+        named = is_color_name(path.stem) or path.stem.endswith("_color")
+        return path.suffix.lower() == ".png" and named and not _is_sixteen_bit(path)
+
+    return [path for path in paths if not is_color(path)]
+
+
+def _natural(path: Path) -> tuple[list[Any], str]:
+    # Ten digits before a point are seconds since 1970, and what follows is their fraction.
+    parts = re.split(r"((?<![0-9])[0-9]{10}\.[0-9]+|[0-9]+)", str(path).lower())
+    return [Decimal(part) if n % 2 else part for n, part in enumerate(parts)], str(path)
