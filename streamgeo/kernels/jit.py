@@ -49,7 +49,7 @@ def parallel(body: Callable[..., None]) -> Callable[..., None]:
         args = tuple(arg.numpy() if isinstance(arg, torch.Tensor) else arg for arg in args)
         pool_is_safe = _start_pool()
         threads = torch.get_num_threads()
-        if threads == 1 or _pool_owner != os.getpid():
+        if threads == 1 or count <= grain or _pool_owner != os.getpid():
             piece(0, count, *args)
         elif pool_is_safe:
             shared(threads, count, grain, np.zeros(1, np.int64), args)

@@ -12,7 +12,7 @@ import torch
 from numba.extending import intrinsic
 from torch import Tensor
 
-from streamgeo.kernels.cpu.arrays import empty
+from streamgeo.kernels.cpu.arrays import Array, empty
 from streamgeo.kernels.cpu.lanes import (
     LANES,
     any_lane,
@@ -31,7 +31,6 @@ from streamgeo.kernels.cpu.lanes import (
     where,
 )
 from streamgeo.kernels.cpu.tree import (
-    Array,
     build_tree,
     gaps_to_children,
     grouped,
@@ -101,7 +100,12 @@ def _network(comparisons: list[tuple[int, int]]) -> Any:
 
 
 _sort8 = _network(
-    [c for size in (2, 4, 8) for at in range(0, 8, size) for c in _merging_network(at, at + size - 1)]
+    [
+        c
+        for size in (2, 4, 8)
+        for at in range(0, 8, size)
+        for c in _merging_network(at, at + size - 1)
+    ]
 )
 _merge16 = _network(list(_merging_network(0, 15)))
 

@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from streamgeo.kernels.cpu.arrays import Array
 from streamgeo.kernels.cpu.lanes import (
     LANES,
     convert,
@@ -17,8 +17,6 @@ from streamgeo.kernels.cpu.lanes import (
     where,
 )
 from streamgeo.kernels.jit import inline, parallel, serial
-
-Array = NDArray[Any]
 
 # A cell of the curve that holds more points than this is ordered again inside its own box, so
 # that a stray point far away, which coarsens the grid, costs one more sort and no more.

@@ -1,0 +1,36 @@
+"""Timing, inputs and tables for the benchmarks."""
+
+import os
+import statistics
+import time
+from pathlib import Path
+
+from rich.console import Console
+from rich.table import Table
+
+DATA = Path(os.environ.get("STREAMGEO_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+def median_ms(job, *, repeats=7):
+    """The median time of `job()` in milliseconds, after one call to warm it up."""
+    job()
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        job()
+        times.append(1e3 * (time.perf_counter() - start))
+    return statistics.median(times)
+
+
+def print_table(title, columns, rows):
+    """Print `rows` under the `columns`' names, with floats to three significant digits."""
+    table = Table(*columns, title=title)
+    for row in rows:
+        table.add_row(*(_cell(value) for value in row))
+    Console(width=140, markup=False).print(table)
+
+
+def _cell(value):
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return str(value)

@@ -1,0 +1,11 @@
+from .depth import from_depth as from_depth
+from .normals import with_normals as with_normals
+from .objects import split_objects as split_objects
+from .outliers import remove_outliers as remove_outliers
+from .placement import crop as crop
+from .placement import transform as transform
+from .plane import find_plane as find_plane
+from .plane import remove_plane as remove_plane
+from .sampling import sample as sample
+from .sampling import spread_rows as spread_rows
+from .voxels import voxel_downsample as voxel_downsample

@@ -1,0 +1,115 @@
+"""Undoing the motion of a LiDAR during its scan."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from scipy.spatial.transform import Rotation, Slerp
+
+from streamgeo.core import options
+from streamgeo.core.errors import InputError
+from streamgeo.core.frame import Frame
+
+PoseAt = Callable[[int], ArrayLike]
+
+# Poses are looked up at this many even steps through a scan, and blended linearly in between.
+# At a turn a second and 10 scans a second, that is off by 0.02 mm for each metre of range.
+_STEPS = 48
+
+
+class Trajectory:
+    """Poses at given times, interpolated: linearly in position, along the arc in rotation.
+
+    Args:
+        times_ns: (T,) rising whole nanoseconds, on the clock of the frames.
+        poses: (T, 4, 4) from the points' coordinates at that time to a fixed world.
+    """
+
+    def __init__(self, times_ns: Sequence[int] | NDArray[Any], poses: ArrayLike) -> None:
+        times = np.asarray(times_ns)
+        if times.ndim != 1 or times.dtype.kind not in "iu" or len(times) < 2:
+            raise InputError("times_ns must be two or more whole numbers of nanoseconds.")
+        times = times.astype(np.int64)
+        if (np.diff(times) <= 0).any():
+            raise InputError("times_ns must rise. Sort the poses, and remove repeated times.")
+        matrices = _rigid(poses, len(times))
+        self._start = int(times[0])
+        self._seconds = (times - times[0]) / 1e9
+        self._positions = np.ascontiguousarray(matrices[:, :3, 3].T)
+        self._rotations = Slerp(self._seconds, Rotation.from_matrix(matrices[:, :3, :3]))
+
+    def __call__(self, times_ns: Any) -> NDArray[Any]:
+        """(..., 4, 4) poses at `times_ns`."""
+        seconds = (np.asarray(times_ns) - self._start) / 1e9
+        end = self._seconds[-1]
+        # Per-point times are float32, so the last may round to just past the last pose.
+        if seconds.min() < -1e-6 or seconds.max() > end + 1e-6:
+            raise InputError(
+                f"The poses cover {end:.3f} s from {self._start} ns, but a scan needs them from "
+                f"{seconds.min():.3f} to {seconds.max():.3f} s. Give poses that span every scan, "
+                "on the frames' clock."
+            )
+        seconds = seconds.clip(0, end)
+        poses = np.broadcast_to(np.eye(4), (*seconds.shape, 4, 4)).copy()
+        poses[..., :3, :3] = self._rotations(seconds).as_matrix()
+        for axis, values in enumerate(self._positions):
+            poses[..., axis, 3] = np.interp(seconds, self._seconds, values)
+        return poses
+
+
+def deskew(frame: Frame, pose_at: PoseAt) -> Frame:
+    """The scan as if all of it had been taken at `frame.timestamp_ns`.
+
+    Args:
+        frame: Has `attrs["time"]`, each point's time in seconds after the timestamp.
+        pose_at: From a time in nanoseconds on the frame's clock to the (4, 4) pose, in a fixed
+            world, of the coordinates that the points are in.
+    """
+    if len(frame) == 0:
+        return frame
+    if frame.timestamp_ns is None or "time" not in frame.attrs:
+        raise InputError(
+            f"deskew needs timestamp_ns and attrs['time'], and frame {frame.sequence} lacks one. "
+            "The LiDAR drivers give both."
+        )
+    times = frame.attrs["time"].to(frame.points.dtype)
+    first, last = map(float, torch.aminmax(times))
+    if not -60 < first <= last < 60:
+        raise InputError(
+            f"attrs['time'] of frame {frame.sequence} runs from {first:g} to {last:g}. deskew "
+            "needs seconds after timestamp_ns."
+        )
+    offsets = np.append(np.linspace(first, last, _STEPS + 1), 0)
+    stamps = frame.timestamp_ns + np.round(offsets * 1e9).astype(np.int64)
+    if isinstance(pose_at, Trajectory):
+        poses = pose_at(stamps)
+    else:
+        poses = _rigid([pose_at(stamp) for stamp in stamps.tolist()], len(stamps))
+    # In float64 and relative to the scan's own pose, so that map coordinates lose nothing.
+    motions = torch.from_numpy(np.linalg.solve(poses[-1], poses[:-1])[:, :3]).to(frame.points)
+    place = (times - first) * (_STEPS / max(last - first, 1e-9))
+    step = place.long().clamp_(0, _STEPS - 1)
+    motion = motions.index_select(0, step)
+    motion.addcmul_(motions.diff(dim=0).index_select(0, step), (place - step)[:, None, None])
+
+    def turned(vectors: torch.Tensor) -> torch.Tensor:
+        return (motion[:, :, :3] * vectors[:, None]).sum(dim=2)
+
+    normals = frame.attrs.get("normals")
+    if normals is not None:
+        normals = turned(normals).to(normals.dtype)
+    return frame.moved(turned(frame.points) + motion[:, :, 3], normals=normals)
+
+
+def _rigid(poses: Any, count: int) -> NDArray[Any]:
+    matrices = options.array("poses", poses, (count, 4, 4))
+    rotations = matrices[:, :3, :3]
+    if not (
+        np.allclose(matrices[:, 3], (0, 0, 0, 1))
+        and np.allclose(rotations @ rotations.mT, np.eye(3), atol=1e-3)
+        and (np.linalg.det(rotations) > 0).all()
+    ):
+        raise InputError("poses must be rigid: a rotation, a translation beside it, and 0 0 0 1.")
+    return matrices

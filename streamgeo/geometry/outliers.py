@@ -1,0 +1,53 @@
+"""Removing stray points."""
+
+import torch
+from torch import Tensor
+
+from streamgeo import kernels
+from streamgeo.core import options
+from streamgeo.core.frame import Frame
+from streamgeo.geometry.placement import ranges
+from streamgeo.geometry.sampling import scattered_rows
+from streamgeo.graph.knn import DEFAULT_K, check_k, graph_of
+
+# A neighbourhood with less than this share of its variance across its plane is a surface.
+_FLAT = 0.02
+
+
+def check_outlier_options(k: int, ratio: float) -> None:
+    check_k(k, least=2)
+    options.number("ratio", ratio, least=1)
+
+
+def find_outliers(frame: Frame, k: int = DEFAULT_K, *, ratio: float = 2.0) -> Tensor:
+    """(N,) mask of strays, judged by spacing: a point's mean distance to its `k` neighbours.
+
+    A point is a stray if its spacing is over `ratio` times that of its neighbours. So is one
+    among other strays: on no surface, and `ratio` times sparser than most of the frame (for a
+    depth camera or LiDAR, than most of the frame would be at its range). One threshold on
+    spacing alone would take away the far field of every scan.
+    """
+    check_outlier_options(k, ratio)
+    graph = graph_of(frame, k)[1]
+    if graph.k < k:
+        return torch.zeros(len(frame), dtype=torch.bool, device=frame.device)
+    spacing = graph.distances.mean(dim=1)
+    # Piles of duplicates say nothing of how dense a surface is.
+    density = spacing.reciprocal().nan_to_num_(posinf=0.0)
+    strays = spacing * kernels.neighbor_mean(density, graph.indices) > ratio
+
+    if frame.sensor.kind != "unknown":
+        spacing = (spacing / ranges(frame)).float()
+    typical = spacing[scattered_rows(len(frame), 4096, frame.device)]
+    usual = torch.where(typical > 0, typical, torch.nan).nanquantile(0.75)
+    rows = (spacing > ratio * usual).nonzero()[:, 0]
+    variances = kernels.fit_planes(frame.points, graph.indices[rows], (0, 0, 0), rows)[1]
+    strays[rows] |= variances[:, 0] > _FLAT * variances.sum(dim=1)
+    return strays
+
+
+def remove_outliers(frame: Frame, k: int = DEFAULT_K, *, ratio: float = 2.0) -> Frame:
+    """The frame less the points that `find_outliers` marks."""
+    check_outlier_options(k, ratio)
+    frame = graph_of(frame, k)[0]
+    return frame.select(~find_outliers(frame, k, ratio=ratio))

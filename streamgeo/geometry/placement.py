@@ -1,0 +1,92 @@
+"""Moving a frame, and cutting it to a region."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from streamgeo.core import options
+from streamgeo.core.errors import InputError
+from streamgeo.core.frame import Frame
+
+
+def transform(frame: Frame, matrix: ArrayLike, *, coordinate_frame: str | None = None) -> Frame:
+    """The frame with its points, normals and sensor sent through a (4, 4) affine `matrix`.
+
+    float32 points become float64 if they go so far that float32 would blur them, as into map
+    coordinates. A graph outlives a rigid motion.
+    """
+    affine = options.affine("matrix", matrix)
+    linear, shift = affine[:3, :3], affine[:3, 3]
+    is_far = np.abs(shift).max() > _FLOAT32_REACH * np.abs(linear).max()
+    points = frame.points.double() if is_far else frame.points
+    points = torch.addmm(points.new_tensor(shift), points, points.new_tensor(linear.T))
+    normals = frame.attrs.get("normals")
+    if normals is not None:
+        normals = normals if normals.is_floating_point() else normals.float()
+        normals = normals @ normals.new_tensor(np.linalg.inv(linear) * np.abs(linear).max())
+        normals = torch.nn.functional.normalize(normals, dim=1)
+    is_rigid = np.allclose(linear.T @ linear, np.eye(3), rtol=0, atol=1e-6)
+    return frame.moved(points, normals=normals).replace(
+        sensor=frame.sensor.transformed(affine, coordinate_frame),
+        graph=frame.graph if is_rigid else None,
+    )
+
+
+# float32 resolves a tenth of a millimetre out to a kilometre.
+_FLOAT32_REACH = 1000.0
+
+
+@dataclass(frozen=True)
+class Region:
+    """A box along the axes, cut to a shell around the sensor. Bounds are inside, and in metres.
+
+    Attributes:
+        low, high: The box's (3,) corners; a side may be infinite, and a corner may be left out.
+        min_range, max_range: Distances from the sensor.
+        invert: The region is everything else, say all but the robot's own body.
+    """
+
+    low: Any = None
+    high: Any = None
+    min_range: float | None = None
+    max_range: float | None = None
+    invert: bool = False
+
+    def __post_init__(self) -> None:
+        if all(bound is None for bound in (self.low, self.high, self.min_range, self.max_range)):
+            raise InputError("crop needs a bound: give low, high, min_range or max_range.")
+        for name, default in (("low", -np.inf), ("high", np.inf)):
+            corner = np.full(3, default) if getattr(self, name) is None else getattr(self, name)
+            object.__setattr__(self, name, options.array(name, corner, (3,), finite=False))
+        if (self.low > self.high).any():
+            raise InputError(f"low {self.low} is above high {self.high} on some axis: swap them.")
+        if self.min_range is not None:
+            options.number("min_range", self.min_range, least=0)
+        if self.max_range is not None:
+            options.number("max_range", self.max_range, least=self.min_range or 0)
+
+    def contains(self, frame: Frame) -> Tensor:
+        """(N,) mask of the frame's points in the region."""
+        points = frame.points
+        inside = torch.ones(len(points), dtype=torch.bool, device=points.device)
+        for column, low, high in zip(points.unbind(dim=1), self.low, self.high, strict=True):
+            if low > -np.inf or high < np.inf:
+                inside &= column.clamp(low, high) == column
+        if self.min_range is not None or self.max_range is not None:
+            distances = ranges(frame)
+            inside &= distances.clamp(self.min_range, self.max_range) == distances
+        return ~inside if self.invert else inside
+
+
+def crop(frame: Frame, low: Any = None, high: Any = None, **limits: Any) -> Frame:
+    """The frame's points in `Region(low, high, **limits)`."""
+    return frame.select(Region(low, high, **limits).contains(frame))
+
+
+def ranges(frame: Frame) -> Tensor:
+    """(N,) distances from the sensor, in metres."""
+    return (frame.points - frame.points.new_tensor(frame.sensor.viewpoint)).norm(dim=1)

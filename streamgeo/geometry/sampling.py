@@ -1,0 +1,53 @@
+"""Choosing some of a frame's points."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from streamgeo import kernels
+from streamgeo.core import options
+from streamgeo.core.frame import Frame
+
+METHODS = ("farthest", "random")
+
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+_CANDIDATES_A_PICK = 8
+
+
+def sample(frame: Frame, n: int, *, method: str = "farthest", seed: int = 0) -> Frame:
+    """`n` distinct points of the frame, or all of a smaller one.
+
+    "farthest" starts from the first point and goes on to the farthest from those taken, so every
+    prefix is evenly spread. "random" keeps the frame's order; its draw is fixed by `seed` and the
+    frame's sequence number.
+    """
+    n, seed = options.integer("n", n), options.integer("seed", seed, least=0)
+    options.choice("method", method, METHODS)
+    if len(frame) <= n:
+        return frame
+    if method == "farthest":
+        return frame.select(kernels.farthest_points(frame.points, n))
+    random = np.random.default_rng([seed, frame.sequence])
+    return frame.select(np.sort(random.choice(len(frame), n, replace=False, shuffle=False)))
+
+
+def scattered_rows(count: int, n: int, device: torch.device) -> Tensor:
+    """(min(n, count),) ascending rows out of `count`, one from each stretch.
+
+    The place within a stretch wanders, since a fixed stride would pick one column of an image.
+    """
+    if count <= n:
+        return torch.arange(count, device=device)
+    steps = np.arange(n)
+    places = steps * _GOLDEN_RATIO
+    rows = steps * count // n + ((places - np.floor(places)) * (count // n)).astype(np.int64)
+    return torch.from_numpy(rows).to(device, non_blocking=True)
+
+
+def spread_rows(points: Tensor, n: int) -> Tensor:
+    """(min(n, N),) rows spread evenly over (N, 3) `points`, at a cost that does not grow with N.
+
+    Every prefix is evenly spread too.
+    """
+    rows = scattered_rows(len(points), n * _CANDIDATES_A_PICK, points.device)
+    return rows[kernels.farthest_points(points.index_select(0, rows), n)]

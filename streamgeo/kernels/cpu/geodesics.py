@@ -1,0 +1,169 @@
+"""Dijkstra's search, then union-find over its order reversed, so that nothing is sorted."""
+
+import numpy as np
+
+from streamgeo.kernels.cpu.arrays import Array
+from streamgeo.kernels.cpu.groups import find_root
+from streamgeo.kernels.jit import inline, parallel, serial
+
+
+@serial
+def undirected(count: int, tails: Array, heads: Array, lengths: Array) -> tuple[Array, ...]:
+    """Each node's span of edges, their far ends and their lengths, every edge once each way."""
+    starts = np.zeros(count + 1, np.uint64)
+    for row in range(len(tails)):
+        starts[tails[row] + 1] += heads.shape[1]
+        for rank in range(heads.shape[1]):
+            starts[np.uint32(heads[row, rank] + 1)] += 1
+    for node in range(count):
+        starts[node + 1] += starts[node]
+    stops = starts[:-1].copy()
+    ends, spans = np.empty(2 * heads.size, np.uint32), np.empty(2 * heads.size)
+    for row in range(len(tails)):
+        tail = np.uint32(tails[row])
+        for rank in range(heads.shape[1]):
+            head = np.uint32(heads[row, rank])
+            for near, far in ((tail, head), (head, tail)):
+                ends[stops[near]], spans[stops[near]] = far, lengths[row, rank]
+                stops[near] += 1
+    seen_by = np.full(count, -1, np.int64)
+    kept = np.uint64(0)
+    for node in range(count):
+        first, starts[node] = starts[node], kept
+        for edge in range(first, stops[node]):
+            far = ends[edge]
+            ends[kept], spans[kept] = far, spans[edge]
+            kept += np.uint64(seen_by[far] != node)
+            seen_by[far] = node
+    starts[count] = kept
+    return starts, ends, spans
+
+
+@inline
+def _settle(
+    starts: Array, ends: Array, spans: Array, source: int, distances: Array, order: Array
+) -> int:
+    """Fill `distances`, and `order` with the nodes reached, nearest first; returns their number."""
+    # A binary heap from slot 1, and where each node is in it.
+    keys, nodes = np.empty(len(order) + 2), np.empty(len(order) + 2, np.uint32)
+    slots, better = np.zeros(len(order), np.uint32), np.empty(len(order) + 1, np.uint64)
+    for node in range(len(order)):
+        distances[node] = np.inf
+    keys[0] = -np.inf
+    distances[source], keys[1], nodes[1], size, reached = 0.0, 0.0, source, 1, 0
+    while size:
+        near, distance = nodes[1], keys[1]
+        order[reached] = near
+        reached += 1
+        key, last, keys[size] = keys[size], nodes[size], np.inf
+        size -= 1
+        slot = 1
+        while 2 * slot <= size:
+            child = 2 * slot + (keys[2 * slot + 1] < keys[2 * slot])
+            if keys[child] >= key:
+                break
+            keys[slot], nodes[slot], slots[nodes[child]] = keys[child], nodes[child], slot
+            slot = child
+        if size:
+            keys[slot], nodes[slot], slots[last] = key, last, slot
+        # Few edges improve anything, and which ones is unpredictable: list them without a branch.
+        found = 0
+        for edge in range(starts[near], starts[near + 1]):
+            better[np.uint32(found)] = edge
+            found += distance + spans[edge] < distances[ends[edge]]
+        for at in range(found):
+            far = ends[better[at]]
+            distances[far] = key = distance + spans[better[at]]
+            size += slots[far] == 0
+            slot = np.int64(slots[far]) if slots[far] else size
+            while keys[slot >> 1] > key:
+                keys[slot], nodes[slot] = keys[slot >> 1], nodes[slot >> 1]
+                slots[nodes[slot]] = slot
+                slot >>= 1
+            keys[slot], nodes[slot], slots[far] = key, far, slot
+    return reached
+
+
+@inline
+def _pair_up(starts: Array, ends: Array, distances: Array, order: Array, pairs: Array) -> int:
+    """Sweep `order` from the far end, and fill `pairs`; returns their number."""
+    # Nodes are numbered by their turn in the sweep, so a component's lowest number is its peak.
+    last = len(order) - 1
+    parents = np.empty(len(order), np.int64)
+    peaks = np.full(len(distances), -1, np.int32)
+    pairs[0, 0], pairs[0, 1], size = 0.0, distances[order[last]], 1
+    for turn in range(len(order)):
+        node = order[last - turn]
+        parents[turn] = turn
+        lowest, highest = np.uint32(turn), np.int32(-1)
+        for edge in range(starts[node], starts[node + 1]):
+            peak = peaks[ends[edge]]
+            lowest, highest = min(lowest, np.uint32(peak)), max(highest, peak)
+        mine = find_root(parents, np.int64(lowest))
+        # Mostly all the swept neighbours hang from one peak, and there is nothing to merge.
+        if highest > lowest:
+            for edge in range(starts[node], starts[node + 1]):
+                if peaks[ends[edge]] < 0:
+                    continue
+                peaks[ends[edge]] = other = find_root(parents, np.int64(peaks[ends[edge]]))
+                if other != mine:
+                    mine, other = min(mine, other), max(mine, other)
+                    parents[other] = mine
+                    pairs[size, 0], pairs[size, 1] = distances[node], distances[order[last - other]]
+                    size += pairs[size, 1] > pairs[size, 0]
+        peaks[node] = mine
+    return size
+
+
+@inline
+def _sort_by_persistence(pairs: Array, size: int) -> None:
+    # Shell's sort: a few lines, where numba's argsort would take seconds to compile.
+    gap = size
+    while gap > 1:
+        gap = max(1, gap * 5 // 11)
+        for at in range(gap, size):
+            birth, death = pairs[at, 0], pairs[at, 1]
+            while at >= gap and pairs[at - gap, 1] - pairs[at - gap, 0] < death - birth:
+                pairs[at, 0], pairs[at, 1] = pairs[at - gap, 0], pairs[at - gap, 1]
+                at -= gap
+            pairs[at, 0], pairs[at, 1] = birth, death
+
+
+@inline
+def _vectorise(pairs: Array, size: int, vector: Array) -> None:
+    for later in range(1, size if len(vector) else 0):
+        to_diagonal = (pairs[later, 1] - pairs[later, 0]) / 2
+        if to_diagonal <= vector[-1]:
+            return
+        for other in range(later):
+            apart = max(
+                abs(pairs[other, 0] - pairs[later, 0]), abs(pairs[other, 1] - pairs[later, 1])
+            )
+            value, at = min(apart, to_diagonal), len(vector) - 1
+            if value > vector[at]:
+                while at > 0 and vector[at - 1] < value:
+                    vector[at] = vector[at - 1]
+                    at -= 1
+                vector[at] = value
+
+
+@parallel
+def sweep_sources(
+    start: int,
+    stop: int,
+    starts: Array,
+    ends: Array,
+    spans: Array,
+    sources: Array,
+    kept: Array,
+    sizes: Array,
+    vectors: Array,
+) -> None:
+    count = len(starts) - 1
+    distances, order = np.empty(count), np.empty(count, np.uint32)
+    for at in range(start, stop):
+        pairs = kept[at] if len(kept) else np.empty((count, 2))
+        reached = _settle(starts, ends, spans, sources[at], distances, order)
+        sizes[at] = _pair_up(starts, ends, distances, order[:reached], pairs)
+        _sort_by_persistence(pairs, sizes[at])
+        _vectorise(pairs, sizes[at], vectors[at])

@@ -1,0 +1,74 @@
+"""Planes through neighbourhoods, 16 at a time."""
+
+import numpy as np
+from torch import Tensor
+
+from streamgeo.kernels.cpu.arrays import Array, empty, row_numbers
+from streamgeo.kernels.cpu.lanes import LANES, gather3, sqrt, where
+from streamgeo.kernels.cpu.vectors import (
+    add_outer,
+    add_scaled,
+    dot,
+    least_axis,
+    load_neighborhoods,
+    offsets_from,
+    quadratic,
+    scaled,
+    scatter3,
+    single,
+    unit_trace,
+    zero,
+)
+from streamgeo.kernels.jit import parallel
+
+
+def fit_planes(
+    points: Tensor, indices: Tensor, viewpoint: tuple[float, ...], rows: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    normals, variances = empty((len(indices), 3)), empty((len(indices), 3))
+    given = points.contiguous(), indices.contiguous(), row_numbers(rows), np.array(viewpoint, float)
+    _fit_planes(-(-len(indices) // LANES), 128, *given, normals, variances)
+    return normals, variances
+
+
+@parallel
+def _fit_planes(
+    start: int,
+    stop: int,
+    points: Array,
+    indices: Array,
+    rows: Array,
+    viewpoint: Array,
+    normals: Array,
+    variances: Array,
+) -> None:
+    k = indices.shape[1]
+    table = np.empty((k + 2, LANES), np.int32)
+    share = 1 / (k + 1)
+    for group in range(start, stop):
+        load_neighborhoods(table, group, indices, rows)
+        centre = gather3(points, table, k)
+        mean = zero(), zero(), zero()
+        moments = mean + mean
+        for rank in range(k):
+            offset = offsets_from(centre, points, table, rank)
+            part = scaled(offset, share)
+            mean, moments = add_scaled(mean, part, 1), add_outer(moments, part, offset)
+        covariance = add_outer(moments, scaled(mean, -1), mean)
+        normal = least_axis(covariance)
+        view = single(
+            (viewpoint[0] - centre[0], viewpoint[1] - centre[1], viewpoint[2] - centre[2])
+        )
+        scatter3(
+            normals, table, k + 1, scaled(normal, where(dot(normal, view) < 0, -1, zero() + 1))
+        )
+
+        # The other two eigenvalues follow from the trace and the sum of squares.
+        xx, xy, xz, yy, yz, zz = shape = unit_trace(covariance)
+        least = max(quadratic(shape, normal), 0)
+        squares = xx * xx + yy * yy + zz * zz + (xy * xy + xz * xz + yz * yz) * 2 - least * least
+        half = (1 - least) * 0.5
+        split = sqrt(max(squares * 0.5 - half * half, 0))
+        shares = least, max(half - split, least), max(half + split, least)
+        total = max(covariance[0] + covariance[3] + covariance[5], 0)
+        scatter3(variances, table, k + 1, scaled(shares, total))

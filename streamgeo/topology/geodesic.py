@@ -1,0 +1,71 @@
+"""Geodesic persistence diagrams and their stable signatures (Carrière, Oudot and Ovsjanikov)."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from streamgeo import kernels
+from streamgeo.core import options
+from streamgeo.core.errors import InputError
+from streamgeo.core.frame import Frame
+from streamgeo.core.mesh import Mesh
+from streamgeo.core.tensors import as_points, as_tensor
+from streamgeo.graph.knn import graph_of
+
+
+def diagram(shape: Mesh | Frame | Any, source: int) -> Tensor:
+    """The persistence diagram of the distance along the shape from point `source`.
+
+    Distances run along a mesh's edges, or both ways along a frame's graph (of 16 neighbours, if
+    it has none), over the source's connected component. Each local maximum gives a pair: the
+    distance at which it joins a higher one, and its own. The highest gives (0, max).
+
+    Returns:
+        (M, 2) float64 births and deaths in metres, the longest bar first.
+    """
+    count, *edges = _edges(shape)
+    sources = _checked_sources([options.integer("source", source, least=0)], count)
+    return kernels.sweep_geodesics(count, *edges, sources).diagrams[0].to(edges[0].device)
+
+
+def signatures(shape: Mesh | Frame | Any, sources: Any = None, *, length: int = 16) -> Tensor:
+    """A vector for the diagram of each of (S,) `sources`, by default every point.
+
+    For each two points of a diagram take the least of their distance and their distances to the
+    diagonal; the vector is the largest `length` of those, descending, padded with zeros. It moves
+    by at most twice the bottleneck distance. Each source costs one sweep of the shape.
+
+    Returns:
+        (S, length) float32, in metres.
+    """
+    length = options.integer("length", length, most=4096)
+    count, *edges = _edges(shape)
+    sources = torch.arange(count) if sources is None else _checked_sources(sources, count)
+    sweeps = kernels.sweep_geodesics(count, *edges, sources, length=length, keep_diagrams=False)
+    return sweeps.vectors.to(edges[0].device)
+
+
+def _edges(shape: Mesh | Frame | Any) -> tuple[int, Tensor, Tensor, Tensor]:
+    if isinstance(shape, Mesh):
+        tails, heads = shape.faces.flatten(), shape.faces.roll(1, dims=1).flatten()
+        vertices = shape.vertices.double()
+        lengths = (vertices.index_select(0, tails) - vertices.index_select(0, heads)).norm(dim=1)
+        return len(vertices), tails, heads[:, None], lengths[:, None]
+    frame = shape if isinstance(shape, Frame) else Frame(as_points("shape", shape))
+    graph = frame.graph or graph_of(frame)[1]
+    return len(frame), torch.arange(len(frame), device=frame.device), graph.indices, graph.distances
+
+
+def _checked_sources(sources: Any, count: int) -> Tensor:
+    rows = as_tensor("sources", sources)
+    if rows.ndim != 1 or (len(rows) and (rows.is_floating_point() or rows.dtype == torch.bool)):
+        raise InputError(f"sources must be a list of point numbers, not {sources!r}.")
+    rows = rows.long()
+    outside = rows[(rows < 0) | (rows >= count)]
+    if len(outside):
+        raise InputError(
+            f"source {int(outside[0])} is not a point of this shape, which has {count}, "
+            "numbered from 0."
+        )
+    return rows

@@ -1,0 +1,52 @@
+"""One signature for a whole frame, at a cost that does not grow with the frame."""
+
+import torch
+
+from streamgeo import kernels
+from streamgeo.core import options
+from streamgeo.core.frame import Frame
+from streamgeo.geometry.sampling import spread_rows
+
+LANDMARKS = 8
+SAMPLES = 1024
+_NEIGHBORS = 8
+_VECTOR_LENGTH = 15
+
+SIGNATURE_LENGTH = 2 * (1 + _VECTOR_LENGTH)
+
+
+def check_persistence_options(landmarks: int, samples: int) -> None:
+    options.integer("landmarks", landmarks, most=1024)
+    options.integer("samples", samples, least=2, most=100_000)
+
+
+def with_persistence(frame: Frame, *, landmarks: int = LANDMARKS, samples: int = SAMPLES) -> Frame:
+    """The frame with a diagram for each landmark, and a signature that pools them.
+
+    The diagrams are taken on the 8-neighbour graph of `samples` evenly spread points, so that
+    they see the shape and not the sensor's density. A landmark is described by its largest
+    distance and the first 15 values of its `signatures` vector. The frame's signature is the mean
+    of those over the landmarks, then their maximum: 32 values in metres, zeros for no points.
+    """
+    check_persistence_options(landmarks, samples)
+    if len(frame) == 0:
+        return frame.replace(
+            diagrams=(), signature=torch.zeros(SIGNATURE_LENGTH, device=frame.device)
+        )
+    points = frame.points.index_select(0, spread_rows(frame.points, samples))
+    nodes = torch.arange(len(points))
+    # The sample is in farthest-point order, so its first points are the best spread.
+    diagrams, vectors = kernels.sweep_geodesics(
+        len(points),
+        nodes,
+        *kernels.nearest_neighbors(points, _NEIGHBORS),
+        nodes[:landmarks],
+        length=_VECTOR_LENGTH,
+    )
+    pairs, sizes = torch.cat(diagrams), [len(diagram) for diagram in diagrams]
+    reaches = torch.stack([diagram[0, 1:] for diagram in diagrams])
+    described = torch.cat([reaches.float(), vectors], dim=1)
+    signature = torch.cat([described.mean(dim=0), described.amax(dim=0)])
+    return frame.replace(
+        diagrams=pairs.to(frame.device).split(sizes), signature=signature.to(frame.device)
+    )
