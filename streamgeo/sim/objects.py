@@ -139,13 +139,14 @@ def pole(rng: Generator) -> Surface:
 
 
 def plant(rng: Generator) -> Surface:
-    return bush(rng) if rng.random() < 0.6 else tree(rng)
+    return bush(rng) if rng.random() < 0.7 else tree(rng)
 
 
 def bush(rng: Generator) -> Surface:
     """A clipped ball, a hedge or a wild shrub."""
-    height = log_uniform(rng, 0.5, 3.2)
-    radii = height * np.array([rng.uniform(0.35, 1), rng.uniform(0.35, 1), 0.55])
+    height = rng.uniform(0.4, 3.2)
+    radii = height * rng.uniform(0.35, 1) * rng.uniform(0.8, 1.2, 3)
+    radii[2] = 0.55 * height
     if rng.random() < 0.25:
         radii[0] *= rng.uniform(1.3, 3)
     return _foliage(rng, np.array([0, 0, height * rng.uniform(0.3, 0.55)]), radii)
@@ -161,17 +162,19 @@ def tree(rng: Generator) -> Surface:
 
 
 def _foliage(rng: Generator, centre: Array, radii: Array) -> Surface:
-    """Leaves in a lumpy shell, thin and dense as if clipped, or deep and loose."""
-    core = ball((0, 0, 0), 1.0)
-    directions = np.concatenate([core.vertices, rng.normal(size=(900, 3))])
-    directions /= np.linalg.norm(directions, ord=rng.choice([2, 2, 4]), axis=1, keepdims=True)
-    wild = log_uniform(rng, 0.03, 0.3)
+    """Leaves in a lumpy shell: so dense that it is a rough solid, or loose enough to see into."""
+    dense = rng.random() < 0.45
+    core, leaves = ball((0, 0, 0), 1.0, sides=28 if dense else 10), 200 if dense else 900
+    directions = np.concatenate([rng.normal(size=(leaves, 3)), core.vertices])
+    directions /= np.linalg.norm(directions, ord=rng.choice([2, 2, 3]), axis=1, keepdims=True)
+    wild = log_uniform(rng, 0.02, 0.3)
     shell = directions * np.exp(wild * surfaces.waves(rng, directions, 2.5))[:, None] * radii
-    depths = 1 - np.abs(rng.normal(0, wild + 0.03, (900, 1)))
-    size = np.prod(radii) ** (1 / 3) * rng.uniform(0.09, 0.2)
-    parts = [surfaces.flakes(rng, shell[-900:] * depths, size)]
-    if rng.random() < 0.6:
-        parts.append(Surface(shell[:-900] * (0.95 - 1.5 * wild), core.faces))
+    depths = 1 - np.abs(rng.normal(0, rng.uniform(0.02, 0.1) + wild * (not dense), (len(shell), 1)))
+    size = np.prod(radii) ** (1 / 3) * rng.uniform(0.09, 0.2) * (0.5 if dense else 1)
+    parts = [surfaces.flakes(rng, (shell * depths)[:leaves], size)]
+    if dense or rng.random() < 0.5:
+        inner = shell * (depths if dense else 0.95 - 1.5 * wild)
+        parts.append(Surface(inner[leaves:], core.faces))
     return merge(parts).placed(centre)
 
 

@@ -1,5 +1,7 @@
 """Casting rays at triangles, through a bounding-volume hierarchy."""
 
+from functools import reduce
+
 import numpy as np
 
 from streamgeo.kernels.jit import inline, serial
@@ -14,7 +16,8 @@ class RayCaster:
 
     def __init__(self, corners: Array) -> None:
         corners = corners.astype(np.float64)
-        self._boxes, self._spans, self._order = _build(corners.min(axis=1), corners.max(axis=1))
+        lows, highs = (reduce(pick, corners.swapaxes(0, 1)) for pick in (np.minimum, np.maximum))
+        self._boxes, self._spans, self._order = _build(lows, highs)
         self._triangles = corners[self._order]
         self._triangles[:, 1:] -= self._triangles[:, :1]
 

@@ -169,7 +169,11 @@ class Lidar:
         if pose is None:
             axes = turn(2, np.arctan2(axes[1, 0], axes[0, 0]))
         up = np.radians(np.linspace(*self.elevation[::-1], self.beams))[:, None]
-        around = np.radians(np.linspace(*self.azimuth, self.columns, endpoint=False))
+        # The beams fire one after another, so each is some way further through its column.
+        turned = (
+            np.arange(self.columns) + np.arange(self.beams)[:, None] * 0.618 % 1
+        ) / self.columns
+        around = np.radians(self.azimuth[0] + turned * (self.azimuth[1] - self.azimuth[0]))
         parts = np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up) + 0 * around
         rays = np.stack(parts, axis=-1).reshape(-1, 3)
         exact, faces, cosines = scene.caster.cast(mount[:3, 3], rays @ axes.T, self.max_range)
@@ -181,7 +185,7 @@ class Lidar:
         attrs = {
             "intensity": cosines[index].astype(np.float32),
             "ring": (index // self.columns).astype(np.int16),
-            "time": (index % self.columns * 0.1 / self.columns).astype(np.float32),
+            "time": (0.1 * turned.ravel()[index]).astype(np.float32),
             **(_truth(scene, rays * exact[:, None], faces) if truth else {}),
         }
         return Frame(

@@ -1,0 +1,146 @@
+"""A network with its classes and preprocessing, applied to frames."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from os import PathLike
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from streamgeo.core import options
+from streamgeo.core.errors import InputError
+from streamgeo.core.frame import Frame
+from streamgeo.core.prediction import Prediction
+from streamgeo.models.inputs import Batch, Preprocessing, prepare
+from streamgeo.models.network import Network
+
+MAX_OBJECTS = 100_000
+
+# Clouds that go through the network together: enough to fill a GPU, or to stay in a CPU's cache.
+_CHUNK = {"cuda": 256, "cpu": 32}
+
+
+class Classifier:
+    """Labels frames or their objects. `train_classifier` and `load` make one, or wrap your own.
+
+    Args:
+        module: Takes (B, P, 3) float32 clouds, centred, in metres, with z up; and (B, S)
+            signatures too if `preprocessing` asks for them. Gives (B, C) logits. It is put in
+            eval mode, and copied to any other device that frames arrive on.
+        classes: The C names. By default the module's own `classes`, or else "0", "1" and so on.
+        preprocessing: By default 1,024 points and no signature.
+        min_confidence: If the likeliest class is no likelier than this, the answer is unknown.
+        report: What training measured on its validation split.
+    """
+
+    def __init__(
+        self,
+        module: nn.Module,
+        classes: Sequence[str] | None = None,
+        *,
+        preprocessing: Preprocessing | None = None,
+        min_confidence: float = 0.5,
+        report: Mapping[str, Any] | None = None,
+    ) -> None:
+        if not isinstance(module, nn.Module):
+            raise InputError(f"module must be a torch.nn.Module, not {module!r}.")
+        self.module = module.eval()
+        self.classes = _checked_names(
+            getattr(module, "classes", ()) if classes is None else classes
+        )
+        self.preprocessing = preprocessing or Preprocessing(points=1024, signature=False)
+        self.min_confidence = options.number("min_confidence", min_confidence, least=0, most=1)
+        self.report = dict(report or {})
+        self._copies: dict[torch.device, nn.Module] = {}
+
+    def __call__(self, frame: Frame) -> Frame:
+        """The frame with `object_predictions` if it has been split, else with a `prediction`."""
+        if "object" in frame.attrs:
+            return frame.replace(object_predictions=self.predict_objects(frame))
+        return frame.replace(prediction=self.predict(frame))
+
+    def predict(self, frame: Frame) -> Prediction:
+        """The answer for the frame as a whole."""
+        if not isinstance(frame, Frame):
+            raise InputError(f"frame must be an sg.Frame(points), not {type(frame).__name__}.")
+        if len(frame) < self.preprocessing.min_points:
+            count = len(self.classes)
+            return Prediction(None, torch.ones(count) / count, self.classes)
+        return self.predict_batch(prepare(frame, self.preprocessing))[0]
+
+    def predict_objects(self, frame: Frame) -> tuple[Prediction, ...]:
+        """An answer for each number in `attrs["object"]`, from 0 to the highest."""
+        numbers = frame.attrs.get("object")
+        if numbers is None or numbers.ndim != 1 or numbers.is_floating_point():
+            raise InputError(
+                "attrs['object'] must be one whole number a point, as split_objects sets it."
+            )
+        count = int(numbers.long().max()) + 1 if len(frame) else 0
+        if count > MAX_OBJECTS:
+            raise InputError(
+                f"attrs['object'] counts {count:,} objects, past the limit of {MAX_OBJECTS:,}. "
+                "Number them from 0, or crop the frame."
+            )
+        return self.predict_batch(prepare(frame, self.preprocessing, count)) if count > 0 else ()
+
+    def predict_batch(self, batch: Batch) -> tuple[Prediction, ...]:
+        """An answer for each cloud of a batch, which may come from several frames."""
+        logits = self._logits(batch)
+        usable = batch.usable(self.preprocessing.min_points) & logits.amax(dim=1).isfinite()
+        count = logits.shape[1] - isinstance(self.module, Network)
+        classes = self.classes or tuple(map(str, range(count)))
+        if count != len(classes):
+            raise InputError(
+                f"The module gives {count} logits a cloud, but there are {len(classes)} classes. "
+                "Give one name for each logit."
+            )
+        logits = logits.where(usable[:, None], 0)
+        confidences, best = logits.softmax(dim=1)[:, :count].max(dim=1)
+        best = best.where(usable & (confidences > self.min_confidence), -1)
+        return tuple(
+            Prediction(classes[number] if number >= 0 else None, row, classes)
+            for number, row in zip(best.tolist(), logits[:, :count].softmax(dim=1), strict=True)
+        )
+
+    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+        """Write one safetensors file that `models.load` reads."""
+        from streamgeo.models.files import save  # which imports this module
+
+        save(self, path, overwrite=overwrite)
+
+    @torch.no_grad()
+    def _logits(self, batch: Batch) -> Tensor:
+        """(B, C) on the CPU."""
+        module, step = self._module_on(batch.clouds.device), _CHUNK[batch.clouds.device.type]
+        results = []
+        for clouds, signatures in zip(batch[0].split(step), batch[1].split(step), strict=True):
+            logits = module(clouds, signatures) if self.preprocessing.signature else module(clouds)
+            shape = tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
+            if not isinstance(shape, tuple) or shape[:-1] != (len(clouds),) or shape[1] < 2:
+                raise InputError(
+                    f"The module must turn clouds of shape {tuple(clouds.shape)} into logits of "
+                    f"shape ({len(clouds)}, classes), for two classes or more, but gave {shape}."
+                )
+            results.append(logits)
+        return torch.cat(results).float().cpu()
+
+    def _module_on(self, device: torch.device) -> nn.Module:
+        weight = next(chain(self.module.parameters(), self.module.buffers()), None)
+        if weight is None or weight.device == device:
+            return self.module
+        if device not in self._copies:
+            self._copies[device] = copy.deepcopy(self.module).to(device)
+        return self._copies[device]
+
+    def __repr__(self) -> str:
+        return f"Classifier({type(self.module).__name__}, classes={self.classes})"
+
+
+def _checked_names(classes: Any) -> tuple[str, ...]:
+    names = tuple(classes) if hasattr(classes, "__iter__") else (None,)
+    texts = all(isinstance(name, str) for name in names) and not isinstance(classes, str)
+    if not texts or len(set(names)) < len(names):
+        raise InputError(f"classes must be a list of different names, not {classes!r}.")
+    return tuple(map(str, names))

@@ -1,0 +1,98 @@
+"""From frames to a network's input, the same way in training as in use."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from streamgeo import topology
+from streamgeo.core import options
+from streamgeo.core.frame import Frame
+from streamgeo.kernels.clouds import even_rows
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preprocessing:
+    """How a cloud is cut down to a fixed size. A model's file holds it.
+
+    Attributes:
+        points: Size of the farthest-point sample that the network sees.
+        candidates: Rows among which that sample is taken, which bounds its cost.
+        min_points: A cloud with fewer distinct points is unknown.
+        signature: Whether the network also gets the persistence signature.
+    """
+
+    points: int = 512
+    candidates: int = 4096
+    min_points: int = 10
+    signature: bool = True
+
+    def __post_init__(self) -> None:
+        points = options.integer("points", self.points, least=16, most=16384)
+        vars(self).update(
+            points=points,
+            candidates=options.integer("candidates", self.candidates, least=points, most=2**16),
+            min_points=options.integer("min_points", self.min_points, least=3, most=points),
+            signature=bool(options.choice("signature", self.signature, (True, False))),
+        )
+
+    @property
+    def signature_length(self) -> int:
+        return topology.SIGNATURE_LENGTH if self.signature else 0
+
+
+class Batch(NamedTuple):
+    """
+    Attributes:
+        clouds: (B, P, 3) float32 in metres about their means, with z up. Every prefix is an even
+            sample, and a cloud of fewer than P points repeats them.
+        signatures: (B, S) in metres; S is 0 if the preprocessing leaves them out.
+        distinct: (B,) how many of each cloud's points differ.
+    """
+
+    clouds: Tensor
+    signatures: Tensor
+    distinct: Tensor
+
+    def usable(self, min_points: int) -> Tensor:
+        """(B,) on the CPU: whether a cloud has enough points, and not all on one line."""
+        # Strays are picked first, so the last points tell of the cloud itself.
+        last = self.clouds[:, -16:].cpu().double()
+        spread = torch.linalg.svdvals(last - last[:, :1])
+        return (self.distinct.cpu() >= min_points) & (spread[:, 1] > 1e-4 * spread[:, 0])
+
+
+def prepare(frame: Frame, settings: Preprocessing, objects: int | None = None) -> Batch:
+    """A frame with points as a batch of one, or of its first `objects` objects."""
+    groups = None if objects is None else frame.attrs["object"].int()
+    rows, distinct = even_rows(
+        frame.points, groups, objects or 1, settings.points, settings.candidates
+    )
+    clouds = frame.points[rows]
+    clouds = (clouds - clouds.mean(dim=1, keepdim=True)).float()
+    signatures = clouds.new_zeros(len(clouds), settings.signature_length)
+    if settings.signature and groups is None:
+        signatures[0] = _signature(frame)
+    elif settings.signature:
+        for part in frame.objects:
+            signatures[part.attrs["object"][0]] = _signature(part)
+    return Batch(clouds @ _levelling(frame.sensor.up).to(frame.device), signatures, distinct)
+
+
+def _signature(frame: Frame) -> Tensor:
+    if frame.signature is None:
+        frame = topology.with_persistence(frame)
+    assert frame.signature is not None
+    return frame.signature
+
+
+def _levelling(up: np.ndarray) -> Tensor:
+    """(3, 3) least rotation that takes the row vector `up` to +z."""
+    x, y, z = up.tolist()
+    if z < -1 + 1e-9:
+        return torch.tensor([[1.0, 0, 0], [0, -1, 0], [0, 0, -1]])
+    k = 1 / (1 + z)
+    rows = [[1 - k * x * x, -k * x * y, x], [-k * x * y, 1 - k * y * y, y], [-x, -y, z]]
+    return torch.tensor(rows, dtype=torch.float32)
