@@ -7,13 +7,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamgeo.core import options
+from streamgeo.core.errors import InputError
+
+DISTORTIONS = (
+    "none",
+    "brown_conrady",
+    "inverse_brown_conrady",
+    "modified_brown_conrady",
+    "kannala_brandt4",
+    "ftheta",
+)
+_MOST_COEFFICIENTS = 8
+_ITERATIONS = 10
 
 
 @dataclass(frozen=True, kw_only=True)
 class Intrinsics:
     """Image size, focal lengths and principal point in pixels, and metres a depth step.
 
-    `distortion` names the lens model that `coefficients` belong to.
+    `distortion` names the lens model, as the RealSense SDK does, and `coefficients` are:
+
+    - k1, k2, p1, p2, k3 for "brown_conrady" (OpenCV's model, which may go on with k4, k5, k6),
+      "inverse_brown_conrady" and "modified_brown_conrady";
+    - k1 to k4 for "kannala_brandt4";
+    - the field of view in radians for "ftheta".
     """
 
     width: int
@@ -34,10 +51,51 @@ class Intrinsics:
         ):
             for name in names:
                 object.__setattr__(self, name, check(name, getattr(self, name)))
-        options.choice("distortion", self.distortion, ("none",))
-        object.__setattr__(self, "coefficients", tuple(map(float, self.coefficients)))
+        options.choice("distortion", self.distortion, DISTORTIONS)
+        values = tuple(options.number("coefficients", value) for value in self.coefficients)
+        if len(values) > _MOST_COEFFICIENTS:
+            raise InputError(f"coefficients can be 8 numbers at most, not {len(values)}.")
+        object.__setattr__(self, "coefficients", values)
 
     def rays(self) -> NDArray[Any]:
         """(height, width, 2) float64: x / z and y / z of the point seen at each pixel."""
         columns, rows = np.meshgrid(np.arange(self.width), np.arange(self.height))
-        return np.stack([(columns - self.cx) / self.fx, (rows - self.cy) / self.fy], axis=-1)
+        x, y = (columns - self.cx) / self.fx, (rows - self.cy) / self.fy
+        k = self.coefficients + (0.0,) * (_MOST_COEFFICIENTS - len(self.coefficients))
+        if self.distortion == "kannala_brandt4" or (self.distortion == "ftheta" and k[0]):
+            radius = np.maximum(np.hypot(x, y), 1e-12)
+            undo = _undo_ftheta if self.distortion == "ftheta" else _undo_kannala_brandt
+            scale = undo(radius, k) / radius
+            x, y = x * scale, y * scale
+        elif self.distortion.endswith("brown_conrady") and any(k):
+            x, y = _undo_brown_conrady(x, y, k, radial_first=self.distortion != "brown_conrady")
+        return np.stack([x, y], axis=-1)
+
+
+def _undo_brown_conrady(
+    seen_x: NDArray[Any], seen_y: NDArray[Any], k: tuple[float, ...], *, radial_first: bool
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Fixed-point iteration. With `radial_first`, the tangential terms act on scaled x and y."""
+    k1, k2, p1, p2, k3, k4, k5, k6 = k
+    x, y = seen_x, seen_y
+    for _ in range(_ITERATIONS):
+        r2 = x * x + y * y
+        radial = (1 + r2 * (k1 + r2 * (k2 + r2 * k3))) / (1 + r2 * (k4 + r2 * (k5 + r2 * k6)))
+        u, v = (x * radial, y * radial) if radial_first else (x, y)
+        x = (seen_x - 2 * p1 * u * v - p2 * (r2 + 2 * u * u)) / radial
+        y = (seen_y - 2 * p2 * u * v - p1 * (r2 + 2 * v * v)) / radial
+    return x, y
+
+
+def _undo_kannala_brandt(radius: NDArray[Any], k: tuple[float, ...]) -> NDArray[Any]:
+    """Newton's method for the angle from the axis, of which `radius` is an odd polynomial."""
+    seen = np.polynomial.Polynomial([0, 1, 0, k[0], 0, k[1], 0, k[2], 0, k[3]])
+    angle = radius
+    for _ in range(_ITERATIONS):
+        angle = angle - (seen(angle) - radius) / seen.deriv()(angle)
+    return np.tan(angle)
+
+
+def _undo_ftheta(radius: NDArray[Any], k: tuple[float, ...]) -> NDArray[Any]:
+    # As the SDK deprojects. Its own projection would invert to this without the arctangent.
+    return np.tan(k[0] * radius) / np.arctan(2 * np.tan(k[0] / 2))

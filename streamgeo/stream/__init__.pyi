@@ -1,4 +1,7 @@
 from .conformance import check_source as check_source
+from .kit import check_options as check_options
+from .kit import import_extra as import_extra
+from .kit import options as options
 from .live import LiveStats as LiveStats
 from .live import LiveStream as LiveStream
 from .meter import Report as Report

@@ -27,13 +27,14 @@ class Channel(Generic[Item]):
         live: Once set, the overflow "auto" drops the oldest item; until then it blocks.
         cancelled: Set when the consumer has gone.
         exhausted: Whether the consumer has reached the end, and found no error there.
+        failed: Whether it has found one.
     """
 
     def __init__(self, size: int, overflow: str = "block", stage: Stage | None = None) -> None:
         self.stage = stage or Stage("")
         self.live = Event()
         self.cancelled = Event()
-        self.exhausted = False
+        self.exhausted = self.failed = False
         self._size = size
         self._overflow = overflow
         self._items: deque[Item] = deque()
@@ -89,7 +90,8 @@ class Channel(Generic[Item]):
             while not (self._items or self.wait(0.1)):
                 pass
             if not self._items:
-                self.exhausted = not (self._error or self.cancelled.is_set())
+                self.failed |= self._error is not None
+                self.exhausted = not (self.failed or self.cancelled.is_set())
                 raise self._error or StopIteration
             self._asking = False
             self.stage.frames += 1

@@ -7,7 +7,7 @@ from functools import cache
 from importlib.metadata import EntryPoints, entry_points
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
@@ -40,7 +40,7 @@ def source_from_url(url: str) -> Any:
     options = {name: _value(text) for name, text in parse_qsl(parts.query)}
     if port is not None:
         options["port"] = port
-    address = [host] if host else []
+    address = [unquote(host)] if host else []
     check_options(url, make, *address, **options)
     return make(*address, **options)
 

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -23,6 +23,8 @@ from streamgeo.stream.stages import guarded
 from streamgeo.stream.threads import emit, spawn
 
 READ_AHEAD = 2
+
+Frames = Generator[Frame, None, None]
 
 
 def replay(
@@ -66,34 +68,38 @@ def replay(
             finally:
                 channel.finish()
 
-        spawn("reader", read_ahead, channel.cancel)
+        spawn("reader", read_ahead, channel)
         paced = channel if speed is None else _paced(channel, speed, channel.cancelled)
         return emit("replay", paced, observer, channel)
 
     return Observable(subscribe)
 
 
-def _opener(path: Path, device: torch.device, options: dict[str, Any]) -> Callable[[], Any]:
+def _opener(path: Path, device: torch.device, options: dict[str, Any]) -> Callable[[], Frames]:
     """A function that starts a pass over `path`. A bad path or option is refused here and now."""
     read_capture = plugins.capture_reader(path)
+    opened: list[Frames] = []
     if read_capture is None:
         open_frames = partial(io.open_frames, path, device=device, **options)
-        open_frames().close()
+        opened.append(open_frames())
+        # Opening a single cloud reads all of it, which the first pass need not do again.
+        if not path.is_file():
+            opened.pop().close()
     else:
         plugins.check_options(path, read_capture, path, **options)
         open_frames = partial(read_capture, path, **options)
         with closing(open_frames()) as frames:
             next(frames, None)
 
-    def one_pass() -> Iterator[Frame]:
-        with closing(open_frames()) as frames:
+    def one_pass() -> Frames:
+        with closing(opened.pop() if opened else open_frames()) as frames:
             for frame in frames:
                 yield frame.to(device)
 
     return one_pass
 
 
-def _looped(open_frames: Callable[[], Any]) -> Iterator[Frame]:
+def _looped(open_frames: Callable[[], Frames]) -> Frames:
     last: Frame | None = None
     step_ns = 0
     while True:

@@ -54,7 +54,7 @@ def current() -> Scope:
 
 def joined(after: Scope, branches: list[Scope]) -> Scope:
     """The scope of a source that feeds all of `branches`, which meet again in `after`."""
-    lists = {
+    lists: dict[str, Any] = {
         name: tuple({id(item): item for one in branches for item in getattr(one, name)}.values())
         for name in ("meters", "warmers", "live_flags")
     }

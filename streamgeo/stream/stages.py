@@ -1,22 +1,17 @@
-"""Running the method of a stage: timed, with device errors named, or just to warm it."""
+"""Running the method of a stage: timed if anyone measures, and with device errors named."""
 
-import logging
 import time
-from collections.abc import Callable, Iterable
-from threading import Event
+from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
 import torch
 
 from streamgeo.core.errors import DeviceError
 from streamgeo.core.frame import Frame
-from streamgeo.stream.scope import Method, Scope
+from streamgeo.stream.scope import Scope
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
-
-# With fewer points than this a method may take a shortcut, and load no kernel.
-_ENOUGH_TO_WARM = 200
 
 
 def guarded(
@@ -43,20 +38,6 @@ def guarded(
             ) from error
 
     return call
-
-
-def warm(warmers: Iterable[Callable[[], Method]], frame: Frame, stopped: Event) -> None:
-    """Put a made-up `frame` through throwaway copies of the stages, to load their kernels."""
-    for start in warmers:
-        if stopped.is_set():
-            return
-        try:
-            result = start()(frame)
-            if len(result) >= _ENOUGH_TO_WARM:
-                frame = result
-        except Exception:
-            # The frame may lack what this stage needs. A true fault shows on the first real one.
-            logging.getLogger("streamgeo").debug("A stage could not be warmed.", exc_info=True)
 
 
 def _wait_for_card(*values: object) -> None:

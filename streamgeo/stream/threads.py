@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from contextvars import copy_context
-from typing import Any
+from typing import Any, Protocol
 
 from reactivex import Observable, abc
 from reactivex.disposable import CompositeDisposable, Disposable
@@ -19,11 +19,19 @@ from streamgeo.stream.channel import Channel
 GRACE_SECONDS = 5.0
 
 
+class Job(Protocol):
+    """What a thread works on. The thread ends soon after `cancel`."""
+
+    cancelled: threading.Event
+
+    def cancel(self) -> None: ...
+
+
 class Crew:
     """A group of running threads, and the errors that they could hand to nobody else."""
 
     def __init__(self, on_error: Callable[[BaseException], None] = lambda _: None) -> None:
-        self.stops: dict[threading.Thread, Callable[[], None]] = {}
+        self.jobs: dict[threading.Thread, Job] = {}
         self.errors: list[BaseException] = []
         self._on_error = on_error
 
@@ -33,36 +41,43 @@ class Crew:
 
     def join(self, seconds: float) -> None:
         """Wait up to `seconds` for the threads, and for any that they start meanwhile."""
-        deadline = time.monotonic() + seconds
-        while time.monotonic() < deadline:
-            others = self.stops.copy().keys() - {threading.current_thread()}
-            if not others:
+        start = time.monotonic()
+        while (waited := time.monotonic() - start) < seconds:
+            # One that is still not cancelled after the grace feeds somebody else, through `share`.
+            ending = [
+                thread
+                for thread, job in self.jobs.copy().items()
+                if thread is not threading.current_thread()
+                and (job.cancelled.is_set() or waited < GRACE_SECONDS)
+            ]
+            if not ending:
                 return
-            with suppress(RuntimeError):  # It is listed just before it starts.
-                others.pop().join(0.1)
+            with suppress(RuntimeError):  # A thread is listed just before it starts.
+                ending[0].join(0.1)
 
 
-_EVERYONE = Crew()
+_CHAINS, _DEVICES = Crew(), Crew()
 
 
 @atexit.register
-def _stop_everyone() -> None:
+def _stop_everything() -> None:
     # Daemon threads would be cut off with their devices open and their recordings unfinished.
-    for stop in _EVERYONE.stops.copy().values():
-        stop()
-    _EVERYONE.join(GRACE_SECONDS)
+    for job in (_CHAINS.jobs | _DEVICES.jobs).values():
+        job.cancel()
+    _CHAINS.join(GRACE_SECONDS)
+    _DEVICES.join(12 * GRACE_SECONDS)
 
 
 def spawn(
-    name: str, work: Callable[[], None], stop: Callable[[], None], *, shared: bool = False
+    name: str, work: Callable[[], None], job: Job, *, device: bool = False
 ) -> threading.Thread:
-    """Start `work` on a thread, in the current scope. `stop` must make it return soon.
+    """Start `work` on a thread, in the current scope.
 
-    An error that escapes is raised by the `run` or `iterate` that the thread works for. A
-    `shared` thread works for none, since it may outlast the one that started it.
+    An error that escapes is raised by the `run` or `iterate` that the thread works for. The
+    thread of a `device` works for none, since it may outlast the one that started it.
     """
-    crew = None if shared else scope.current().crew
-    crews = [_EVERYONE, crew] if crew else [_EVERYONE]
+    crew = None if device else scope.current().crew
+    crews = [_DEVICES if device else _CHAINS, *filter(None, [crew])]
 
     def main() -> None:
         try:
@@ -73,13 +88,13 @@ def spawn(
             crew.fail(error)
         finally:
             for member in crews:
-                del member.stops[thread]
+                del member.jobs[thread]
 
     thread = threading.Thread(
         target=copy_context().run, args=(main,), name=f"streamgeo {name}", daemon=True
     )
     for member in crews:
-        member.stops[thread] = stop
+        member.jobs[thread] = job
     thread.start()
     return thread
 
@@ -104,7 +119,7 @@ def emit(
             channel.cancel()
 
     def start(*_: Any) -> None:
-        context.run(spawn, name, work, channel.cancel)
+        context.run(spawn, name, work, channel)
 
     # Through the trampoline, so that nothing is sent until every branch has subscribed.
     context = copy_context()
@@ -129,5 +144,5 @@ def collect(stream: Observable[Any], channel: Channel[Any]) -> abc.DisposableBas
             channel.finish(error)
             raise
 
-    spawn("subscription", work, channel.cancel)
+    spawn("subscription", work, channel)
     return subscription

@@ -1,14 +1,11 @@
-"""Operators on the flow of frames: thread boundaries, branches and measurement."""
+"""Thread boundaries: between two stages, and between branches."""
 
-import logging
-import time
 from collections.abc import Callable
-from threading import Event
 from typing import Any, TypeVar
 
 import reactivex
 from reactivex import Observable, abc, operators
-from reactivex.disposable import CompositeDisposable, Disposable
+from reactivex.disposable import CompositeDisposable
 from reactivex.scheduler import CurrentThreadScheduler
 
 from streamgeo.core import options
@@ -16,7 +13,6 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.stream import scope
 from streamgeo.stream.channel import OVERFLOWS, Channel
-from streamgeo.stream.meter import Report, Stage
 from streamgeo.stream.threads import emit
 
 Item = TypeVar("Item")
@@ -46,58 +42,6 @@ def queue(size: int = 1, *, overflow: str = "auto") -> Passing[Item]:
                     channel.put, channel.finish, channel.finish, scheduler=scheduler
                 )
             return CompositeDisposable(emitting, filling)
-
-        return Observable(subscribe)
-
-    return operator
-
-
-def measure(
-    on_report: Callable[[Report], Any] | None = None, *, every: float | None = None
-) -> Passing[Item]:
-    """Time the stages before this one, reading included, and count their drops.
-
-    Frames pass unchanged. On CUDA the measured stages wait for the card, so their times are true.
-
-    Args:
-        on_report: Gets a `Report` when the stream ends, however it ends. By default the report
-            goes to the logger "streamgeo", at level INFO.
-        every: Also report after this many seconds, again and again, as frames pass.
-    """
-    if not (on_report is None or callable(on_report)):
-        raise InputError(f"on_report must be a function that takes a report, not {on_report!r}.")
-    send = on_report or (lambda report: logging.getLogger("streamgeo").info("\n%s", report))
-    interval = float("inf") if every is None else options.positive("every", every)
-
-    def operator(frames: Observable[Item]) -> Observable[Item]:
-        def subscribe(
-            observer: abc.ObserverBase[Item], scheduler: abc.SchedulerBase | None = None
-        ) -> abc.DisposableBase:
-            stages: list[Stage] = []
-            age, live, count = Stage("frame age"), Event(), 0
-            started = reported = time.monotonic()
-
-            def report() -> None:
-                nonlocal reported
-                reported = time.monotonic()
-                rows = tuple(stage.report() for stage in stages[::-1])
-                send(Report(count, reported - started, rows, age.report() if age.frames else None))
-
-            def tally(item: Item) -> None:
-                nonlocal count
-                count += 1
-                if live.is_set() and isinstance(item, Frame) and "arrival_ns" in item.info:
-                    age.add((time.time_ns() - item.info["arrival_ns"]) / 1e9)
-                if time.monotonic() - reported >= interval:
-                    report()
-
-            after = scope.current()
-            with scope.upstream(
-                meters=(*after.meters, stages), live_flags=(*after.live_flags, live)
-            ):
-                counted = frames.pipe(operators.do_action(tally))
-                subscription = counted.subscribe(observer, scheduler=scheduler)
-            return CompositeDisposable(subscription, Disposable(report))
 
         return Observable(subscribe)
 

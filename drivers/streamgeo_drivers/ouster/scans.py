@@ -1,0 +1,99 @@
+"""Gathering an Ouster's packets into scans."""
+
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from streamgeo import Frame
+from streamgeo.stream import import_extra
+from streamgeo_drivers.ouster.frames import Converter
+from streamgeo_drivers.packets import REORDER_WINDOW, Assembler
+
+
+@dataclass
+class _Scan:
+    """Packets by their first column, and the running number of the latest."""
+
+    payloads: dict[int, bytes] = field(default_factory=dict)
+    touched: int = 0
+
+
+class OusterAssembler(Assembler):
+    """Groups packets by frame number, and has the SDK unpack each group.
+
+    The SDK's batcher is not left to do the grouping, since it drops every frame whose number went
+    back, as after a restart.
+    """
+
+    def __init__(self, info: Any, *, returns: str = "first") -> None:
+        self._core = import_extra("ouster.sdk.core", extra="ouster")
+        self._info = info
+        self._convert = Converter(info, returns)
+        self._format = self._core.PacketFormat(info)
+        self._packet = self._core.LidarPacket(self._format)
+        self._packet.host_timestamp = 1  # The batcher takes 0 for a packet that is missing.
+        self._columns = self._format.columns_per_packet
+        self._expected = len(np.unique(np.flatnonzero(self._convert.window) // self._columns))
+        self._open: dict[int, _Scan] = {}
+        self._finished: deque[int] = deque(maxlen=16)
+        self._count = 0
+
+    def fault(self, payload: bytes) -> str | None:
+        if len(payload) != self._format.lidar_packet_size:
+            return f"{len(payload)} bytes, where the metadata says {self._format.lidar_packet_size}"
+        packet = self._loaded(payload)
+        if packet.validate(self._info, self._format) != self._core.PacketValidationFailure.NONE:
+            return "the metadata is of another sensor, or from before the sensor last restarted"
+        if self._first_column(packet) is None:
+            return "their column numbers do not fit the metadata"
+        return None
+
+    def add(self, payload: bytes, arrival_ns: int) -> list[Frame]:
+        packet = self._loaded(payload)
+        frame_id, column = self._format.frame_id(packet.buf), self._first_column(packet)
+        assert column is not None
+        scan = self._open.setdefault(frame_id, _Scan())
+        if column in scan.payloads:
+            self.refuse("they came twice")
+            return []
+        self._count += 1
+        scan.payloads[column], scan.touched = payload, self._count
+        if len(scan.payloads) == self._expected:
+            begun = list(self._open)
+            return self._finish(begun[: begun.index(frame_id) + 1])
+        overtaken = self._count - REORDER_WINDOW
+        return self._finish([key for key, other in self._open.items() if other.touched < overtaken])
+
+    def flush(self) -> list[Frame]:
+        return self._finish(list(self._open))
+
+    def _finish(self, frame_ids: list[int]) -> list[Frame]:
+        frames = []
+        for frame_id in frame_ids:
+            payloads = self._open.pop(frame_id).payloads
+            if frame_id in self._finished and len(payloads) < min(REORDER_WINDOW, self._expected):
+                self.refuse("they came after their scan had gone", len(payloads))
+                continue
+            self._finished.append(frame_id)
+            scan, batcher = self._core.LidarFrame(self._info), self._core.FrameBatcher(self._info)
+            for column in sorted(payloads):
+                batcher.batch(self._loaded(payloads[column]), scan)
+            frames.append(self._convert(scan, bad_packets=self.bad_packets))
+        return frames
+
+    def _loaded(self, payload: bytes) -> Any:
+        self._packet.buf[:] = np.frombuffer(payload, np.uint8)
+        return self._packet
+
+    def _first_column(self, packet: Any) -> int | None:
+        """Where the packet starts in the scan; None if its columns are not a run within it."""
+        ids = self._format.packet_header(self._core.ColHeader.MEASUREMENT_ID, packet.buf).tolist()
+        states = self._format.packet_header(self._core.ColHeader.STATUS, packet.buf).tolist()
+        # Columns outside the azimuth window are marked invalid, and may be blank.
+        starts = {ids[at] - at for at, state in enumerate(states) if state & 1}
+        if len(starts) != 1:
+            return None
+        [start] = starts
+        return start if 0 <= start <= self._info.w - self._columns else None

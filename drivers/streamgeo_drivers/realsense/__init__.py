@@ -1,0 +1,1 @@
+"""RealSense depth cameras, through pyrealsense2."""

@@ -1,0 +1,148 @@
+"""Reading a RealSense device, whether a camera or a recording of one."""
+
+import time
+from collections import deque
+from contextlib import ExitStack, suppress
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+import streamgeo as sg
+from streamgeo.stream import import_extra
+
+# Under the SDK's pool of 16 a stream, which stops the capture when it runs dry.
+_QUEUED_FRAMES = 8
+
+
+def sdk() -> ModuleType:
+    return import_extra("pyrealsense2", extra="realsense", system_packages="libusb-1.0-0 libudev1")
+
+
+def describe(device: Any, fact: str) -> str:
+    """The device's "name" or "serial_number"."""
+    key = getattr(sdk().camera_info, fact)
+    return device.get_info(key) if device.supports(key) else "unknown"
+
+
+def profiles(device: Any, stream: str) -> list[tuple[Any, Any]]:
+    """Each (sensor, video profile) that gives "depth" or "color" in a format that we can use."""
+    formats = ("z16",) if stream == "depth" else ("rgb8", "bgr8", "rgba8", "bgra8")
+    found = [
+        (sensor, profile.as_video_stream_profile())
+        for sensor in device.query_sensors()
+        for profile in sensor.get_stream_profiles()
+        if profile.stream_type().name == stream and profile.format().name in formats
+    ]
+    return sorted(found, key=lambda pair: not pair[1].is_default())
+
+
+class Streams:
+    """Starts the depth stream, and colour if it is given, and makes frames of what they send.
+
+    Sensors are read directly: the SDK's pipeline drops a depth image that has no colour partner.
+    """
+
+    def __init__(self, device: Any, depth: tuple[Any, Any], color: tuple[Any, Any] | None) -> None:
+        self._rs = sdk()
+        self._name, self._serial = describe(device, "name"), describe(device, "serial_number")
+        self._queue = self._rs.frame_queue(_QUEUED_FRAMES)
+        self._mapper = self._rs.pointcloud() if color else None
+        self._color: Any = None
+        self._waiting: deque[Any] = deque()
+        self._half_period_ms = 500 / (depth[1].fps() or 30)
+        self._sensor = depth[0]
+        # A D405 takes depth and colour with one sensor.
+        by_sensor: dict[str, tuple[Any, list[Any]]] = {}
+        for sensor, profile in filter(None, (depth, color)):
+            by_sensor.setdefault(sensor.name, (sensor, []))[1].append(profile)
+        with ExitStack() as undo:
+            for sensor, wanted in by_sensor.values():
+                sensor.open(wanted)
+                undo.callback(_even_if_unplugged, sensor.close)
+                sensor.start(self._queue)
+                undo.callback(_even_if_unplugged, sensor.stop)
+            self._undo = undo.pop_all()
+
+    def read(self, timeout: float) -> sg.Frame | None:
+        deadline = time.monotonic() + timeout
+        while not self._first_is_ready():
+            left_ms = max(round(1000 * (deadline - time.monotonic())), 0)
+            arrived, image = self._queue.try_wait_for_frame(left_ms)
+            if not arrived:
+                return None
+            if image.is_depth_frame():
+                self._waiting.append(image.as_depth_frame())
+            else:
+                self._color = image.as_video_frame()
+        return self._frame(self._waiting.popleft())
+
+    def rest(self) -> list[sg.Frame]:
+        """The frames that still wait for their colour."""
+        return [self._frame(self._waiting.popleft()) for _ in range(len(self._waiting))]
+
+    def close(self) -> None:
+        self._waiting.clear()
+        self._color = None
+        self._undo.close()
+
+    def _first_is_ready(self) -> bool:
+        if not self._waiting or self._mapper is None:
+            return bool(self._waiting)
+        if self._color is None:
+            return len(self._waiting) > _QUEUED_FRAMES // 2
+        earliest = self._waiting[0].get_timestamp() - self._half_period_ms
+        return self._color.get_timestamp() >= earliest or len(self._waiting) > 1
+
+    def _frame(self, depth: Any) -> sg.Frame:
+        lens = depth.get_profile().as_video_stream_profile().get_intrinsics()
+        intrinsics = sg.Intrinsics(
+            width=lens.width,
+            height=lens.height,
+            fx=lens.fx,
+            fy=lens.fy,
+            cx=lens.ppx,
+            cy=lens.ppy,
+            # The SDK's float32 0.001 is not quite a thousandth.
+            depth_unit=float(f"{depth.get_units() or self._unit():.7g}"),
+            distortion=lens.model.name,
+            coefficients=tuple(lens.coeffs),
+        )
+        on_device = depth.get_frame_timestamp_domain().name == "hardware_clock"
+        return sg.from_depth(
+            np.asarray(depth.get_data()),
+            intrinsics,
+            {} if self._mapper is None else {"colors": self._colors(depth)},
+            sensor=sg.Sensor(
+                name=f"{self._name} {self._serial}",
+                kind="depth",
+                coordinate_frame=f"realsense-{self._serial}",
+            ),
+            sequence=depth.get_frame_number(),
+            timestamp_ns=round(depth.get_timestamp() * 1000) * 1000,
+            clock=f"realsense-{self._serial} boot" if on_device else "unix",
+        )
+
+    def _unit(self) -> float:
+        return self._sensor.get_option(self._rs.option.depth_units)
+
+    def _colors(self, depth: Any) -> Any:
+        """(H, W, 3) uint8 RGB at each depth pixel; black where the colour camera does not see."""
+        shape = (depth.get_height(), depth.get_width(), 3)
+        if self._color is None or self._mapper is None:
+            return np.zeros(shape, np.uint8)
+        self._mapper.map_to(self._color)
+        places = np.asarray(self._mapper.calculate(depth).get_texture_coordinates(2))
+        image = np.asarray(self._color.get_data())
+        order = [2, 1, 0] if self._color.get_profile().format().name[0] == "b" else [0, 1, 2]
+        bordered = np.pad(image[..., order], ((1, 1), (1, 1), (0, 0)))
+        column, row = (
+            (np.nan_to_num(places[:, axis]) * size + 1.5).clip(0, size + 1).astype(np.int32)
+            for axis, size in enumerate((image.shape[1], image.shape[0]))
+        )
+        return bordered.reshape(-1, 3).take(row * bordered.shape[1] + column, 0).reshape(shape)
+
+
+def _even_if_unplugged(release: Any) -> None:
+    with suppress(RuntimeError):
+        release()

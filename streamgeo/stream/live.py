@@ -1,0 +1,233 @@
+"""A live sensor as a stream that any number of subscribers share."""
+
+import math
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from threading import Event, Lock, Thread
+from typing import Any
+
+from reactivex import Observable, abc
+from reactivex.disposable import CompositeDisposable, Disposable
+
+from streamgeo import io
+from streamgeo.core import options
+from streamgeo.core.errors import InputError
+from streamgeo.core.frame import Frame
+from streamgeo.kernels.devices import DeviceLike, resolve_device
+from streamgeo.stream import scope
+from streamgeo.stream.capture import capture
+from streamgeo.stream.channel import Channel
+from streamgeo.stream.meter import Stage
+from streamgeo.stream.plugins import source_from_url
+from streamgeo.stream.recorder import Recorder
+from streamgeo.stream.source import Source
+from streamgeo.stream.stages import guarded
+from streamgeo.stream.threads import emit, spawn
+from streamgeo.stream.warming import warm
+
+
+@dataclass(frozen=True)
+class LiveStats:
+    """Counts since `live` was called. `delivered` and `dropped` add up all the subscribers.
+
+    With one subscriber, `delivered + dropped == produced` once it has ended.
+    """
+
+    produced: int
+    delivered: int
+    dropped: int
+    reconnections: int
+    bad_packets: int
+
+
+def live(
+    source: Source | str,
+    record: str | os.PathLike[str] | None = None,
+    *,
+    timeout: float | None = 5.0,
+    reconnect: bool = False,
+    device: DeviceLike = "auto",
+    append: bool = False,
+    overwrite: bool = False,
+) -> "LiveStream":
+    """The frames of a sensor. A subscriber that is still busy gets the newest one next.
+
+    The sensor opens with the first subscriber, once that chain's kernels are warm, and closes
+    when the last has gone. Each frame's `info` has `arrival_ns`, `dropped` and `reconnections`.
+
+    Args:
+        source: A `Source`, or a URL such as "velodyne://0.0.0.0:2368".
+        record: A recording that gets every frame, however slow the subscribers are. If the disk
+            cannot keep up, the stream ends with an error.
+        timeout: Seconds of silence before a `SensorTimeoutError`; None waits for ever.
+        reconnect: After a timeout or a fault, reopen the sensor until it answers. `sequence`
+            skips the outage, and the first frame after it has `info["gap_seconds"]`.
+        append, overwrite: What to do if `record` exists, which is otherwise an error.
+    """
+    sensor = source_from_url(source) if isinstance(source, str) else source
+    if not isinstance(sensor, Source) or isinstance(sensor, type):
+        raise InputError(
+            f"source must be a sensor such as RealSense(), with open, read and close methods, not "
+            f"{source!r}. For a file, use sg.replay."
+        )
+    if record is not None:
+        from streamgeo.io.recording.writer import check_target  # Loads zarr.
+
+        record = check_target(record, append=append, overwrite=overwrite).absolute()
+    return LiveStream(
+        sensor,
+        record,
+        {"append": append, "overwrite": overwrite},
+        math.inf if timeout is None else options.positive("timeout", timeout),
+        options.choice("reconnect", reconnect, (False, True)),
+        resolve_device(device),
+    )
+
+
+class LiveStream(Observable[Frame]):
+    """What `live` returns: an observable with `stats`."""
+
+    def __init__(
+        self,
+        source: Source,
+        record: str | os.PathLike[str] | None,
+        record_options: dict[str, Any],
+        timeout: float,
+        reconnect: bool,
+        device: DeviceLike,
+    ) -> None:
+        super().__init__(self._attach)
+        self._source, self._timeout, self._reconnect = source, timeout, reconnect
+        self._record, self._record_options, self._device = record, record_options, device
+        self._guard = Lock()
+        self._session: _Session | None = None
+        self._tallies: set[Stage] = set()
+        self._departed = Stage("")
+        self._produced = self._reconnections = 0
+
+    @property
+    def stats(self) -> LiveStats:
+        with self._guard:
+            tallies = [self._departed, *self._tallies]
+            return LiveStats(
+                produced=self._produced,
+                delivered=sum(tally.frames for tally in tallies),
+                dropped=sum(tally.dropped for tally in tallies),
+                reconnections=self._reconnections,
+                bad_packets=getattr(self._source, "bad_packets", 0),
+            )
+
+    def _attach(self, observer: abc.ObserverBase[Frame], _: Any = None) -> abc.DisposableBase:
+        after = scope.current()
+        for flag in after.live_flags:
+            flag.set()
+        to_device = self._device_stage(after)
+        mailbox: Channel[Frame] = Channel(1, "drop_oldest", after.stage("sensor"))
+        with self._guard:
+            previous = session = self._session
+            if session is None or session.cancelled.is_set():
+                session = self._session = _Session()
+            session.subscribers[mailbox] = after
+            self._tallies.add(mailbox.stage)
+            if session is not previous:
+                session.thread = spawn(
+                    "sensor", lambda: self._serve(session, previous), session, device=True
+                )
+
+        def deliveries() -> Iterator[Frame]:
+            for frame in mailbox:
+                yield to_device(frame).with_info(dropped=mailbox.stage.dropped)
+
+        emitting = emit("live", deliveries(), observer, mailbox)
+        return CompositeDisposable(
+            Disposable(lambda: self._detach(session, mailbox, after)), emitting
+        )
+
+    def _device_stage(self, after: scope.Scope) -> scope.Method:
+        if str(self._device) == "cpu":
+            return lambda frame: frame.to("cpu")
+        return guarded("upload", lambda frame: frame.to(self._device), after)
+
+    def _detach(self, session: "_Session", mailbox: Channel[Frame], after: scope.Scope) -> None:
+        with self._guard:
+            mailbox.cancel()
+            del session.subscribers[mailbox]
+            self._tallies.remove(mailbox.stage)
+            self._departed.frames += mailbox.stage.frames
+            self._departed.dropped += mailbox.stage.dropped
+            if session.subscribers:
+                return
+            session.cancel()
+        # The sensor's thread runs no subscriber's code, so waiting for it cannot deadlock.
+        session.join()
+        if session.error is not None and not mailbox.failed:
+            if after.crew is None:
+                raise session.error
+            after.crew.fail(session.error)
+
+    def _serve(self, session: "_Session", previous: "_Session | None") -> None:
+        try:
+            if previous is not None:
+                previous.join()
+            getattr(self._source, "check", lambda: None)()
+            with self._guard:
+                chains = [after.warmers for after in session.subscribers.values()]
+            for chain in chains:
+                warm(chain, self._device, session.cancelled)
+            self._read(session)
+        except Exception as error:
+            session.error = error
+        finally:
+            with self._guard:
+                session.cancel()
+                for mailbox in session.subscribers:
+                    mailbox.finish(session.error)
+
+    def _read(self, session: "_Session") -> None:
+        recorder: Recorder | None = None
+
+        def check_recorder() -> None:
+            if recorder is not None:
+                recorder.check()
+
+        frames = capture(
+            self._source, self._timeout, self._reconnect, session.cancelled, check_recorder
+        )
+        # The sensor closes first, and does not wait for the disk.
+        with ExitStack() as recording, closing(frames):
+            for frame in frames:
+                # Begun with the first frame, so that an absent sensor leaves no file behind.
+                if recorder is None and self._record is not None:
+                    recorder = recording.enter_context(closing(self._start_recorder(self._record)))
+                if recorder is not None:
+                    recorder.put(frame)
+                with self._guard:
+                    self._produced += 1
+                    self._reconnections += "gap_seconds" in frame.info
+                    self._departed.dropped += not session.subscribers
+                    for mailbox in session.subscribers:
+                        mailbox.put(frame)
+
+    def _start_recorder(self, path: str | os.PathLike[str]) -> Recorder:
+        # A later session, as after `retry`, carries the same recording on.
+        given, self._record_options = self._record_options, {"append": True}
+        return Recorder(lambda: io.RecordingWriter(path, **given), path)
+
+
+class _Session:
+    """The time from a first subscriber to the sensor's closing."""
+
+    def __init__(self) -> None:
+        self.cancelled = Event()
+        self.subscribers: dict[Channel[Frame], scope.Scope] = {}
+        self.thread: Thread | None = None
+        self.error: Exception | None = None
+
+    def cancel(self) -> None:
+        self.cancelled.set()
+
+    def join(self) -> None:
+        if self.thread is not None:
+            self.thread.join()
