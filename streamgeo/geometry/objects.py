@@ -8,6 +8,8 @@ from streamgeo.core.frame import Frame
 from streamgeo.geometry.placement import ranges
 from streamgeo.geometry.sampling import scattered_rows
 
+MIN_POINTS = 20
+
 # Links are sought among one point a cell, so that a dense surface cannot use them all up.
 _CELLS_A_GAP = 3
 _LINKS = 48
@@ -19,7 +21,7 @@ def check_split_options(gap: float | None, min_points: int) -> None:
     options.integer("min_points", min_points)
 
 
-def split_objects(frame: Frame, *, gap: float | None = None, min_points: int = 20) -> Frame:
+def split_objects(frame: Frame, *, gap: float | None = None, min_points: int = MIN_POINTS) -> Frame:
     """The frame with `attrs["object"]`, and so with `frame.objects`.
 
     The attribute is int32, 0 for the object with the most points and so on, and -1 for points in

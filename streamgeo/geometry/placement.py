@@ -17,7 +17,7 @@ def transform(frame: Frame, matrix: ArrayLike, *, coordinate_frame: str | None =
     """The frame with its points, normals and sensor sent through a (4, 4) affine `matrix`.
 
     float32 points become float64 if they go so far that float32 would blur them, as into map
-    coordinates. A graph outlives a rigid motion.
+    coordinates. A graph outlives a rigid motion, and a metric turns with the points.
     """
     affine = options.affine("matrix", matrix)
     linear, shift = affine[:3, :3], affine[:3, 3]
@@ -30,7 +30,14 @@ def transform(frame: Frame, matrix: ArrayLike, *, coordinate_frame: str | None =
         normals = normals @ normals.new_tensor(np.linalg.inv(linear) * np.abs(linear).max())
         normals = torch.nn.functional.normalize(normals, dim=1)
     is_rigid = np.allclose(linear.T @ linear, np.eye(3), rtol=0, atol=1e-6)
+    metric = frame.metric
+    if metric is not None:
+        left, _, right = np.linalg.svd(linear)
+        rotation = metric.new_tensor(left @ right)
+        turn = torch.block_diag(rotation, rotation, torch.eye(len(metric) - 6).to(metric))
+        metric = turn @ metric @ turn.T
     return frame.moved(points, normals=normals).replace(
+        metric=metric,
         sensor=frame.sensor.transformed(affine, coordinate_frame),
         graph=frame.graph if is_rigid else None,
     )
@@ -89,4 +96,14 @@ def crop(frame: Frame, low: Any = None, high: Any = None, **limits: Any) -> Fram
 
 def ranges(frame: Frame) -> Tensor:
     """(N,) distances from the sensor, in metres."""
-    return (frame.points - frame.points.new_tensor(frame.sensor.viewpoint)).norm(dim=1)
+    return _from_sensor(frame).norm(dim=1)
+
+
+def rays(frame: Frame) -> Tensor:
+    """(N, 3) float32 unit vectors from the sensor to the points; zero for a point on the sensor."""
+    return torch.nn.functional.normalize(_from_sensor(frame), dim=1, eps=1e-30).float()
+
+
+def _from_sensor(frame: Frame) -> Tensor:
+    viewpoint = frame.sensor.viewpoint
+    return frame.points - frame.points.new_tensor(viewpoint) if viewpoint.any() else frame.points

@@ -89,7 +89,7 @@ def remove_plane(
 ) -> Frame:
     """The frame less the plane that `find_plane` gives.
 
-    `info["plane"]` is then [a, b, c, d] of ax + by + cz + d = 0, with the sensor on the positive side.
+    `info["plane"]` is then [a, b, c, d] of ax + by + cz + d = 0, positive on the sensor's side.
     """
     plane = find_plane(frame, distance=distance, max_tilt=max_tilt)
     if plane is None:

@@ -8,10 +8,14 @@ from streamgeo import kernels
 from streamgeo.core import options
 from streamgeo.core.frame import Frame
 
-METHODS = ("farthest", "random")
-
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 _CANDIDATES_A_PICK = 8
+
+
+def check_sample_options(n: int, method: str, seed: int) -> None:
+    options.integer("n", n)
+    options.choice("method", method, ("farthest", "random"))
+    options.integer("seed", seed, least=0)
 
 
 def sample(frame: Frame, n: int, *, method: str = "farthest", seed: int = 0) -> Frame:
@@ -21,8 +25,7 @@ def sample(frame: Frame, n: int, *, method: str = "farthest", seed: int = 0) -> 
     prefix is evenly spread. "random" keeps the frame's order; its draw is fixed by `seed` and the
     frame's sequence number.
     """
-    n, seed = options.integer("n", n), options.integer("seed", seed, least=0)
-    options.choice("method", method, METHODS)
+    check_sample_options(n, method, seed)
     if len(frame) <= n:
         return frame
     if method == "farthest":

@@ -3,6 +3,7 @@ from .geodesics import sweep_geodesics as sweep_geodesics
 from .groups import connected_components as connected_components
 from .groups import group_means as group_means
 from .groups import voxel_groups as voxel_groups
+from .heights import mean_heights as mean_heights
 from .neighbors import nearest_neighbors as nearest_neighbors
 from .planes import fit_planes as fit_planes
 from .sampling import farthest_points as farthest_points

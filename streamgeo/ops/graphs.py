@@ -1,0 +1,57 @@
+"""Operators that build and weigh graphs. `streamgeo.graph` has their methods."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from torch import Tensor
+
+from streamgeo import graph
+from streamgeo.core import options
+from streamgeo.core.errors import InputError
+from streamgeo.core.frame import Frame
+from streamgeo.graph.knn import DEFAULT_K, check_k
+from streamgeo.graph.metric import check_attrs, check_metric
+from streamgeo.ops.lifting import Method, Operator, lift, lift_stateful
+
+
+def knn_graph(k: int = DEFAULT_K) -> Operator:
+    """Set `frame.graph` to each point's exact `k` nearest others, up to 128."""
+    return lift("knn_graph", partial(graph.with_graph, k=check_k(k)))
+
+
+def learn_metric(
+    *, attrs: Sequence[str] = (), freeze_after: int | None = None, frozen: Any = None
+) -> Operator:
+    """Set `frame.metric` and the graph's weights, starting from the previous frame's metric.
+
+    Args:
+        attrs: Attributes to compare besides position and normal, such as "intensity".
+        freeze_after: Learn from this many frames, then keep the metric.
+        frozen: Learn nothing, and use this (F, F) metric, such as a saved `frame.metric`.
+    """
+    attrs = check_attrs(attrs)
+    if freeze_after is not None and frozen is not None:
+        raise InputError("Give freeze_after or frozen, not both.")
+    lessons = (
+        float("inf") if freeze_after is None else options.integer("freeze_after", freeze_after)
+    )
+    given = None if frozen is None else check_metric(frozen)
+
+    def start() -> Method:
+        metric: Tensor | None = given
+        left = lessons if given is None else 0
+
+        def method(frame: Frame) -> Frame:
+            nonlocal metric, left
+            if left == 0:
+                return graph.with_metric(frame, metric, attrs=attrs)
+            frame = graph.learn_metric(frame, attrs=attrs, start=metric)
+            # A frame with no neighbourhoods to speak of teaches nothing.
+            if len(frame) > DEFAULT_K:
+                metric, left = frame.metric, left - 1
+            return frame
+
+        return method
+
+    return lift_stateful("learn_metric", start)
