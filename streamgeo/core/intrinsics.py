@@ -18,7 +18,7 @@ DISTORTIONS = (
     "ftheta",
 )
 _MOST_COEFFICIENTS = 8
-_ITERATIONS = 10
+_ITERATIONS = 20
 
 
 @dataclass(frozen=True, kw_only=True)

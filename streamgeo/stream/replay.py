@@ -51,7 +51,7 @@ def replay(
     if speed is not None:
         positive("speed", speed)
     choice("loop", loop, (False, True))
-    open_frames = _opener(Path(path).expanduser(), resolve_device(device), options)
+    open_frames = _opener(path, resolve_device(device), options)
 
     def subscribe(observer: abc.ObserverBase[Frame], _: Any = None) -> abc.DisposableBase:
         channel: Channel[Frame] = Channel(READ_AHEAD)
@@ -75,12 +75,14 @@ def replay(
     return Observable(subscribe)
 
 
-def _opener(path: Path, device: torch.device, options: dict[str, Any]) -> Callable[[], Frames]:
-    """A function that starts a pass over `path`. A bad path or option is refused here and now."""
+def _opener(given: Any, device: torch.device, options: dict[str, Any]) -> Callable[[], Frames]:
+    """A function that starts a pass over a path. A bad path or option is refused here and now."""
+    path = Path(given).expanduser()
     read_capture = plugins.capture_reader(path)
     opened: list[Frames] = []
     if read_capture is None:
-        open_frames = partial(io.open_frames, path, device=device, **options)
+        # As it was given, since a recording may be a URL.
+        open_frames = partial(io.open_frames, given, device=device, **options)
         opened.append(open_frames())
         # Opening a single cloud reads all of it, which the first pass need not do again.
         if not path.is_file():

@@ -1,5 +1,6 @@
 """Ouster's own recordings."""
 
+import json
 from collections.abc import Generator
 from contextlib import closing
 from pathlib import Path
@@ -29,6 +30,10 @@ def read_capture(
                 for scan in scans:
                     if scan is not None and scan.sensor_info.sn == infos[0].sn:
                         yield convert(scan)
+        # The SDK reads what it can of a damaged file, and only logs the rest.
+        header = json.loads(osf.dump_metadata(str(path), False))["header"]
+        if header["status"] != "VALID" or not 0 < header["metadata_offset"] < path.stat().st_size:
+            raise ValueError("it stops short; the scans before that were whole")
     except InputError:
         raise
     except (RuntimeError, ValueError, IndexError) as error:

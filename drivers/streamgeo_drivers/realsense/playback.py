@@ -36,8 +36,11 @@ def read_capture(path: Path, *, color: bool = False) -> Generator[Frame, None, N
         if not depths or (color and not colors):
             lacking = "RGB stream. Leave out color=True" if depths else "depth stream"
             raise InputError(f"{path} has no {lacking}.")
+        # Otherwise the first stream to start would set the file playing without the second.
+        device.pause()
         streams = Streams(device, depths[0], colors[0] if color else None)
         try:
+            device.resume()
             while True:
                 ended = device.current_status() == rs.playback_status.stopped
                 if (frame := streams.read(0.05)) is not None:

@@ -1,5 +1,6 @@
 """Reading a RealSense device, whether a camera or a recording of one."""
 
+import queue
 import time
 from collections import deque
 from contextlib import ExitStack, suppress
@@ -11,8 +12,9 @@ import numpy as np
 import streamgeo as sg
 from streamgeo.stream import import_extra
 
-# Under the SDK's pool of 16 a stream, which stops the capture when it runs dry.
-_QUEUED_FRAMES = 8
+_QUEUED_IMAGES = 32
+# How many depth images wait for a colour stream that has not begun.
+_AWAITING_COLOR = 8
 
 
 def sdk() -> ModuleType:
@@ -46,7 +48,10 @@ class Streams:
     def __init__(self, device: Any, depth: tuple[Any, Any], color: tuple[Any, Any] | None) -> None:
         self._rs = sdk()
         self._name, self._serial = describe(device, "name"), describe(device, "serial_number")
-        self._queue = self._rs.frame_queue(_QUEUED_FRAMES)
+        self._recording: Any = device.as_playback() if device.is_playback() else None
+        # Not the SDK's frame_queue: when that is full in playback, it blocks with the GIL held.
+        self._queue: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._closed = False
         self._mapper = self._rs.pointcloud() if color else None
         self._color: Any = None
         self._waiting: deque[Any] = deque()
@@ -60,16 +65,16 @@ class Streams:
             for sensor, wanted in by_sensor.values():
                 sensor.open(wanted)
                 undo.callback(_even_if_unplugged, sensor.close)
-                sensor.start(self._queue)
+                sensor.start(self._receive)
                 undo.callback(_even_if_unplugged, sensor.stop)
             self._undo = undo.pop_all()
 
     def read(self, timeout: float) -> sg.Frame | None:
         deadline = time.monotonic() + timeout
         while not self._first_is_ready():
-            left_ms = max(round(1000 * (deadline - time.monotonic())), 0)
-            arrived, image = self._queue.try_wait_for_frame(left_ms)
-            if not arrived:
+            try:
+                image = self._queue.get(timeout=max(deadline - time.monotonic(), 0))
+            except queue.Empty:
                 return None
             if image.is_depth_frame():
                 self._waiting.append(image.as_depth_frame())
@@ -82,15 +87,34 @@ class Streams:
         return [self._frame(self._waiting.popleft()) for _ in range(len(self._waiting))]
 
     def close(self) -> None:
-        self._waiting.clear()
-        self._color = None
+        self._closed = True
         self._undo.close()
+        # The SDK keeps the callback, and so this object, where Python's collector cannot see it.
+        self._sensor = self._recording = self._color = None
+        self._queue, self._waiting = queue.SimpleQueue(), deque()
+
+    def _receive(self, image: Any) -> None:
+        """On the SDK's thread. A recording waits for room; a camera's image shows as a gap."""
+        while self._queue.qsize() >= _QUEUED_IMAGES:
+            if self._closed or self._recording is None:
+                return
+            # At the end of the file the SDK waits only so long for its last images to be taken.
+            seconds_left = (
+                self._recording.get_duration().total_seconds()
+                - self._recording.get_position() / 1e9
+            )
+            if seconds_left < 0.5:
+                break
+            time.sleep(0.002)
+        # Takes it out of the SDK's pool of 16, which stops the capture when it runs dry.
+        image.keep()
+        self._queue.put(image)
 
     def _first_is_ready(self) -> bool:
         if not self._waiting or self._mapper is None:
             return bool(self._waiting)
         if self._color is None:
-            return len(self._waiting) > _QUEUED_FRAMES // 2
+            return len(self._waiting) > _AWAITING_COLOR
         earliest = self._waiting[0].get_timestamp() - self._half_period_ms
         return self._color.get_timestamp() >= earliest or len(self._waiting) > 1
 
