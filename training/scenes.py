@@ -1,7 +1,5 @@
 """Train the shipped scene model on simulated scans: python -m training.scenes"""
 
-from dataclasses import replace
-
 import numpy as np
 
 import streamgeo as sg
@@ -62,18 +60,26 @@ def wobble(rng, angle):
 
 
 def processed(rng, frame, label):
-    """The frame with ghost returns, and as cropping and downsampling may have left it."""
-    points = frame.points.numpy().copy()
-    if len(points) and rng.random() < 0.4:
-        ghosts = rng.integers(len(points), size=int(log_uniform(rng, 1, 60)))
-        points[ghosts] *= np.exp(rng.normal(0.2, 0.6, (len(ghosts), 1)))
-    frame = sg.Frame(points, sensor=replace(frame.sensor, intrinsics=None))
+    """The frame as cropping and downsampling may have left it, with ghost returns."""
+    ghosts = 0.02
     if label in OUTDOORS and rng.random() < 0.2:
         frame = frame.select(frame.points.norm(dim=1) < rng.uniform(25, 70))
-    if rng.random() < 0.55:
-        most = {"tabletop": 0.2, "room": 0.25, "corridor": 0.25}.get(label, 0.8)
+    if rng.random() < 0.6:
+        most = {"tabletop": 0.22, "room": 0.35, "corridor": 0.35}.get(label, 0.8)
         frame = geometry.voxel_downsample(frame, log_uniform(rng, most / 12, most))
-    return frame
+        # Each ghost keeps a voxel to itself, so downsampling raises their share.
+        ghosts = 0.05 if label in OUTDOORS else 0.3
+    points = frame.points.numpy()
+    if len(points) and rng.random() < 0.5:
+        count = 1 + int(len(points) * log_uniform(rng, ghosts / 40, ghosts))
+        # Scattered all over, or streaking away from one spot that confuses the sensor.
+        spot = np.linalg.norm(points - rng.choice(points), axis=1).argsort()
+        rows = rng.choice(spot[: 1 + int(len(spot) * log_uniform(rng, 0.01, 1))], count)
+        reach = rng.normal(0.5, 1, (count, 1)) * log_uniform(
+            rng, 0.1, 0.5 if label in OUTDOORS else 2
+        )
+        points = np.concatenate([points, points[rows] * np.exp(reach.clip(-1, 4))])
+    return sg.Frame(points.astype(np.float32), sensor=frame.sensor)
 
 
 def not_a_scene(rng):
@@ -105,7 +111,7 @@ def scans(rng, label):
 
 
 def main():
-    options, rng = arguments("scenes", count=2000, steps=9000), np.random.default_rng(0)
+    options, rng = arguments("scenes", count=1600, steps=7000), np.random.default_rng(0)
     kinds = [*sim.SCENES, None] * options.count
     model = models.train_classifier(
         (frame for kind in kinds for frame in scans(rng, kind)),

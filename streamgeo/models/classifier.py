@@ -65,9 +65,6 @@ class Classifier:
         """The answer for the frame as a whole."""
         if not isinstance(frame, Frame):
             raise InputError(f"frame must be an sg.Frame(points), not {type(frame).__name__}.")
-        if len(frame) < self.preprocessing.min_points:
-            count = len(self.classes)
-            return Prediction(None, torch.ones(count) / count, self.classes)
         return self.predict_batch(prepare(frame, self.preprocessing))[0]
 
     def predict_objects(self, frame: Frame) -> tuple[Prediction, ...]:

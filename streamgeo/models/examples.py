@@ -41,12 +41,11 @@ def gather(
             raise InputError(
                 f"frames[{count - 1}] is a {type(frame).__name__}. Wrap points in sg.Frame(points)."
             )
-        if len(frame) >= settings.min_points:
-            batch = prepare(frame, settings)
-            if batch.usable(settings.min_points):
-                clouds.append(batch.clouds.cpu())
-                signatures.append(batch.signatures.cpu())
-                kept.append(count - 1)
+        batch = prepare(frame, settings)
+        if batch.usable(settings.min_points):
+            clouds.append(batch.clouds.cpu())
+            signatures.append(batch.signatures.cpu())
+            kept.append(count - 1)
     if count < len(targets):
         raise InputError(f"There are {count} frames but {len(targets)} labels. Give one each.")
     if not kept:

@@ -65,7 +65,9 @@ class Batch(NamedTuple):
 
 
 def prepare(frame: Frame, settings: Preprocessing, objects: int | None = None) -> Batch:
-    """A frame with points as a batch of one, or of its first `objects` objects."""
+    """A frame as a batch of one, or of its first `objects` objects."""
+    if len(frame) == 0:
+        frame = Frame(frame.points.new_zeros(1, 3))
     groups = None if objects is None else frame.attrs["object"].int()
     rows, distinct = even_rows(
         frame.points, groups, objects or 1, settings.points, settings.candidates
@@ -78,7 +80,8 @@ def prepare(frame: Frame, settings: Preprocessing, objects: int | None = None) -
     elif settings.signature:
         for part in frame.objects:
             signatures[part.attrs["object"][0]] = _signature(part)
-    return Batch(clouds @ _levelling(frame.sensor.up).to(frame.device), signatures, distinct)
+    levelling = _levelling(frame.sensor.up).to(frame.device, non_blocking=True)
+    return Batch(clouds @ levelling, signatures, distinct)
 
 
 def _signature(frame: Frame) -> Tensor:

@@ -21,6 +21,19 @@ def room(rng: Generator) -> tuple[Parts, Array]:
     eye = np.array([0, 0, rng.uniform(0.4, 1.9)])
     target = rng.uniform(0.7, 1) * np.append(low + size * (1, rng.uniform(0.1, 0.9)), 0)
     target[2] = rng.uniform(0, 1.3)
+    if rng.random() < 0.3:
+        # A small robot's view, close to a wall and to what stands on the floor before it.
+        gap = rng.uniform(1.4, min(size[0] - 0.3, 3))
+        parts = _furnished(
+            rng, np.array([gap - size[0], low[1]]), np.array([gap, low[1] + size[1]]), 0.5
+        )
+        for _ in range(rng.integers(1, 5)):
+            at = (rng.uniform(1.1, gap - 0.2), rng.uniform(-1, 1), 0)
+            parts += _furniture(rng, at, rng.uniform(0, 2 * np.pi))
+        eye[2], target = (
+            rng.uniform(0.2, 0.8),
+            np.array([gap, rng.normal(0, 0.5), rng.uniform(0, 0.4)]),
+        )
     return parts, look_at(eye, target)
 
 

@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+import reactivex
+import torch
+
+import streamgeo as sg
+from streamgeo import geometry, models, ops, sim
+from streamgeo.models.files import SHIPPED
+from streamgeo.sim.objects import MAKERS
+from streamgeo.sim.surfaces import box, merge, seeded
+
+
+def through(operator, *frames):
+    return list(sg.iterate(reactivex.of(*frames).pipe(operator)))
+
+
+class TallOrWide(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gain = torch.nn.Parameter(torch.tensor(10.0))
+        self.dropout = torch.nn.Dropout(1.0)
+
+    def forward(self, clouds):
+        return self.dropout(self.gain * clouds.std(dim=1)[:, [2, 0]])
+
+
+def test_frames_are_labelled_and_empty_ones_pass(device):
+    frame = sim.Lidar(beams=32, columns=512).scan(sim.scene("corridor")).to(device)
+    split = frame.with_attrs(object=torch.zeros(len(frame), dtype=torch.int32))
+    results = through(ops.classify(), frame, sg.Frame([]), split)
+    assert [result.prediction.label for result in results] == ["corridor", None, "corridor"]
+    assert results[0].points is frame.points
+
+
+@pytest.mark.parametrize("model", ["objects", SHIPPED["objects"], models.load("objects")])
+def test_objects_are_labelled_after_splitting(model):
+    places = {"person": (6, 2, 0), "car": (9, -4, 0), "pole": (-6, 1, 0)}
+    things = [MAKERS[kind](seeded(0)).placed(at, 0.5) for kind, at in places.items()]
+    yard = merge([box((0, 0, -1), (60, 60, 1)), *things]).mesh()
+    frame = sim.Lidar().scan(yard, sim.look_at((0, 0, 1.7), (1, 0, 1.7)))
+    split = geometry.split_objects(geometry.remove_plane(frame), gap=0.7)
+    result, empty = through(ops.classify(model), split, split.select([]))
+    named = [part for part in result.objects if part.prediction.label]
+    found = {part.prediction.label: part.points.mean(dim=0)[:2] for part in named}
+    assert found.keys() == places.keys()
+    for kind, at in places.items():
+        np.testing.assert_allclose(found[kind], at[:2], atol=1.5)
+    assert empty.objects == ()
+
+
+def test_a_users_module_gets_level_clouds_in_eval_mode(device):
+    points = np.random.default_rng(0).normal(size=(300, 3)) * (0.1, 1, 0.1) + 50
+    frames = [
+        sg.Frame(points, sensor=sg.Sensor(up=up)).to(device) for up in [(0, -1, 0), (0, 0, 1)]
+    ]
+    frames[1] = frames[1].with_points(points[:, [1, 0, 2]])
+    module = TallOrWide()
+    named = through(ops.classify(module, classes=["tall", "wide"]), *frames, sg.Frame([]))
+    assert [frame.prediction.label for frame in named] == ["tall", "wide", None]
+    assert through(ops.classify(module), frames[1])[0].prediction.label == "1"
+    assert through(ops.classify(module), sg.Frame([]))[0].prediction.confidence == 0.5
+    module.gain.data.fill_(torch.nan)
+    assert through(ops.classify(module), frames[1])[0].prediction.label is None
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda _: ops.classify("object"), "'scenes' or 'objects'"),
+        (lambda _: ops.classify(3), "model must be"),
+        (lambda _: ops.classify(classes=["a", "b"]), "classes is for a torch module"),
+        (lambda _: ops.classify(TallOrWide(), classes="ab"), "list of different names"),
+        (lambda _: models.Classifier(TallOrWide()).save("unused"), "cannot hold the code"),
+        (lambda f: through(ops.classify(TallOrWide(), classes=[*"abc"]), f), "2 logits"),
+        (lambda f: through(ops.classify(torch.nn.Identity()), f), "into logits"),
+        (lambda f: models.load("objects")(f.with_attrs(object=np.ones(50))), "whole number"),
+        (lambda f: models.load("objects")(f.with_attrs(object=[10**9] * 50)), "past the limit"),
+    ],
+)
+def test_bad_input_is_named(call, message):
+    with pytest.raises(sg.StreamGeoError, match=message):
+        call(sg.Frame(np.random.default_rng(0).normal(size=(50, 3))))
