@@ -17,18 +17,20 @@ from streamgeo.geometry.placement import ranges, rays
 from streamgeo.geometry.sampling import scattered_rows
 
 # Where a neighbourhood is rougher than the first number, it is widened to the second.
-WIDENINGS = ((0.23, 40), (0.33, 128))
+WIDENINGS = ((0.245, 40), (0.34, 128))
 
 # Noise scatters each point on its own, and detail moves neighbours together. So a point's height
 # over its very nearest neighbours, as a share of the thickness, tells them apart.
-NEAREST_BANDWIDTH = 0.305
-DETAIL, NOISE = 0.38, 0.54
+NEAREST_BANDWIDTH = 0.4
+DETAIL, NOISE = 0.44, 0.6
 # No detail is this rough all over.
 ROUGH = 0.23
 
 # A place counts as structure, such as foliage, past twice this quantile of the frame's noise.
 # One sensor has one noise law, whereas a cloud of unknown origin may be noisier in parts.
 TYPICAL = {"lidar": 0.5, "depth": 0.5, "unknown": 0.85}
+
+KURTOSIS, PEAKED, IMPURE, TOLERANCES = 2.6, 1.3, 0.3, (0.15, 0.12)
 
 # The cosine under which a fitted plane is the cone that one LiDAR beam sweeps, not a surface.
 EDGE_ON = 0.03
@@ -62,7 +64,7 @@ class Noise:
 def estimate_noise(frame: Frame, graph: Graph) -> Noise:
     """The noise of a frame, from its graph of 16 neighbours."""
     points, viewpoint = frame.points, tuple(frame.sensor.viewpoint)
-    normals, variances = kernels.fit_planes(points, graph.indices, viewpoint)
+    normals, variances, kurtosis = kernels.fit_planes(points, graph.indices, viewpoint)
     variance, radius = variances[:, 0], graph.distances[:, -1].contiguous()
     if frame.sensor.kind == "lidar":
         normals, variance = _across_scan_lines(frame, graph, normals, variances)
@@ -71,6 +73,11 @@ def estimate_noise(frame: Frame, graph: Graph) -> Noise:
         # The mean of square roots, over two hops, is not swayed by a crease or a stray.
         roots = kernels.neighbor_mean(values.sqrt(), graph.indices)
         return kernels.neighbor_mean(roots, graph.indices).square_()
+
+    def purity(kurtosis: Tensor, tolerance: float) -> Tensor:
+        excess = (pooled(kurtosis) / KURTOSIS).clamp_(min=1e-3).log_()
+        excess = torch.where(excess > 0, excess / PEAKED, excess).div_(tolerance)
+        return excess.square_().square_().add_(1).reciprocal_().mul_(1 - IMPURE).add_(IMPURE)
 
     thickness = variance.sqrt()
     deviation, roughness = pooled(thickness), pooled((thickness / radius).nan_to_num_(0.0))
@@ -87,8 +94,9 @@ def estimate_noise(frame: Frame, graph: Graph) -> Noise:
     )
     evidence = (pooled(scatter.abs_()) / deviation).nan_to_num_(0.0, 0.0)
     plausible = (_ceiling(frame, deviation) / deviation).nan_to_num_(1.0).clamp_(max=1)
-    deviation, roughness = deviation * plausible, roughness * plausible
-    evidence += 0.2 * (roughness / ROUGH).square_().square_()
+    pure = purity(kurtosis, TOLERANCES[0])
+    deviation, roughness = deviation * plausible * pure, roughness * plausible
+    evidence += 0.2 * (roughness * pure / ROUGH).square_().square_()
     certainty = ((evidence - DETAIL) / (NOISE - DETAIL)).clamp_(0, 1) * plausible
 
     widths = [Neighborhoods(graph.indices, None)]
@@ -98,13 +106,15 @@ def estimate_noise(frame: Frame, graph: Graph) -> Noise:
         if len(rows) == 0:
             break
         indices, distances = kernels.nearest_neighbors(points, k, rows=rows)
-        normals[rows], variances = kernels.fit_planes(points, indices, viewpoint, rows)
+        normals[rows], variances, peaks = kernels.fit_planes(points, indices, viewpoint, rows)
         widths.append(Neighborhoods(indices, rows))
         wide = variances[:, 0].sqrt()
         thickness = thickness.index_copy(0, rows, wide)
-        deviation[rows] = (pooled(thickness) * plausible)[rows]
+        kurtosis = kurtosis.index_copy(0, rows, peaks)
+        pure = purity(kurtosis, TOLERANCES[1]) if k == 40 else pure
+        deviation[rows] = (pooled(thickness) * plausible * pure)[rows]
         rough = pooled(rough.index_copy(0, rows, (wide / distances[:, -1]).nan_to_num_(0.0)))
-        rough = torch.zeros_like(rough).index_copy_(0, rows, rough[rows])
+        rough = torch.zeros_like(rough).index_copy_(0, rows, (rough * pure)[rows])
     return Noise(deviation, roughness, certainty, normals, tuple(widths))
 
 

@@ -21,15 +21,19 @@ from streamgeo.graph.metric import learn_metric
 # The constants here and in noise.py were chosen on generated shapes and simulated scans, and on
 # the PU-Net training clouds.
 ROUNDS = 4
-INERTIA = 0.25
-# The bandwidth is these shares of: the radius, the noise, and the radius times roughness squared.
-BANDWIDTH = (0.42, 0.3, 4.5)
+INERTIA = 0.15
+# The bandwidth is the neighbourhood's radius times a + b * roughness^2.
+BANDWIDTH = (0.7, 8.0)
 # The weight of a bend in the last round, and how much it grows a round: early normals are noisy.
-SHARPNESS, SHARPENING = 3.0, 1.45
+SHARPNESS, SHARPENING = 2.75, 1.7
 # In deviations of the noise: the height at which an edge crosses a gap, and the longest move.
-GAP, LONGEST_MOVE = 6.0, 4.0
+GAP, LONGEST_MOVE = 2.2, 4.0
 # A sensor's variance across its rays, as a share of that along them.
 ACROSS_RAYS = 0.05
+
+
+def check_strength(strength: float) -> float:
+    return options.number("strength", strength, least=1 / ROUNDS, most=25)
 
 
 def denoise(frame: Frame, *, strength: float = 1.0) -> Frame:
@@ -39,9 +43,9 @@ def denoise(frame: Frame, *, strength: float = 1.0) -> Frame:
     noise and `info["moved"]` the mean distance moved, in metres. Normals are brought up to date.
 
     Args:
-        strength: Scales how far the smoothing reaches.
+        strength: Scales the number of rounds, four by default, and so how far smoothing reaches.
     """
-    strength = options.positive("strength", strength)
+    strength = check_strength(strength)
     if len(frame) <= DEFAULT_K:
         return frame.with_info(noise=0.0, moved=0.0)
     had_normals = "normals" in frame.attrs
@@ -50,10 +54,9 @@ def denoise(frame: Frame, *, strength: float = 1.0) -> Frame:
         frame = learn_metric(frame.replace(graph=graph))
     noise = estimate_noise(frame, graph)
     radius = graph.distances[:, -1]
-    bandwidths = radius * (BANDWIDTH[0] + BANDWIDTH[2] * noise.roughness.square())
-    bandwidths = bandwidths.add_(noise.deviation, alpha=BANDWIDTH[1]) * strength
+    bandwidths = radius * (BANDWIDTH[0] + BANDWIDTH[1] * noise.roughness.square())
     attributes = Features.of(frame, graph, frame.metric_attrs).attributes
-    smooth, normals = _relax(frame, attributes, noise, bandwidths)
+    smooth, normals = _relax(frame, attributes, noise, bandwidths, strength)
 
     moves = (smooth - frame.points).float()
     if frame.sensor.kind != "unknown":
@@ -72,7 +75,7 @@ def denoise(frame: Frame, *, strength: float = 1.0) -> Frame:
 
 
 def _relax(
-    frame: Frame, attributes: Tensor, noise: Noise, bandwidths: Tensor
+    frame: Frame, attributes: Tensor, noise: Noise, bandwidths: Tensor, strength: float
 ) -> tuple[Tensor, Tensor]:
     """(N, 3) points and normals after the rounds."""
     assert frame.metric is not None
@@ -81,8 +84,8 @@ def _relax(
         attributes = attributes @ torch.linalg.cholesky(on_attributes)
     attributes, tolerances = attributes.T.contiguous(), GAP * noise.deviation
     points, normals = frame.points, noise.normals
-    for remaining in reversed(range(ROUNDS)):
-        sharpness = NORMAL_SCALE**2 * SHARPNESS / SHARPENING**remaining
+    for remaining in reversed(range(round(ROUNDS * strength))):
+        sharpness = NORMAL_SCALE**2 * SHARPNESS / SHARPENING ** min(remaining, ROUNDS)
         metric = torch.block_diag(
             frame.metric[POSITION, POSITION], frame.metric[NORMAL, NORMAL] * sharpness
         )

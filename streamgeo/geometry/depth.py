@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from streamgeo import kernels
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.intrinsics import Intrinsics
@@ -47,9 +48,7 @@ def from_depth(
                 f"{size[1]}. Use the intrinsics of this resolution."
             )
     device = resolve_device(device)
-    steps = image.to(device).flatten().int()
-    index = ((steps > 0) & (steps < 65535)).nonzero()[:, 0]
-    points = _rays(intrinsics, device)[index] * steps[index, None]
+    points, index = kernels.deproject(_rays(intrinsics, device), image.flatten())
     sensor = replace(sensor or Sensor(kind="depth"), kind="depth", intrinsics=intrinsics)
     return Frame(torch.empty(0, 3), sensor=sensor, **fields).replace(
         points=points,

@@ -11,5 +11,5 @@ def with_normals(frame: Frame, k: int = DEFAULT_K) -> Frame:
     Each is that of the best plane through the point and its `k` nearest others.
     """
     frame, graph = graph_of(frame, check_k(k, least=2))
-    normals, _ = kernels.fit_planes(frame.points, graph.indices, tuple(frame.sensor.viewpoint))
+    normals = kernels.fit_planes(frame.points, graph.indices, tuple(frame.sensor.viewpoint)).normals
     return frame.replace(attrs={**frame.attrs, "normals": normals})

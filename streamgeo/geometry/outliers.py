@@ -41,7 +41,7 @@ def find_outliers(frame: Frame, k: int = DEFAULT_K, *, ratio: float = 2.0) -> Te
     typical = spacing[scattered_rows(len(frame), 4096, frame.device)]
     usual = torch.where(typical > 0, typical, torch.nan).nanquantile(0.75)
     rows = (spacing > ratio * usual).nonzero()[:, 0]
-    variances = kernels.fit_planes(frame.points, graph.indices[rows], (0, 0, 0), rows)[1]
+    variances = kernels.fit_planes(frame.points, graph.indices[rows], (0, 0, 0), rows).variances
     strays[rows] |= variances[:, 0] > _FLAT * variances.sum(dim=1)
     return strays
 

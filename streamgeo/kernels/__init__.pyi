@@ -1,3 +1,4 @@
+from .depth import deproject as deproject
 from .devices import resolve_device as resolve_device
 from .geodesics import sweep_geodesics as sweep_geodesics
 from .groups import connected_components as connected_components

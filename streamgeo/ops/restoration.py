@@ -4,6 +4,7 @@ from functools import partial
 
 from streamgeo import denoise as methods
 from streamgeo.core import options
+from streamgeo.denoise.prior import check_strength
 from streamgeo.ops.lifting import Operator, lift
 
 
@@ -13,5 +14,5 @@ def denoise(method: str = "graph", *, strength: float = 1.0) -> Operator:
     The number and order of points stay. `strength` scales how far the smoothing reaches.
     """
     options.choice("method", method, ("graph",))
-    strength = options.positive("strength", strength)
+    strength = check_strength(strength)
     return lift("denoise", partial(methods.denoise, strength=strength))

@@ -9,6 +9,7 @@ from streamgeo import kernels
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
+from streamgeo.core.graph import Graph
 from streamgeo.core.mesh import Mesh
 from streamgeo.core.tensors import as_points, as_tensor
 from streamgeo.graph.knn import graph_of
@@ -24,9 +25,9 @@ def diagram(shape: Mesh | Frame | Any, source: int) -> Tensor:
     Returns:
         (M, 2) float64 births and deaths in metres, the longest bar first.
     """
-    count, *edges = _edges(shape)
-    sources = _checked_sources([options.integer("source", source, least=0)], count)
-    return kernels.sweep_geodesics(count, *edges, sources).diagrams[0].to(edges[0].device)
+    edges, points = _linked(shape)
+    sources = _checked_sources([options.integer("source", source, least=0)], len(points))
+    return kernels.sweep_geodesics(edges, sources).diagrams[0].to(points.device)
 
 
 def signatures(shape: Mesh | Frame | Any, sources: Any = None, *, length: int = 16) -> Tensor:
@@ -40,21 +41,18 @@ def signatures(shape: Mesh | Frame | Any, sources: Any = None, *, length: int = 
         (S, length) float32, in metres.
     """
     length = options.integer("length", length, most=4096)
-    count, *edges = _edges(shape)
-    sources = torch.arange(count) if sources is None else _checked_sources(sources, count)
-    sweeps = kernels.sweep_geodesics(count, *edges, sources, length=length, keep_diagrams=False)
-    return sweeps.vectors.to(edges[0].device)
+    edges, points = _linked(shape)
+    sources = _checked_sources(range(len(points)) if sources is None else sources, len(points))
+    sweeps = kernels.sweep_geodesics(edges, sources, length=length, keep_diagrams=False)
+    return sweeps.vectors.to(points.device)
 
 
-def _edges(shape: Mesh | Frame | Any) -> tuple[int, Tensor, Tensor, Tensor]:
+def _linked(shape: Mesh | Frame | Any) -> tuple[Mesh | Graph, Tensor]:
+    """What has the shape's edges, and its points."""
     if isinstance(shape, Mesh):
-        tails, heads = shape.faces.flatten(), shape.faces.roll(1, dims=1).flatten()
-        vertices = shape.vertices.double()
-        lengths = (vertices.index_select(0, tails) - vertices.index_select(0, heads)).norm(dim=1)
-        return len(vertices), tails, heads[:, None], lengths[:, None]
+        return shape, shape.vertices
     frame = shape if isinstance(shape, Frame) else Frame(as_points("shape", shape))
-    graph = frame.graph or graph_of(frame)[1]
-    return len(frame), torch.arange(len(frame), device=frame.device), graph.indices, graph.distances
+    return frame.graph or graph_of(frame)[1], frame.points
 
 
 def _checked_sources(sources: Any, count: int) -> Tensor:

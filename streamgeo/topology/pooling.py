@@ -5,6 +5,7 @@ import torch
 from streamgeo import kernels
 from streamgeo.core import options
 from streamgeo.core.frame import Frame
+from streamgeo.core.graph import Graph
 from streamgeo.geometry.sampling import spread_rows
 
 LANDMARKS = 8
@@ -34,15 +35,10 @@ def with_persistence(frame: Frame, *, landmarks: int = LANDMARKS, samples: int =
             diagrams=(), signature=torch.zeros(SIGNATURE_LENGTH, device=frame.device)
         )
     points = frame.points.index_select(0, spread_rows(frame.points, samples))
-    nodes = torch.arange(len(points))
+    graph = Graph(*kernels.nearest_neighbors(points, _NEIGHBORS))
     # The sample is in farthest-point order, so its first points are the best spread.
-    diagrams, vectors = kernels.sweep_geodesics(
-        len(points),
-        nodes,
-        *kernels.nearest_neighbors(points, _NEIGHBORS),
-        nodes[:landmarks],
-        length=_VECTOR_LENGTH,
-    )
+    sources = torch.arange(min(landmarks, len(points)))
+    diagrams, vectors = kernels.sweep_geodesics(graph, sources, length=_VECTOR_LENGTH)
     pairs, sizes = torch.cat(diagrams), [len(diagram) for diagram in diagrams]
     reaches = torch.stack([diagram[0, 1:] for diagram in diagrams])
     described = torch.cat([reaches.float(), vectors], dim=1)

@@ -7,36 +7,43 @@ from streamgeo.kernels.cpu.groups import find_root
 from streamgeo.kernels.jit import inline, parallel, serial
 
 
+def undirected(tails: Array, heads: Array, lengths: Array, radii: Array) -> tuple[Array, ...]:
+    """Each node's span of edges, their far ends and their lengths, with every edge both ways."""
+    starts = _count_edges(tails, heads, lengths, radii)
+    ends, spans = np.empty(starts[-1], np.uint32), np.empty(starts[-1], lengths.dtype)
+    _list_edges(tails, heads, lengths, radii, starts[:-1].copy(), ends, spans)
+    return starts, ends, spans
+
+
 @serial
-def undirected(count: int, tails: Array, heads: Array, lengths: Array) -> tuple[Array, ...]:
-    """Each node's span of edges, their far ends and their lengths, every edge once each way."""
-    starts = np.zeros(count + 1, np.uint64)
+def _count_edges(tails: Array, heads: Array, lengths: Array, radii: Array) -> Array:
+    starts = np.zeros(len(radii) + 1, np.uint64)
     for row in range(len(tails)):
-        starts[tails[row] + 1] += heads.shape[1]
-        for rank in range(heads.shape[1]):
-            starts[np.uint32(heads[row, rank] + 1)] += 1
-    for node in range(count):
-        starts[node + 1] += starts[node]
-    stops = starts[:-1].copy()
-    ends, spans = np.empty(2 * heads.size, np.uint32), np.empty(2 * heads.size)
-    for row in range(len(tails)):
-        tail = np.uint32(tails[row])
+        starts[tails[row] + 1] += np.uint64(heads.shape[1])
         for rank in range(heads.shape[1]):
             head = np.uint32(heads[row, rank])
-            for near, far in ((tail, head), (head, tail)):
-                ends[stops[near]], spans[stops[near]] = far, lengths[row, rank]
-                stops[near] += 1
-    seen_by = np.full(count, -1, np.int64)
-    kept = np.uint64(0)
-    for node in range(count):
-        first, starts[node] = starts[node], kept
-        for edge in range(first, stops[node]):
-            far = ends[edge]
-            ends[kept], spans[kept] = far, spans[edge]
-            kept += np.uint64(seen_by[far] != node)
-            seen_by[far] = node
-    starts[count] = kept
-    return starts, ends, spans
+            starts[head + np.uint32(1)] += np.uint64(lengths[row, rank] >= radii[head])
+    for node in range(len(radii)):
+        starts[node + 1] += starts[node]
+    return starts
+
+
+@serial
+def _list_edges(
+    tails: Array, heads: Array, lengths: Array, radii: Array, free: Array, ends: Array, spans: Array
+) -> None:
+    one_way = np.empty(heads.shape[1] + 1, np.uint32)
+    for row in range(len(tails)):
+        tail, found = np.uint32(tails[row]), np.uint32(0)
+        for rank in range(heads.shape[1]):
+            head, at = np.uint32(heads[row, rank]), free[tail] + np.uint64(rank)
+            ends[at], spans[at], one_way[found] = head, lengths[row, rank], rank
+            found += np.uint32(lengths[row, rank] >= radii[head])
+        free[tail] += np.uint64(heads.shape[1])
+        for rank in one_way[:found]:
+            head = np.uint32(heads[row, rank])
+            ends[free[head]], spans[free[head]] = tail, lengths[row, rank]
+            free[head] += np.uint64(1)
 
 
 @inline
@@ -46,7 +53,7 @@ def _settle(
     """Fill `distances`, and `order` with the nodes reached, nearest first; returns their number."""
     # A binary heap from slot 1, and where each node is in it.
     keys, nodes = np.empty(len(order) + 2), np.empty(len(order) + 2, np.uint32)
-    slots, better = np.zeros(len(order), np.uint32), np.empty(len(order) + 1, np.uint64)
+    slots, better = np.zeros(len(order), np.uint32), np.empty(2 * len(order), np.uint64)
     for node in range(len(order)):
         distances[node] = np.inf
     keys[0] = -np.inf
@@ -73,7 +80,7 @@ def _settle(
             found += distance + spans[edge] < distances[ends[edge]]
         for at in range(found):
             far = ends[better[at]]
-            distances[far] = key = distance + spans[better[at]]
+            distances[far] = key = min(distance + spans[better[at]], distances[far])
             size += slots[far] == 0
             slot = np.int64(slots[far]) if slots[far] else size
             while keys[slot >> 1] > key:

@@ -4,8 +4,9 @@ import numpy as np
 from torch import Tensor
 
 from streamgeo.kernels.cpu.arrays import Array, empty, row_numbers
-from streamgeo.kernels.cpu.lanes import LANES, gather3, sqrt, where
+from streamgeo.kernels.cpu.lanes import LANES, gather3, scatter, sqrt, where
 from streamgeo.kernels.cpu.vectors import (
+    TINY,
     add_outer,
     add_scaled,
     dot,
@@ -20,15 +21,16 @@ from streamgeo.kernels.cpu.vectors import (
     zero,
 )
 from streamgeo.kernels.jit import parallel
+from streamgeo.kernels.planes import Planes
 
 
 def fit_planes(
     points: Tensor, indices: Tensor, viewpoint: tuple[float, ...], rows: Tensor | None = None
-) -> tuple[Tensor, Tensor]:
-    normals, variances = empty((len(indices), 3)), empty((len(indices), 3))
+) -> Planes:
+    planes = Planes(empty((len(indices), 3)), empty((len(indices), 3)), empty(len(indices)))
     given = points.contiguous(), indices.contiguous(), row_numbers(rows), np.array(viewpoint, float)
-    _fit_planes(-(-len(indices) // LANES), 128, *given, normals, variances)
-    return normals, variances
+    _fit_planes(-(-len(indices) // LANES), 128, *given, *planes)
+    return planes
 
 
 @parallel
@@ -41,6 +43,7 @@ def _fit_planes(
     viewpoint: Array,
     normals: Array,
     variances: Array,
+    kurtosis: Array,
 ) -> None:
     k = indices.shape[1]
     table = np.empty((k + 2, LANES), np.int32)
@@ -72,3 +75,14 @@ def _fit_planes(
         shares = least, max(half - split, least), max(half + split, least)
         total = max(covariance[0] + covariance[3] + covariance[5], 0)
         scatter3(variances, table, k + 1, scaled(shares, total))
+
+        # Heights in units of the neighbourhood's size, so that their fourth powers fit float32.
+        axis = scaled(normal, 1 / sqrt(max(total, TINY)))
+        level = dot(mean, axis)
+        second = level * level
+        fourth = second * second
+        for rank in range(k):
+            height = dot(offsets_from(centre, points, table, rank), axis) - level
+            square = height * height
+            second, fourth = second + square, fourth + square * square
+        scatter(kurtosis, table, k + 1, 0, fourth * (k + 1) / max(second * second, TINY))

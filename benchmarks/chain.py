@@ -1,0 +1,80 @@
+"""The whole chain's speed, memory and start-up: python -m benchmarks.chain"""
+
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+import psutil
+import reactivex
+from reactivex import operators
+
+import streamgeo as sg
+from benchmarks.harness import median_ms, print_table
+from benchmarks.inputs import D435, KITTI, frames_of
+from streamgeo import ops
+
+
+def main_chain():
+    return ops.knn_graph(), ops.learn_metric(), ops.denoise(), ops.persistence(), ops.classify()
+
+
+def frame_times_ms(stream):
+    """The time from each result to the next, after the first five."""
+    stamps = [time.perf_counter() for _ in sg.iterate(stream)][5:]
+    return [1e3 * (later - earlier) for earlier, later in zip(stamps, stamps[1:], strict=False)]
+
+
+def speed():
+    from benchmarks import peers
+
+    scans, reports = frames_of(KITTI), []
+    stream = reactivex.from_iterable(scans * 15).pipe(*main_chain(), ops.measure(reports.append))
+    ours = statistics.median(frame_times_ms(stream))
+    points, plain = scans[0].points.numpy(), peers.PlainChain()
+    search = median_ms(lambda: peers.pykdtree_search(points, 16))
+    whole = median_ms(lambda: plain(points))
+    print(f"KITTI\n{reports[0]}\n")
+    yield "KITTI chain, ms", ours, ""
+    yield f"times faster than pykdtree's search alone ({search:.0f} ms)", search / ours, "1"
+    yield f"times faster than the plain chain ({whole:.0f} ms)", whole / ours, "10"
+    depth = sg.replay(D435, loop=True, device="cpu").pipe(operators.take(300))
+    times = frame_times_ms(depth.pipe(ops.voxel_downsample(0.02), *main_chain()))
+    yield "D435 from its PNGs, 2 cm voxels: frames a second", 1e3 / statistics.mean(times), "30"
+
+
+def memory():
+    """Runs in a fresh process, which holds no peer."""
+    frames = sg.replay(D435, loop=True, device="cpu").pipe(operators.take(1000), *main_chain())
+    sizes = [psutil.Process().memory_info().rss / 1e6 for _ in sg.iterate(frames)]
+    growth = statistics.mean(sizes[900:]) / statistics.mean(sizes[100:200]) - 1
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+    return [
+        ("Peak memory over 1,000 whole D435 frames, MB", peak, "1,000"),
+        ("Its growth from frames 100-200 to 900-1,000, %", 100 * growth, "0"),
+    ]
+
+
+def seconds_to_first_demo_frame():
+    with tempfile.TemporaryDirectory() as folder:
+        start = time.perf_counter()
+        command = [sys.executable, "-m", "streamgeo", "demo", "--device", "cpu"]
+        with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as demo:
+            stamps = [time.perf_counter() for line in demo.stdout if line.startswith("frame")]
+    return stamps[0] - start
+
+
+def main():
+    seconds_to_first_demo_frame()
+    rows = [("Second `streamgeo demo`, seconds to a frame", seconds_to_first_demo_frame(), "6")]
+    with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+        rows += fresh.submit(memory).result()
+    print_table("The whole chain", ("figure", "measured", "target"), [*speed(), *rows])
+
+
+if __name__ == "__main__":
+    main()

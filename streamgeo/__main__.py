@@ -1,0 +1,3 @@
+from streamgeo.cli import main
+
+main()

@@ -1,0 +1,56 @@
+"""The demo, which needs no files: it simulates its own scans."""
+
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+
+import reactivex
+import typer
+
+from streamgeo import sim
+from streamgeo.cli.chain import run_chain
+from streamgeo.core.errors import ExistingFileError, FileError
+from streamgeo.core.frame import Frame
+from streamgeo.denoise import denoise
+from streamgeo.kernels.devices import resolve_device
+from streamgeo.viewer.snapshot import side_by_side
+
+_SCANS = (
+    ("street", sim.Lidar()),
+    ("room", sim.DepthCamera()),
+    ("open ground", sim.Lidar()),
+    ("tabletop", sim.DepthCamera()),
+    ("corridor", sim.Lidar()),
+)
+
+
+def run_demo(picture: Path | None, *, overwrite: bool, device: str) -> None:
+    target = resolve_device(device)
+    if picture is None:
+        names = (Path(f"streamgeo-demo{f'-{n}' if n > 1 else ''}.png") for n in count(1))
+        picture = next(name for name in names if overwrite or not name.exists())
+    elif picture.exists() and not overwrite:
+        raise ExistingFileError(f"{picture} exists. Choose another name, or pass --overwrite.")
+    typer.echo(f"Simulated scans of: {', '.join(kind for kind, _ in _SCANS)}\n")
+    run_chain(reactivex.from_iterable(frame.to(target) for frame in _scans()), device=device)
+
+    scanner = sim.Lidar(beams=256, columns=400, elevation=(-35, 15), azimuth=(-38, 38), noise=0.01)
+    raw = scanner.scan(sim.scene("room", seed=3), truth=True).to(target)
+    panels = {"Simulated LiDAR scan": raw, "After ops.denoise()": denoise(raw)}
+    image = side_by_side(
+        {f"{title}: {_error_mm(f):.1f} mm mean error": f for title, f in panels.items()}
+    )
+    try:
+        image.save(picture, format="PNG")
+    except OSError as error:
+        raise FileError(f"Cannot save {picture}: {error.strerror}. Use --picture.") from error
+    typer.echo(f"Before and after denoising: {picture}")
+
+
+def _scans() -> Iterator[Frame]:
+    for sequence, (kind, sensor) in enumerate(_SCANS):
+        yield sensor.scan(sim.scene(kind), sequence=sequence)
+
+
+def _error_mm(frame: Frame) -> float:
+    return 1e3 * float((frame.points - frame.attrs["true_points"]).norm(dim=1).mean())

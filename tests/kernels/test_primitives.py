@@ -1,0 +1,109 @@
+"""Each primitive, in each of its forms, against NumPy, SciPy or a formula."""
+
+import numpy as np
+import pytest
+import scipy.stats
+import torch
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from streamgeo import kernels
+from tests.clouds import AWKWARD, awkward, distances_between, sphere
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+def test_each_farthest_point_is_farthest_from_those_before(forms, name):
+    points = awkward(name)
+    picks = kernels.farthest_points(points.to(forms), 400).cpu()
+    assert picks[0] == 0 and len(picks.unique()) == 400
+    nearest = distances_between(points[picks], points).cummin(dim=0).values[:-1]
+    reached = nearest[torch.arange(399), picks[1:]]
+    torch.testing.assert_close(reached, nearest.amax(dim=1), rtol=1e-5, atol=0)
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+@pytest.mark.parametrize("size", [1e-7, 0.3])
+def test_voxels_are_numbered_as_they_first_appear(forms, name, size):
+    points = awkward(name, 5000)
+    numbers = {}
+    cells = map(tuple, np.floor(points.double().numpy() / size))
+    expected = [numbers.setdefault(cell, len(numbers)) for cell in cells]
+    groups, firsts = kernels.voxel_groups(points.to(forms), size)
+    assert groups.tolist() == expected
+    assert firsts.tolist() == np.unique(expected, return_index=True)[1].tolist()
+
+
+@pytest.mark.parametrize("width", [1, 3, 5])
+def test_group_means(forms, width):
+    values, groups = torch.rand(100, width), torch.arange(100, dtype=torch.int32) % 7
+    expected = torch.stack([values[group::7].mean(dim=0) for group in range(7)])
+    means = kernels.group_means(values.to(forms), groups.to(forms), 7)
+    torch.testing.assert_close(means.cpu(), expected)
+
+
+@pytest.mark.parametrize("reach", [0.05, 0.2, 0.4])
+def test_components_are_scipys(forms, reach):
+    indices, distances = kernels.nearest_neighbors(awkward("blob"), 6)
+    tails, ranks = (distances < reach).nonzero().T
+    links = coo_array((np.ones(len(tails)), (tails, indices[tails, ranks])), shape=(700, 700))
+    labels = connected_components(links, directed=False)[1]
+    roots = kernels.connected_components(indices.to(forms), (distances < reach).to(forms))
+    assert roots.tolist() == np.unique(labels, return_index=True)[1][labels].tolist()
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+def test_planes_are_principal_components(forms, name):
+    points, rows, eye = awkward(name), torch.arange(3, 700, 2), (0.5, -7.0, 2.0)
+    indices = kernels.nearest_neighbors(points, 9, rows=rows)[0]
+    found = kernels.fit_planes(points.to(forms), indices.to(forms), eye, rows.to(forms))
+    normals, variances, kurtosis = (part.cpu().double().numpy() for part in found)
+    patches = points[torch.cat([rows[:, None], indices], dim=1)].double().numpy()
+    covariances = np.stack([np.cov((patch - patch[0]).T, bias=True) for patch in patches])
+    expected = np.linalg.eigvalsh(covariances)
+    slack = 1e-3 * expected.sum(axis=1)
+    assert (np.abs(variances - expected) <= slack[:, None]).all()
+    assert (
+        np.einsum("ni,nij,nj->n", normals, covariances, normals) <= expected[:, 0] + slack
+    ).all()
+    np.testing.assert_allclose(np.linalg.norm(normals, axis=1), 1, atol=1e-5)
+    heights = ((patches - patches[:, :1]) * normals[:, None]).sum(axis=2)
+    thick = expected[:, 0] > slack
+    np.testing.assert_allclose(kurtosis[thick], scipy.stats.kurtosis(heights[thick], 1) + 3, 1e-3)
+    views = eye - patches[:, 0]
+    assert ((normals * views).sum(axis=1) >= -1e-6 * np.linalg.norm(views, axis=1)).all()
+
+
+def test_neighbor_mean(forms):
+    values, indices = torch.rand(50), torch.randint(50, (20_000, 7), dtype=torch.int32)
+    means = kernels.neighbor_mean(values.to(forms), indices.to(forms))
+    np.testing.assert_allclose(means.cpu(), values.numpy()[indices.numpy()].mean(axis=1), rtol=1e-5)
+
+
+def test_heights_on_a_sphere_show_only_the_point_that_left_it(forms):
+    points = torch.tensor(sphere(3000), dtype=torch.float32, device=forms)
+    indices = kernels.nearest_neighbors(points, 12)[0]
+    normals, wide = points.clone(), torch.full((3000,), 1e3, device=forms)
+    normals[1::2] *= -1
+    points[0] *= 1.01
+    nothing = points.new_empty(0, 3000)
+    metric = points.new_zeros(6, 6)
+    heights, _ = kernels.mean_heights(
+        points, normals, nothing, indices, None, metric, wide, wide, 1e-6
+    )
+    assert heights[0].item() == pytest.approx(-0.01, rel=0.01)
+    assert heights[(indices != 0).all(dim=1)][1:].abs().max() < 1e-6
+
+
+@pytest.mark.parametrize("name", ["blob", "duplicates", "map"])
+@pytest.mark.parametrize("attribute_count", [0, 2])
+def test_heights_agree_with_the_torch_form(device, name, attribute_count):
+    torch.manual_seed(0)
+    points, rows = awkward(name), torch.arange(0, 700, 3)
+    indices = kernels.nearest_neighbors(points, 20, rows=rows)[0]
+    normals = torch.nn.functional.normalize(torch.randn(700, 3), dim=1)
+    mixing = torch.block_diag(torch.rand(3, 3), torch.rand(3, 3))
+    given = points, normals, torch.rand(attribute_count, 700), indices, rows, mixing @ mixing.T
+    given += (torch.rand(700), torch.rand(700))
+    found = kernels.mean_heights(*(part.to(device) for part in given), 0.2)
+    expected = kernels.mean_heights.__wrapped__(*given, 0.2)
+    torch.testing.assert_close([part.cpu() for part in found], expected, rtol=1e-4, atol=1e-5)
