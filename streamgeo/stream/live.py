@@ -139,6 +139,11 @@ class LiveStream(Observable[Frame]):
         def deliveries() -> Iterator[Frame]:
             for frame in mailbox:
                 yield to_device(frame).with_info(dropped=mailbox.stage.dropped)
+            # `run` waits for this thread, and so for the sensor, whichever thread disposed.
+            with self._guard:
+                is_closing = session.cancelled.is_set()
+            if is_closing:
+                session.join()
 
         emitting = emit("live", deliveries(), observer, mailbox)
         return CompositeDisposable(

@@ -129,11 +129,19 @@ def emit(
 
 def collect(stream: Observable[Any], channel: Channel[Any]) -> abc.DisposableBase:
     """Fill `channel` from `stream`, on a new thread in case the stream blocks its subscriber."""
-    subscription = CompositeDisposable(Disposable(channel.cancel))
+    subscription = CompositeDisposable()
+
+    def end(error: Exception | None = None) -> None:
+        # Released first: the end may come on one of Rx's own threads, which nobody waits for.
+        try:
+            subscription.dispose()
+        except Exception as late:
+            error = late
+        channel.finish(error)
 
     def subscribe(*_: Any) -> None:
         with scope.upstream(live_flags=(*scope.current().live_flags, channel.live)):
-            subscription.add(stream.subscribe(channel.put, channel.finish, channel.finish))
+            subscription.add(stream.subscribe(channel.put, end, end))
 
     def work() -> None:
         try:
@@ -145,4 +153,4 @@ def collect(stream: Observable[Any], channel: Channel[Any]) -> abc.DisposableBas
             raise
 
     spawn("subscription", work, channel)
-    return subscription
+    return CompositeDisposable(Disposable(channel.cancel), subscription)

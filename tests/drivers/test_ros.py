@@ -15,7 +15,7 @@ STAMP = 1_700_000_000
 
 
 def cloud(columns, *, height=1, order="<", gap=0, row_gap=0):
-    """A PointCloud2 of `columns`, with `gap` bytes before each field and `row_gap` after each row."""
+    """A PointCloud2 of `columns`, with `gap` bytes before a field and `row_gap` after a row."""
     fields, parts, offset = [], [], 0
     for name, values in columns.items():
         count = values[0].size

@@ -58,6 +58,19 @@ def test_an_error_in_cleaning_up_is_not_lost():
         sg.run(stream)
 
 
+@pytest.mark.parametrize("after", [[], [ops.queue()]])
+def test_a_stream_ended_by_a_stock_timer_is_closed_before_run_returns(after):
+    class Slow(FakeSensor):
+        def close(self):
+            time.sleep(0.2)
+            super().close()
+
+    sensor = Slow()
+    opened = reactivex.interval(0.01).pipe(operators.filter(lambda _: sensor.sent))
+    sg.run(sg.live(sensor).pipe(operators.take_until(opened), *after))
+    assert sensor.events == ["open", "close"]
+
+
 def test_iterate_never_runs_ahead_and_stops_an_endless_synchronous_source():
     made = []
     stream = reactivex.from_iterable(itertools.count()).pipe(operators.do_action(made.append))
