@@ -1,3 +1,4 @@
+import inspect
 from types import SimpleNamespace
 
 import imageio.v3 as imageio
@@ -126,7 +127,10 @@ def write_depth_bag(sdk, path, images, *, info_width=640, info_topic="/camera/de
     k = np.array([617.25, 0, 317.3921, 0, 617.5486, 245.9802, 0, 0, 1])
     p = np.pad(k.reshape(3, 3), ((0, 0), (0, 1))).ravel()
     roi = make("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)
-    with sdk("rosbags.rosbag1" if ros1 else "rosbags.rosbag2").Writer(path) as bag:
+    writer = sdk("rosbags.rosbag1" if ros1 else "rosbags.rosbag2").Writer
+    # Newer releases need to be told the version, and the one that ouster-sdk pins cannot be.
+    version = {"version": 8} if "version" in inspect.signature(writer).parameters else {}
+    with writer(path, **version) as bag:
         topics = {"Image": "/camera/depth/image_rect_raw", "CameraInfo": info_topic}
         types = {kind: f"sensor_msgs/msg/{kind}" for kind in topics}
         links = {

@@ -64,7 +64,7 @@ def test_pacing_follows_the_timestamps_and_survives_a_clock_that_jumps_back(tmp_
 
 def test_a_long_pause_does_not_hold_up_a_stop(tmp_path):
     stream = sg.replay(recording(tmp_path / "r.zarr", [0, 3600]), speed=1)
-    assert sequences(stream.pipe(operators.take_until(reactivex.timer(1)))) == [0]
+    assert sequences(stream.pipe(operators.delay(0.1), operators.take(1))) == [0]
 
 
 def test_stock_share_gives_both_sides_every_frame(hundred):

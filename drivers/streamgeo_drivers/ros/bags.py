@@ -26,12 +26,7 @@ def read_capture(
         topic: Needed if the bag has several such topics.
         options: For that kind of topic; see the functions in `topics`.
     """
-    if _is_storage(path) and not path.is_dir():
-        if not (path.parent / "metadata.yaml").is_file():
-            raise FormatError(
-                f"{path} has no metadata.yaml beside it. Keep a ROS 2 bag's folder whole, or "
-                "rebuild the file with: ros2 bag reindex FOLDER"
-            )
+    if _is_storage(path) and path.is_file() and (path.parent / "metadata.yaml").is_file():
         path = path.parent
     try:
         with Bag(path) as bag:
@@ -47,8 +42,8 @@ def read_capture(
     except Exception as error:
         # rosbags lets the errors of sqlite, struct and each decompressor through as they are.
         raise FormatError(
-            f"{path} is truncated or is not a ROS bag ({error!r}). If its recorder was killed, "
-            "run rosbag reindex or ros2 bag reindex."
+            f"{path} is truncated or is not a ROS bag ({error}). If its recorder was killed, or a "
+            "ROS 2 bag lacks its metadata.yaml, run rosbag reindex or ros2 bag reindex."
         ) from error
 
 
