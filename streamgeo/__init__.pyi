@@ -27,6 +27,8 @@ from .io.files import read as read
 from .io.files import read_mesh as read_mesh
 from .io.files import write as write
 from .io.files import write_mesh as write_mesh
+from .io.open3d import from_open3d as from_open3d
+from .io.open3d import to_open3d as to_open3d
 from .io.recording.dataset import Recording as Recording
 from .stream.callback import CallbackSource as CallbackSource
 from .stream.consume import aiterate as aiterate

@@ -1,7 +1,11 @@
+from .conversions import from_scipy as from_scipy
+from .conversions import to_numpy as to_numpy
 from .files import read as read
 from .files import read_mesh as read_mesh
 from .files import write as write
 from .files import write_mesh as write_mesh
+from .open3d import from_open3d as from_open3d
+from .open3d import to_open3d as to_open3d
 from .recording.contents import Contents as Contents
 from .recording.dataset import Recording as Recording
 from .recording.writer import RecordingWriter as RecordingWriter

@@ -1,0 +1,64 @@
+"""OFF, with or without colours and normals."""
+
+import re
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamgeo.core.frame import Frame
+from streamgeo.core.mesh import Mesh
+from streamgeo.io.disk import check_count
+from streamgeo.io.formats import bodies
+from streamgeo.io.formats import columns as cols
+
+
+def read(path: Path, *, max_points: int) -> Frame:
+    kind, table, _ = _read(path, max_points)
+    attrs, rest = {}, table[:, 3:]
+    if "N" in kind:
+        attrs["normals"], rest = rest[:, :3], rest[:, 3:]
+    if "C" in kind and rest.shape[1] >= 3:
+        attrs["colors"] = cols.as_colors(rest[:, :3])
+    return cols.adopt(table[:, :3], attrs)
+
+
+def read_mesh(path: Path, *, max_points: int) -> Mesh:
+    _, table, faces = _read(path, max_points)
+    return bodies.to_mesh(table[:, :3], *bodies.parse_polygons(faces))
+
+
+def write(file: BinaryIO, path: Path, frame: Frame) -> None:
+    attrs = cols.held(frame, "OFF", {"colors": (3,), "normals": (3,)})
+    kind, columns = "OFF", [*cols.to_numpy(frame.points).T]
+    if "normals" in attrs:
+        kind, columns = f"N{kind}", [*columns, *attrs["normals"].T]
+    if "colors" in attrs:
+        opaque = np.full(len(frame), 255)
+        kind, columns = f"C{kind}", [*columns, *cols.byte_colors(attrs["colors"]).T, opaque]
+    file.write(f"{kind}\n{len(frame)} 0 0\n".encode())
+    bodies.write_rows(file, columns)
+
+
+def write_mesh(file: BinaryIO, path: Path, mesh: Mesh) -> None:
+    file.write(f"OFF\n{len(mesh.vertices)} {len(mesh.faces)} 0\n".encode())
+    bodies.write_rows(file, [*cols.to_numpy(mesh.vertices).T])
+    bodies.write_rows(file, [*cols.to_numpy(mesh.faces).T], prefix="3 ")
+
+
+def _read(path: Path, max_points: int) -> tuple[str, NDArray[Any], list[str]]:
+    """The letters before OFF, the vertices' rows, and the faces' lines."""
+    text = re.sub("#.*", "", path.read_text("utf-8-sig", "replace"))
+    # ModelNet's files have the counts hard against the keyword.
+    header = re.match(r"\s*((?:ST)?C?N?)OFF\s*(\d+)\s+(\d+).*", text)
+    if header is None:
+        raise ValueError("it does not start with OFF and the numbers of vertices and faces")
+    count, faces = int(header[2]), int(header[3])
+    check_count(count, max_points)
+    bodies.check_ending(text)
+    lines = list(filter(str.strip, text[header.end() :].splitlines()))
+    if len(lines) != count + faces:
+        raise ValueError(f"its header claims {count + faces:,} rows, but it has {len(lines):,}")
+    table = np.loadtxt(lines[:count], ndmin=2) if count else np.zeros((0, 10))
+    return header[1], table, lines[count:]

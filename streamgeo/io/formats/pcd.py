@@ -1,0 +1,161 @@
+"""PCL's PCD, in its three encodings."""
+
+import struct
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import lzf
+import numpy as np
+
+from streamgeo.core import options
+from streamgeo.core.errors import InputError
+from streamgeo.core.frame import Frame
+from streamgeo.core.sensor import Sensor
+from streamgeo.io.disk import check_count
+from streamgeo.io.formats import bodies
+from streamgeo.io.formats import columns as cols
+
+_ENCODINGS = ("binary", "binary_compressed", "ascii")
+_NO_VIEWPOINT = [0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0]
+# LZF's longest match is 264 bytes, and takes 3.
+_MAX_LZF_RATIO = 88
+
+
+def read(path: Path, *, max_points: int) -> Frame:
+    with path.open("rb") as file:
+        lines = bodies.read_header(file, lambda line: line.upper().startswith("DATA"))
+        header = {words[0].upper(): words[1:] for words in map(str.split, lines) if words}
+        width, height = int(header["WIDTH"][0]), int(header.get("HEIGHT", [1])[0])
+        count = int(header.get("POINTS", [width * height])[0])
+        check_count(count, max_points)
+        if count != width * height:
+            raise ValueError(f"it claims {count:,} points in {height:,} rows of {width:,}")
+        columns = _read_body(file, header["DATA"][0].lower(), _row_type(header), count)
+    columns = {name: values for name, values in columns.items() if not name.startswith("_ ")}
+    _unpack_colors(columns)
+    start = f"# {cols.NOTE}"
+    notes = [line.removeprefix(start) for line in lines if line.startswith(start)]
+    fields: dict[str, Any] = {}
+    if height > 1:
+        fields["info"] = {"height": height, "width": width}
+    viewpoint = [float(word) for word in header.get("VIEWPOINT", _NO_VIEWPOINT)]
+    if viewpoint != _NO_VIEWPOINT and any(viewpoint[3:]):
+        from scipy.spatial.transform import Rotation
+
+        pose = np.eye(4)
+        pose[:3, :3] = Rotation.from_quat([*viewpoint[4:], viewpoint[3]]).as_matrix()
+        pose[:3, 3] = viewpoint[:3]
+        fields["sensor"] = Sensor(pose=pose, up=(0, 0, 1))
+    return cols.to_frame(columns, notes, **fields)
+
+
+def write(
+    file: BinaryIO, path: Path, frame: Frame, *, encoding: str = "binary", organized: bool = False
+) -> None:
+    options.choice("encoding", encoding, _ENCODINGS)
+    normals = ("normal_x", "normal_y", "normal_z")
+    columns, notes = cols.from_frame(frame, normals=normals, reserved=("rgb", "rgba"))
+    if "red" in columns:
+        red, green, blue = (columns.pop(name).astype(np.uint32) for name in cols.COLORS)
+        packed = red << 16 | green << 8 | blue
+        # As PCL does: a float's bits in binary, but a whole number in text.
+        columns["rgb"] = packed if encoding == "ascii" else packed.view(np.float32)
+    height, width = _grid(frame) if organized else (1, len(frame))
+    if organized:
+        for name, values in columns.items():
+            columns[name] = np.full(height * width, np.nan if name in cols.XYZ else 0, values.dtype)
+            columns[name][cols.to_numpy(frame.index)] = values
+    header = {
+        "VERSION": [0.7],
+        "FIELDS": list(columns),
+        "SIZE": [part.itemsize for part in columns.values()],
+        "TYPE": [part.dtype.kind.upper() for part in columns.values()],
+        "COUNT": [1] * len(columns),
+        "WIDTH": [width],
+        "HEIGHT": [height],
+        "VIEWPOINT": _viewpoint(frame.sensor),
+        "POINTS": [width * height],
+        "DATA": [encoding],
+    }
+    lines = [f"# {cols.NOTE}{note}" for note in notes]
+    lines += [" ".join(map(str, [key, *values])) for key, values in header.items()]  # type: ignore[misc]
+    file.write("\n".join([*lines, ""]).encode())
+    if encoding == "ascii":
+        bodies.write_rows(file, list(columns.values()))
+    elif encoding == "binary":
+        file.write(cols.to_records(columns).view(np.uint8).data)
+    else:
+        plain = b"".join(part.tobytes() for part in columns.values())
+        if len(plain) >= 2**31:
+            raise InputError('binary_compressed holds under 2 GiB. Pass encoding="binary".')
+        body = lzf.compress(plain, len(plain) + len(plain) // 16 + 64) if plain else b""
+        file.write(struct.pack("<II", len(body), len(plain)) + body)
+
+
+def _row_type(header: dict[str, list[str]]) -> np.dtype[Any]:
+    names = header["FIELDS"]
+    counts = map(int, header.get("COUNT", ["1"] * len(names)))
+    fields = zip(names, header["TYPE"], header["SIZE"], counts, strict=True)
+    # "_" is padding, and may come more than once.
+    return np.dtype(
+        [
+            (f"_ {n}" if name == "_" else name, f"<{kind.lower()}{size}", (count,) * (count != 1))
+            for n, (name, kind, size, count) in enumerate(fields)
+        ]
+    )
+
+
+def _read_body(file: BinaryIO, encoding: str, row: np.dtype[Any], count: int) -> cols.Columns:
+    if encoding not in _ENCODINGS:
+        raise ValueError(f"its DATA is {encoding!r}")
+    if encoding == "ascii":
+        bodies.check_room(file, count * row.itemsize // 8)
+        return cols.from_records(bodies.parse_records(bodies.read_lines(file), row, count))
+    if encoding == "binary" or count == 0:
+        return cols.from_records(bodies.read_records(file, row, count))
+    packed, size = struct.unpack("<II", file.read(8))
+    bodies.check_room(file, packed)
+    if size != count * row.itemsize or size > packed * _MAX_LZF_RATIO:
+        raise ValueError(f"its {packed:,} compressed bytes are not {count:,} points")
+    plain = lzf.decompress(file.read(packed), size)
+    if plain is None or len(plain) != size:
+        raise ValueError("its points do not decompress")
+    # Here each field is stored whole, one after another.
+    return {
+        name: np.frombuffer(plain, dtype, count, offset * count)
+        for name, (dtype, offset, *_) in (row.fields or {}).items()
+    }
+
+
+def _unpack_colors(columns: cols.Columns) -> None:
+    for name in list(columns):
+        if name.lower() in ("rgb", "rgba") and columns[name].itemsize == 4:
+            packed = np.ascontiguousarray(columns.pop(name))
+            blue, green, red, alpha = packed.view(np.uint8).reshape(-1, 4).T
+            columns |= {"red": red, "green": green, "blue": blue}
+            if name.lower() == "rgba":
+                columns["alpha"] = alpha
+
+
+def _grid(frame: Frame) -> tuple[int, int]:
+    """The height and width of the image or scan that `frame.index` counts in."""
+    camera = frame.sensor.intrinsics
+    size = vars(camera) if camera else frame.info
+    height, width = size.get("height", 0), size.get("width", 0)
+    index = cols.to_numpy(frame.index)
+    inside = index.min(initial=0) >= 0 and index.max(initial=0) < height * width
+    if not inside or len(np.unique(index)) < len(index):
+        raise InputError(
+            "organized needs a pixel of its own for each point, and the image's size from the "
+            'intrinsics or from frame.info["height"] and ["width"].'
+        )
+    return height, width
+
+
+def _viewpoint(sensor: Sensor) -> list[float]:
+    turn = _NO_VIEWPOINT[3:]
+    if not np.array_equal(sensor.pose[:3, :3], np.eye(3)) and np.linalg.det(sensor.pose) > 0:
+        from scipy.spatial.transform import Rotation
+
+        turn = np.roll(Rotation.from_matrix(sensor.pose[:3, :3]).as_quat(), 1).tolist()
+    return [*sensor.viewpoint.tolist(), *turn]

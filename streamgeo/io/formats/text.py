@@ -1,0 +1,156 @@
+"""XYZ, PTS, CSV and TXT."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamgeo.core import options
+from streamgeo.core.errors import InputError
+from streamgeo.core.frame import Frame
+from streamgeo.io.disk import check_count
+from streamgeo.io.formats import bodies, dialects
+from streamgeo.io.formats import columns as cols
+
+# The columns after x, y, z in the formats that fix them.
+_FIXED = {
+    (".pts", 7): ("intensity", *cols.COLORS),
+    (".xyzn", 6): cols.NORMALS,
+    (".xyzrgb", 6): cols.COLORS,
+}
+_HELD = {
+    ".pts": {"intensity": (), "colors": (3,)},
+    ".xyzn": {"normals": (3,)},
+    ".xyzrgb": {"colors": (3,)},
+}
+_MISSING = ("", "na", "n/a", "#n/a", "null", "none")
+
+
+def read(
+    path: Path, *, max_points: int, columns: Sequence[str] | None = None, decimal: str | None = None
+) -> Frame:
+    options.choice("decimal", decimal, (None, ".", ","))
+    text = path.read_text("utf-8-sig", "replace")
+    if "\0" in text:
+        raise ValueError("it has zero bytes, so it is not UTF-8 text (save it as UTF-8)")
+    bodies.check_ending(text)
+    lines = text.split("\n")
+    dialect = dialects.sniff(lines, columns)
+    check_count(max(dialect.count or 0, len(lines) - dialects.MAX_PREAMBLE), max_points)
+    names = list(columns or dialect.names or ())
+    values = _parse_quickly(lines, dialect, decimal)
+    if values is None or (names and len(names) != len(values)):
+        values = _parse_by_cell(lines, dialect, decimal, len(names))
+    count = len(values[0])
+    check_count(count, max_points)
+    if dialect.count not in (None, count):
+        raise ValueError(f"its count line says {dialect.count:,} points, but it has {count:,}")
+    if not names:
+        numbers = [np.full(count, 0.5) if part.dtype.kind == "U" else part for part in values]
+        fixed = _FIXED.get((path.suffix.lower(), len(values)))
+        names = [*cols.XYZ, *fixed] if fixed else cols.name_extras(cols.stack(numbers))
+    named, categories = {}, {}
+    for number, (name, part) in enumerate(zip(names, values, strict=False)):
+        name = name if name and name not in named else f"column_{number}"
+        if name.lower() in cols.XYZ:
+            part = part.astype(np.float64, copy=False) * dialect.scales.get(name, 1.0)
+        elif part.dtype.kind == "U":
+            words, part = np.unique(part, return_inverse=True)
+            categories[name] = words.tolist()
+        elif not names[number] and np.isnan(part).all():
+            continue
+        named[name] = part
+    return cols.to_frame(named, info={"categories": categories} if categories else {})
+
+
+def write(file: BinaryIO, path: Path, frame: Frame) -> None:
+    suffix = path.suffix.lower()
+    delimiter = {".csv": ",", ".tsv": "\t"}.get(suffix, " ")
+    if suffix in _HELD:
+        attrs = cols.held(frame, suffix, _HELD[suffix])  # type: ignore[arg-type]
+        if suffix != ".pts" and not attrs:
+            raise InputError(f"{suffix} needs {next(iter(_HELD[suffix]))}. Write it as .xyz.")
+        if "colors" in attrs:
+            colors = cols.byte_colors(attrs["colors"])
+            attrs["colors"] = colors if suffix == ".pts" else colors / 255
+        parts = [cols.to_numpy(frame.points), *(attrs[n] for n in _HELD[suffix] if n in attrs)]
+        columns = [column for part in parts for column in np.atleast_2d(part.T)]
+        header = f"{len(frame)}\n" if suffix == ".pts" or not len(frame) else ""
+    else:
+        named, _ = cols.from_frame(frame, narrow=False)
+        columns, header = list(named.values()), delimiter.join(named) + "\n"
+        if delimiter == " ":
+            header = f"# {header}" if frame.attrs or not len(frame) else ""
+    file.write(header.encode())
+    bodies.write_rows(file, columns, delimiter=delimiter)
+
+
+def _parse_quickly(
+    lines: list[str], dialect: dialects.Dialect, decimal: str | None
+) -> list[NDArray[Any]] | None:
+    """The columns of an even table of numbers; None for anything else."""
+    rows = lines[dialect.first :]
+    if not rows:
+        return None
+    if dialect.delimiter != "," and decimal != "." and "," in rows[0]:
+        body = "\n".join(rows)
+        if "." in body:
+            return None
+        rows = body.replace(",", ".").split("\n")
+    elif decimal == ",":
+        return None
+    first = dialects.split(rows[0], dialect.delimiter)
+    whole = [number > 2 and cell.lstrip("+-").isdecimal() for number, cell in enumerate(first)]
+    for kinds in (whole, [False] * len(first))[: 1 + any(whole)]:
+        row = np.dtype([("", np.int64 if kind else np.float64) for kind in kinds])
+        with suppress(ValueError):
+            table = np.loadtxt(rows, row, "#", dialect.delimiter, ndmin=1, quotechar='"')
+            return list(cols.from_records(table).values())
+    return None
+
+
+def _parse_by_cell(
+    lines: list[str], dialect: dialects.Dialect, decimal: str | None, width: int
+) -> list[NDArray[Any]]:
+    """The columns of a table with gaps, words or stray lines, or an error that names the line."""
+    rows = {}
+    for number, line in enumerate(lines[dialect.first :], dialect.first + 1):
+        cells = dialects.split(line, dialect.delimiter)
+        if not any(cells) or line.lstrip().startswith(dialects.COMMENTS):
+            continue
+        if dialect.count is not None and len(cells) == 1 and cells[0].isdecimal():
+            dialect.count += int(cells[0])  # A PTS file may hold several scans.
+            continue
+        width = width or max(n + 1 for n, cell in enumerate(cells) if cell)
+        if len(cells) < width or any(cells[width:]):
+            raise ValueError(f"line {number}, {line!r:.80}, does not have {width} columns")
+        rows[number] = cells[:width]
+    if decimal is None:
+        numbers = (cell for cells in rows.values() for cell in cells if dialects.is_number(cell))
+        decimal = "." if any("." in cell for cell in numbers) else ","
+    return [
+        _parse_column({number: cells[n] for number, cells in rows.items()}, decimal)
+        for n in range(width or 3)
+    ]
+
+
+def _parse_column(cells: dict[int, str], decimal: str) -> NDArray[Any]:
+    given = [cell for cell in cells.values() if cell.lower() not in _MISSING]
+    if given and not any(map(dialects.is_number, given)):
+        return np.array(list(cells.values()))
+    with suppress(ValueError, OverflowError):
+        return np.array(list(map(int, cells.values())), np.int64)
+    values = []
+    for number, cell in cells.items():
+        try:
+            plain = cell.replace(".", "?").replace(",", ".") if decimal == "," else cell
+            values.append(np.nan if cell.lower() in _MISSING else float(plain))
+        except ValueError:
+            raise ValueError(
+                f"line {number} has {cell!r:.40}, which is not a number with {decimal!r} for its "
+                "decimal mark and no thousands separator"
+            ) from None
+    return np.array(values)

@@ -1,0 +1,126 @@
+"""Operators that save frames and pass them on unchanged."""
+
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from reactivex import Observable, abc
+from reactivex.disposable import CompositeDisposable, Disposable
+
+from streamgeo.core.errors import ExistingFileError, InputError
+from streamgeo.core.frame import Frame
+from streamgeo.io import disk, files
+from streamgeo.io.recording.records import to_json
+from streamgeo.io.recording.writer import RecordingWriter, check_target
+from streamgeo.ops.lifting import Method, Operator, lift, lift_stateful
+
+
+def record(
+    path: disk.PathLike,
+    *,
+    append: bool = False,
+    overwrite: bool = False,
+    settings: Mapping[str, Any] | None = None,
+) -> Operator:
+    """Add each frame to a crash-safe zarr recording, which is whole before the stream ends.
+
+    Args:
+        append: Continue the recording at `path` if there is one.
+        overwrite: Replace it.
+        settings: What made the frames, in values that JSON can hold.
+    """
+    target = check_target(path, append=append, overwrite=overwrite)
+    to_json("settings", settings)
+    open_writer = partial(
+        RecordingWriter, target, append=append, overwrite=overwrite, settings=settings
+    )
+
+    def operator(frames: Observable[Frame]) -> Observable[Frame]:
+        def subscribe(
+            observer: abc.ObserverBase[Frame], scheduler: abc.SchedulerBase | None = None
+        ) -> abc.DisposableBase:
+            writer = open_writer()
+
+            def save(frame: Frame) -> Frame:
+                writer.write(frame)
+                return frame
+
+            def finish(error: Exception | None = None) -> None:
+                try:
+                    writer.close()
+                except Exception as failure:
+                    error = error or failure
+                observer.on_completed() if error is None else observer.on_error(error)
+
+            try:
+                saved = frames.pipe(lift("record", save, warm=False))
+                running = saved.subscribe(observer.on_next, finish, finish, scheduler=scheduler)
+            except BaseException:
+                writer.close()
+                raise
+            return CompositeDisposable(running, Disposable(writer.close))
+
+        return Observable(subscribe)
+
+    return operator
+
+
+def write(
+    path: disk.PathLike,
+    *,
+    overwrite: bool = False,
+    attrs: Collection[str] | None = None,
+    **options: Any,
+) -> Operator:
+    """Save each frame as a file of its own, with the options of `sg.write`.
+
+    Args:
+        path: A name with {number} (from 0), {sequence} or {timestamp_ns} in it, such as
+            "out/{sequence:06d}.ply". "out/scan.pcd" stands for "out/scan_{number:06d}.pcd", and
+            a folder "out" for "out/{number:06d}.ply".
+        overwrite: Replace files that exist.
+    """
+    name_of = _namer(disk.as_path(path))
+    files.handler(files.CLOUDS, "write", name_of(0, 0, 0), options)
+
+    def start() -> Method:
+        numbers = count()
+
+        def save(frame: Frame) -> Frame:
+            target = name_of(next(numbers), frame.sequence, frame.timestamp_ns)
+            if not overwrite and target.exists():
+                raise ExistingFileError(
+                    f"{target} exists already. Pass overwrite=True, or choose another path."
+                )
+            files.write(target, frame, attrs=attrs, **options)
+            return frame
+
+        return save
+
+    return lift_stateful("write", start, warm=False)
+
+
+def _namer(path: Path) -> Callable[[int, int, int | None], Path]:
+    pattern = str(path)
+    if "{" not in pattern:
+        ending = ".pcd.bin" if pattern.endswith(".pcd.bin") else path.suffix
+        if path.is_dir() or not ending:
+            pattern = str(path / "{number:06d}.ply")
+        else:
+            pattern = pattern.removesuffix(ending) + "_{number:06d}" + ending
+
+    def name_of(number: int, sequence: int, timestamp_ns: int | None) -> Path:
+        fields = {"number": number, "sequence": sequence, "timestamp_ns": timestamp_ns}
+        try:
+            return Path(
+                pattern.format(number, **{n: v for n, v in fields.items() if v is not None})
+            )
+        except (LookupError, ValueError, AttributeError) as error:
+            raise InputError(
+                f"Cannot fill in {pattern} ({error!r}). It may use {{number}}, {{sequence}} and, "
+                "if the frames have one, {timestamp_ns}."
+            ) from error
+
+    return name_of
