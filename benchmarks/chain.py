@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from itertools import pairwise
 from multiprocessing import get_context
 
 import psutil
@@ -26,7 +27,7 @@ def main_chain():
 def frame_times_ms(stream):
     """The time from each result to the next, after the first five."""
     stamps = [time.perf_counter() for _ in sg.iterate(stream)][5:]
-    return [1e3 * (later - earlier) for earlier, later in zip(stamps, stamps[1:], strict=False)]
+    return [1e3 * (later - earlier) for earlier, later in pairwise(stamps)]
 
 
 def speed():

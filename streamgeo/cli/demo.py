@@ -13,9 +13,10 @@ from streamgeo.core.errors import ExistingFileError, FileError
 from streamgeo.core.frame import Frame
 from streamgeo.denoise import denoise
 from streamgeo.kernels.devices import resolve_device
+from streamgeo.sim import surfaces
 from streamgeo.viewer.snapshot import side_by_side
 
-_SCANS = (
+_SCANS: tuple[tuple[str, sim.Lidar | sim.DepthCamera], ...] = (
     ("street", sim.Lidar()),
     ("room", sim.DepthCamera()),
     ("open ground", sim.Lidar()),
@@ -34,8 +35,7 @@ def run_demo(picture: Path | None, *, overwrite: bool, device: str) -> None:
     typer.echo(f"Simulated scans of: {', '.join(kind for kind, _ in _SCANS)}\n")
     run_chain(reactivex.from_iterable(frame.to(target) for frame in _scans()), device=device)
 
-    scanner = sim.Lidar(beams=256, columns=400, elevation=(-35, 15), azimuth=(-38, 38), noise=0.01)
-    raw = scanner.scan(sim.scene("room", seed=3), truth=True).to(target)
+    raw = _still_life().to(target)
     panels = {"Simulated LiDAR scan": raw, "After ops.denoise()": denoise(raw)}
     image = side_by_side(
         {f"{title}: {_error_mm(f):.1f} mm mean error": f for title, f in panels.items()}
@@ -50,6 +50,23 @@ def run_demo(picture: Path | None, *, overwrite: bool, device: str) -> None:
 def _scans() -> Iterator[Frame]:
     for sequence, (kind, sensor) in enumerate(_SCANS):
         yield sensor.scan(sim.scene(kind), sequence=sequence)
+
+
+def _still_life() -> Frame:
+    """A close scan of round, flat and thin things in a corner."""
+    parts = [
+        surfaces.box((0, 0, -0.1), (12, 12, 0.1)),
+        surfaces.box((1.2, 0, 0), (0.1, 12, 4)),
+        surfaces.ball((-0.3, 0.85, 0.35), (0.35, 0.35, 0.35), sides=48),
+    ]
+    for kind, seed, place in (("chair", 1, (0.3, -0.95, 0)), ("person", 2, (0.4, 0.05, 0))):
+        mesh = sim.object_mesh(kind, seed=seed)
+        parts.append(surfaces.Surface(mesh.vertices.numpy(), mesh.faces.numpy()).placed(place, 0.6))
+    scanner = sim.Lidar(
+        beams=330, columns=450, elevation=(-35, 9), azimuth=(-31, 27), noise=0.008, dropout=0
+    )
+    pose = sim.look_at((-2.7, -0.6, 1.5), (0, 0, 1.5))
+    return scanner.scan(surfaces.merge(parts).mesh(), pose, truth=True)
 
 
 def _error_mm(frame: Frame) -> float:

@@ -17,20 +17,22 @@ from streamgeo.geometry.placement import ranges, rays
 from streamgeo.geometry.sampling import scattered_rows
 
 # Where a neighbourhood is rougher than the first number, it is widened to the second.
-WIDENINGS = ((0.245, 40), (0.34, 128))
+WIDENINGS = ((0.236, 40), (0.335, 128))
 
 # Noise scatters each point on its own, and detail moves neighbours together. So a point's height
 # over its very nearest neighbours, as a share of the thickness, tells them apart.
 NEAREST_BANDWIDTH = 0.4
-DETAIL, NOISE = 0.44, 0.6
+DETAIL, NOISE = 0.39, 0.55
 # No detail is this rough all over.
-ROUGH = 0.23
+ROUGH = 0.26
 
 # A place counts as structure, such as foliage, past twice this quantile of the frame's noise.
 # One sensor has one noise law, whereas a cloud of unknown origin may be noisier in parts.
 TYPICAL = {"lidar": 0.5, "depth": 0.5, "unknown": 0.85}
 
-KURTOSIS, PEAKED, IMPURE, TOLERANCES = 2.6, 1.3, 0.3, (0.15, 0.12)
+# The two faces of a thin plate are as thick as noise, but their heights have two peaks. Where the
+# logarithm of the kurtosis falls this far below noise's, most of the thickness is the plate's.
+KURTOSIS, PLATE, PLATE_SHARE = 2.65, 0.14, 0.74
 
 # The cosine under which a fitted plane is the cone that one LiDAR beam sweeps, not a surface.
 EDGE_ON = 0.03
@@ -74,11 +76,6 @@ def estimate_noise(frame: Frame, graph: Graph) -> Noise:
         roots = kernels.neighbor_mean(values.sqrt(), graph.indices)
         return kernels.neighbor_mean(roots, graph.indices).square_()
 
-    def purity(kurtosis: Tensor, tolerance: float) -> Tensor:
-        excess = (pooled(kurtosis) / KURTOSIS).clamp_(min=1e-3).log_()
-        excess = torch.where(excess > 0, excess / PEAKED, excess).div_(tolerance)
-        return excess.square_().square_().add_(1).reciprocal_().mul_(1 - IMPURE).add_(IMPURE)
-
     thickness = variance.sqrt()
     deviation, roughness = pooled(thickness), pooled((thickness / radius).nan_to_num_(0.0))
     scatter, _ = kernels.mean_heights(
@@ -94,9 +91,8 @@ def estimate_noise(frame: Frame, graph: Graph) -> Noise:
     )
     evidence = (pooled(scatter.abs_()) / deviation).nan_to_num_(0.0, 0.0)
     plausible = (_ceiling(frame, deviation) / deviation).nan_to_num_(1.0).clamp_(max=1)
-    pure = purity(kurtosis, TOLERANCES[0])
-    deviation, roughness = deviation * plausible * pure, roughness * plausible
-    evidence += 0.2 * (roughness * pure / ROUGH).square_().square_()
+    deviation, roughness = deviation * plausible, roughness * plausible
+    evidence += 0.2 * (roughness / ROUGH).square_().square_()
     certainty = ((evidence - DETAIL) / (NOISE - DETAIL)).clamp_(0, 1) * plausible
 
     widths = [Neighborhoods(graph.indices, None)]
@@ -106,15 +102,16 @@ def estimate_noise(frame: Frame, graph: Graph) -> Noise:
         if len(rows) == 0:
             break
         indices, distances = kernels.nearest_neighbors(points, k, rows=rows)
-        normals[rows], variances, peaks = kernels.fit_planes(points, indices, viewpoint, rows)
         widths.append(Neighborhoods(indices, rows))
-        wide = variances[:, 0].sqrt()
-        thickness = thickness.index_copy(0, rows, wide)
-        kurtosis = kurtosis.index_copy(0, rows, peaks)
-        pure = purity(kurtosis, TOLERANCES[1]) if k == 40 else pure
-        deviation[rows] = (pooled(thickness) * plausible * pure)[rows]
-        rough = pooled(rough.index_copy(0, rows, (wide / distances[:, -1]).nan_to_num_(0.0)))
-        rough = torch.zeros_like(rough).index_copy_(0, rows, (rough * pure)[rows])
+        normals[rows], variances, kurtosis[rows] = kernels.fit_planes(
+            points, indices, viewpoint, rows
+        )
+        thickness[rows] = variances[:, 0].sqrt()
+        flattening = (KURTOSIS / pooled(kurtosis)[rows]).log_().clamp_(min=0) / PLATE
+        share = 1 - PLATE_SHARE * (1 - 1 / (1 + flattening**4))
+        deviation[rows] = pooled(thickness)[rows] * plausible[rows] * share
+        wide = pooled(rough.index_copy(0, rows, (thickness[rows] / distances[:, -1]).nan_to_num_()))
+        rough = torch.zeros_like(rough).index_copy_(0, rows, wide[rows] * share)
     return Noise(deviation, roughness, certainty, normals, tuple(widths))
 
 

@@ -21,13 +21,13 @@ from streamgeo.graph.metric import learn_metric
 # The constants here and in noise.py were chosen on generated shapes and simulated scans, and on
 # the PU-Net training clouds.
 ROUNDS = 4
-INERTIA = 0.15
+INERTIA = 0.08
 # The bandwidth is the neighbourhood's radius times a + b * roughness^2.
-BANDWIDTH = (0.7, 8.0)
+BANDWIDTH = (0.75, 5.5)
 # The weight of a bend in the last round, and how much it grows a round: early normals are noisy.
-SHARPNESS, SHARPENING = 2.75, 1.7
+SHARPNESS, SHARPENING = 5.0, 1.7
 # In deviations of the noise: the height at which an edge crosses a gap, and the longest move.
-GAP, LONGEST_MOVE = 2.2, 4.0
+GAP, LONGEST_MOVE = 1.8, 4.0
 # A sensor's variance across its rays, as a share of that along them.
 ACROSS_RAYS = 0.05
 

@@ -14,17 +14,20 @@ from typing import Any
 import numba
 import numpy as np
 import torch
-from numba.extending import intrinsic
 
+_njit: Callable[..., Any] = numba.njit
 _OPTIONS = {"nogil": True, "cache": True, "error_model": "numpy"}
 
-serial: Callable[..., Any] = numba.njit(**_OPTIONS)
+serial = _njit(**_OPTIONS)
 """Compiles a kernel that runs on the calling thread."""
 
-inline: Callable[..., Any] = numba.njit(
+inline = _njit(
     error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True
 )
 """Compiles a helper that only kernels call."""
+
+intrinsic: Callable[..., Any] = numba.extending.intrinsic
+"""Makes a function for kernels to call from one that emits LLVM instructions."""
 
 # numba's fallback thread pool aborts the process if two threads enter it at once, and OpenMP's
 # does not survive a fork. Whoever cannot have the pool works alone.
@@ -43,7 +46,7 @@ def parallel(body: Callable[..., None]) -> Callable[..., None]:
     code = _share_out.__code__.replace(co_filename=body.__code__.co_filename)
     loop = FunctionType(code, {**globals(), "_piece": piece, "__name__": body.__module__})
     loop.__qualname__ = f"{body.__qualname__}_shared"
-    shared = numba.njit(parallel=True, **_OPTIONS)(loop)
+    shared = _njit(parallel=True, **_OPTIONS)(loop)
 
     def kernel(count: int, grain: int, *args: Any) -> None:
         args = tuple(arg.numpy() if isinstance(arg, torch.Tensor) else arg for arg in args)

@@ -43,9 +43,11 @@ def _shaded(frame: Frame, width: int, height: int) -> Image.Image:
     pixels = ((slopes - (low + high) / 2) * zoom + (width / 2, height / 2)).astype(int)
 
     normals = with_normals(frame).attrs["normals"].cpu().numpy()[order] @ axes.T
-    colors = 255 * (_AMBIENT + normals @ _LIGHTS).clip(0, 1)
+    # What is farther is darker, which sets a face apart from a parallel one behind it.
+    nearness = (np.median(seen[order, 2]) / seen[order, 2:]) ** 0.8
+    colors = 255 * ((_AMBIENT + normals @ _LIGHTS) * nearness).clip(0, 1)
     # Points are squares that about meet. They are in order of depth, so the last one is in front.
-    side = int(np.ceil(1.4 * np.sqrt(width * height / len(order))))
+    side = int(np.ceil(2 * np.sqrt(width * height / len(order))))
     front = np.full((height, width), -1)
     for shift in np.ndindex(side, side):
         x, y = (pixels + shift - side // 2).T

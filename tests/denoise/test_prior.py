@@ -112,3 +112,10 @@ def test_a_real_scan_moves_by_centimetres_and_its_road_gets_flatter(data):
     patches = (one.points[torch.isin(one.index, road)] for one in (scan, result))
     before, after = (torch.linalg.eigvalsh(patch.T.cov())[0] for patch in patches)
     assert after < before
+
+
+@pytest.mark.parametrize("deviation", [0, 0.002])
+def test_the_faces_of_a_thin_plate_stay_apart(deviation):
+    faces = [sheet(60, seed=seed) + np.array([0, 0, z]) for seed, z in enumerate((-0.006, 0.006))]
+    heights = np.abs(denoised(noisy(np.vstack(faces), deviation))[:, 2])
+    assert rms(heights - 0.006) <= max(deviation, 0.0005)

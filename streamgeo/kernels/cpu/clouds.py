@@ -1,7 +1,6 @@
 """The primitives over many small clouds, a cloud to a thread and 16 points to a vector."""
 
 # numba's annotations misread the lanes' intrinsics.
-# mypy: disable-error-code="call-arg, var-annotated"
 
 from typing import Any
 

@@ -82,7 +82,7 @@ def _settle(
             far = ends[better[at]]
             distances[far] = key = min(distance + spans[better[at]], distances[far])
             size += slots[far] == 0
-            slot = np.int64(slots[far]) if slots[far] else size
+            slot = int(slots[far]) if slots[far] else size
             while keys[slot >> 1] > key:
                 keys[slot], nodes[slot] = keys[slot >> 1], nodes[slot >> 1]
                 slots[nodes[slot]] = slot

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba.extending import intrinsic
 from torch import Tensor
 
 from streamgeo.kernels.cpu.arrays import Array, empty
@@ -37,7 +36,7 @@ from streamgeo.kernels.cpu.tree import (
     hilbert_order,
     squared_length,
 )
-from streamgeo.kernels.jit import inline, parallel
+from streamgeo.kernels.jit import inline, intrinsic, parallel
 
 _ROW_MASK = (1 << 29) - 1
 _FAR = 2.0**127

@@ -1,0 +1,35 @@
+PYTHON ?= python3
+VENV ?= .venv
+# The version that the tests run on. Any from 2.11 will do: make demo TORCH=torch
+TORCH ?= torch==2.13.0
+
+.PHONY: demo test lint
+
+demo: $(VENV)/.installed
+	$(VENV)/bin/streamgeo demo
+
+test: $(VENV)/.test-tools
+	$(VENV)/bin/python -m pytest
+
+lint: $(VENV)/.lint-tools
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	PYTHONPATH=.:drivers $(VENV)/linter/bin/lint-imports
+
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --prefer-binary "$(TORCH)"
+	$(VENV)/bin/pip install --prefer-binary -e .
+	touch $@
+
+$(VENV)/.test-tools: $(VENV)/.installed
+	$(VENV)/bin/pip install --prefer-binary -e ".[test]"
+	touch $@
+
+# import-linter needs a newer click than ouster-sdk allows, so it lives apart.
+$(VENV)/.lint-tools: $(VENV)/.installed
+	$(VENV)/bin/pip install ruff mypy
+	$(PYTHON) -m venv $(VENV)/linter
+	$(VENV)/linter/bin/pip install import-linter
+	touch $@
