@@ -48,7 +48,7 @@ def from_open3d(geometry: Any) -> Frame | Mesh:
     if isinstance(geometry, o3d.geometry.TriangleMesh):
         return Mesh(np.asarray(geometry.vertices), np.asarray(geometry.triangles))
     if isinstance(geometry, o3d.t.geometry.TriangleMesh):
-        vertices = _arrays(geometry.vertex).get("positions", [])
+        vertices: Any = _arrays(geometry.vertex).get("positions", [])
         return Mesh(vertices, _arrays(geometry.triangle).get("indices", []))
     if isinstance(geometry, o3d.geometry.PointCloud):
         attrs = {name: np.asarray(getattr(geometry, name)) for name in ("colors", "normals")}

@@ -229,7 +229,7 @@ def _pop(columns: Columns, names: Sequence[str]) -> list[NDArray[Any]] | None:
 
 
 def _own(values: NDArray[Any]) -> NDArray[Any]:
-    return np.require(values, values.dtype.newbyteorder("="), "CAW")
+    return np.require(values, values.dtype.newbyteorder("="), ["C", "A", "W"])
 
 
 def _column_names(base: str, width: int) -> list[str]:

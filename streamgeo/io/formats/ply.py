@@ -27,7 +27,7 @@ _TYPES = {
     "double": "float64",
 }
 _TYPE_NAMES = {dtype: name for name, dtype in _TYPES.items()}
-_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
+_ORDERS: dict[str, Any] = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 _CORNERS = ("vertex_indices", "vertex_index")
 
 
@@ -83,7 +83,7 @@ def _read(path: Path, max_points: int) -> tuple[cols.Columns, tuple[Any, Any], l
     if "vertex" not in found:
         raise ValueError("it has no vertex element")
     lists = found.get("face", ({}, {}))[1]
-    polygons = next((lists[name] for name in _CORNERS if name in lists), ([], []))
+    polygons: tuple[Any, Any] = next((lists[name] for name in _CORNERS if name in lists), ([], []))
     start = f"comment {cols.NOTE}"
     notes = [line.removeprefix(start) for line in header if line.startswith(start)]
     return found["vertex"][0], polygons, notes

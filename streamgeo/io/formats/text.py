@@ -21,7 +21,7 @@ _FIXED = {
     (".xyzn", 6): cols.NORMALS,
     (".xyzrgb", 6): cols.COLORS,
 }
-_HELD = {
+_HELD: dict[str, dict[str, tuple[int, ...]]] = {
     ".pts": {"intensity": (), "colors": (3,)},
     ".xyzn": {"normals": (3,)},
     ".xyzrgb": {"colors": (3,)},
@@ -41,7 +41,7 @@ def read(
     dialect = dialects.sniff(lines, columns)
     check_count(max(dialect.count or 0, len(lines) - dialects.MAX_PREAMBLE), max_points)
     names = list(columns or dialect.names or ())
-    values = _parse_quickly(lines, dialect, decimal)
+    values = _parse_quickly(lines, dialect, decimal, names or cols.XYZ)
     if values is None or (names and len(names) != len(values)):
         values = _parse_by_cell(lines, dialect, decimal, len(names))
     count = len(values[0])
@@ -70,7 +70,7 @@ def write(file: BinaryIO, path: Path, frame: Frame) -> None:
     suffix = path.suffix.lower()
     delimiter = {".csv": ",", ".tsv": "\t"}.get(suffix, " ")
     if suffix in _HELD:
-        attrs = cols.held(frame, suffix, _HELD[suffix])  # type: ignore[arg-type]
+        attrs = cols.held(frame, suffix, _HELD[suffix])
         if suffix != ".pts" and not attrs:
             raise InputError(f"{suffix} needs {next(iter(_HELD[suffix]))}. Write it as .xyz.")
         if "colors" in attrs:
@@ -89,7 +89,7 @@ def write(file: BinaryIO, path: Path, frame: Frame) -> None:
 
 
 def _parse_quickly(
-    lines: list[str], dialect: dialects.Dialect, decimal: str | None
+    lines: list[str], dialect: dialects.Dialect, decimal: str | None, names: Sequence[str]
 ) -> list[NDArray[Any]] | None:
     """The columns of an even table of numbers; None for anything else."""
     rows = lines[dialect.first :]
@@ -103,8 +103,11 @@ def _parse_quickly(
     elif decimal == ",":
         return None
     first = dialects.split(rows[0], dialect.delimiter)
-    whole = [number > 2 and cell.lstrip("+-").isdecimal() for number, cell in enumerate(first)]
-    for kinds in (whole, [False] * len(first))[: 1 + any(whole)]:
+    axes = {number for number, name in enumerate(names) if name.lower() in cols.XYZ}
+    whole = [n not in axes and cell.lstrip("+-").isdecimal() for n, cell in enumerate(first)]
+    # A column that starts with a whole number may not go on so. Long ones must stay exact.
+    long = [kind and len(cell) > 15 for kind, cell in zip(whole, first, strict=True)]
+    for kinds in dict.fromkeys(map(tuple, (whole, long))):
         row = np.dtype([("", np.int64 if kind else np.float64) for kind in kinds])
         with suppress(ValueError):
             table = np.loadtxt(rows, row, "#", dialect.delimiter, ndmin=1, quotechar='"')

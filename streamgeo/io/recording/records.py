@@ -100,7 +100,7 @@ def decode(record: Record, get: Callable[[Record], NDArray[Any]]) -> Frame:
         index = torch.arange(len(points)) if index is None else index
         frame = _EMPTY.replace(points=points, index=index)
     attrs = {name: load(place) for name, place in record["attrs"].items()}
-    if any(len(part) != record["count"] for part in (frame, frame.index, *attrs.values())):
+    if any(len(part) != record["count"] for part in (frame.points, frame.index, *attrs.values())):
         raise ValueError("its arrays differ in length")
     sizes, objects = record["diagram_sizes"], record["object_predictions"]
     return frame.replace(

@@ -47,7 +47,8 @@ def append_rows(root: Path, array: Array, start: int, rows: NDArray[Any]) -> set
             file.seek(end)
             file.writelines(chunks)
             file.seek(_ENTRY * slot)
-            file.write(np.stack([end + lengths.cumsum() - lengths, lengths], 1).astype("<u8"))
+            entries = np.stack([end + lengths.cumsum() - lengths, lengths], axis=1)
+            file.write(entries.astype("<u8").tobytes())
         touched.add(path)
     return touched
 

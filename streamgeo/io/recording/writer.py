@@ -61,6 +61,7 @@ class RecordingWriter:
         self._waiting_since: list[float] = []  # When each uncommitted batch was begun.
         self._batch_open = False
         self._closed = False
+        self._latest = NO_TIME
         self._error: BaseException | None = None
         self._state = threading.Condition()
         # Inside an array's folder, where zarr does not take stray files for members.

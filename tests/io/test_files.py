@@ -1,0 +1,208 @@
+import csv
+
+import laspy
+import numpy as np
+import pypcd4
+import pytest
+import torch
+import trimesh
+
+import streamgeo as sg
+from tests.io.helpers import assert_same, every_kind
+
+WHOLE = [
+    ("ply", {}),
+    ("ply", {"encoding": "ascii"}),
+    ("pcd", {}),
+    ("pcd", {"encoding": "ascii"}),
+    ("pcd", {"encoding": "binary_compressed"}),
+    ("las", {}),
+    ("laz", {}),
+    ("npy", {}),
+]
+
+
+def cloud(size=40, **attrs):
+    random = np.random.default_rng(size)
+    normals = random.normal(size=(size, 3))
+    attrs |= {
+        "colors": random.integers(0, 256, (size, 3), np.uint8),
+        "normals": normals / np.linalg.norm(normals, axis=1, keepdims=True),
+    }
+    return sg.Frame(random.random((size, 3)) + np.array([512_700, 5_403_547, 295]), attrs)
+
+
+def test_real_files_match_their_counts_and_boxes(data):
+    folder = data / "sensors/formats"
+    for name, count, *box in list(csv.reader((folder / "expected.csv").open()))[1:]:
+        frame = sg.read(folder / name)
+        assert len(frame) == int(count), name
+        assert np.allclose(frame.bounds.flatten(), np.array(box, float), rtol=0, atol=6e-4), name
+
+
+def test_real_colours_and_faces_match_open3d(data, sdk):
+    o3d, folder = sdk("open3d"), data / "sensors/formats"
+    for name in ("pcl_office1", "pcl_colored_cloud", "pypcd4_ascii", "pypcd4_binary"):
+        ours = sg.read(folder / f"pcd/{name}.pcd")
+        theirs = np.asarray(o3d.io.read_point_cloud(str(folder / f"pcd/{name}.pcd")).colors)
+        assert np.array_equal(ours.attrs["colors"], (theirs[ours.index] * 255).round())
+    for path in [*folder.glob("ply/happly*"), folder / "mesh/trimesh_ballA.off"]:
+        ours, theirs = sg.read_mesh(path), o3d.io.read_triangle_mesh(str(path))
+        assert sg.to_open3d(ours).get_surface_area() == pytest.approx(
+            theirs.get_surface_area(), 1e-5
+        )
+
+
+@pytest.mark.parametrize("size", [0, 1, 40])
+@pytest.mark.parametrize(("suffix", "options"), WHOLE)
+def test_attributes_and_float64_survive(tmp_path, suffix, options, size, device):
+    rows = np.arange(size)
+    attrs = {
+        "intensity": rows.astype(np.float32) / 7,
+        "classification": rows.astype(np.uint8) * 0,
+        "labels": rows - 3,
+        "stamp": rows + 1_700_000_000_000_000_001,
+        "../a b\nend_header": rows > 2,
+        "red": rows.astype(np.int16),
+        "tensor": np.arange(size * 4, dtype=np.float16).reshape(size, 2, 2),
+    }
+    frame, path = cloud(size, **attrs), tmp_path / f"a.{suffix}"
+    sg.write(path, frame.to(device), **options)
+    back = sg.read(path)
+    assert_same(back.attrs, frame.attrs)
+    assert torch.allclose(back.points, frame.points, rtol=0, atol=2e-9 * (suffix[:2] == "la"))
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("suffix", ["xyz", "csv", "txt", "tsv", "obj", "off", "pts", "xyzn"])
+def test_text_formats_keep_every_digit(tmp_path, suffix):
+    frame, path = cloud(), tmp_path / f"a.{suffix}"
+    kept = {"pts": ["colors"], "xyzn": ["normals"]}.get(suffix, ["colors", "normals"])
+    sg.write(path, frame, attrs=kept)
+    back = sg.read(path)
+    assert_same(back.points, frame.points)
+    for name in kept:
+        scale = 255 if (suffix, name) == ("obj", "colors") else 1
+        assert np.allclose(back.attrs[name] * scale, frame.attrs[name], rtol=1e-15)
+    sg.write(path, cloud(0), attrs=kept)
+    assert len(sg.read(path)) == 0
+
+
+def test_an_attribute_is_never_lost_in_silence(tmp_path):
+    with pytest.warns(UserWarning, match="normals"):
+        sg.write(tmp_path / "a.pts", cloud())
+
+
+@pytest.mark.parametrize(("suffix", "options"), [*WHOLE[:5], ("xyz", {}), ("pts", {})])
+def test_open3d_reads_what_we_write(tmp_path, sdk, suffix, options):
+    frame, path = cloud(labels=np.arange(40)), tmp_path / f"a.{suffix}"
+    if suffix == "pcd":  # Open3D's legacy reader takes no float64 from a binary PCD.
+        frame = frame.replace(points=frame.points.float())
+    sg.write(path, frame, attrs=["colors"] if suffix == "pts" else None, **options)
+    theirs = sg.from_open3d(sdk("open3d").io.read_point_cloud(str(path)))
+    assert torch.equal(theirs.points.to(frame.points.dtype), frame.points)
+    if suffix != "xyz":
+        assert np.allclose(theirs.attrs["colors"] * 255, frame.attrs["colors"])
+
+
+def test_laspy_and_pypcd4_read_what_we_write(tmp_path):
+    frame = cloud(intensity=np.arange(40), range=np.arange(40.0))
+    sg.write(tmp_path / "a.laz", frame, scale=0.001)
+    las = laspy.read(tmp_path / "a.laz")
+    assert np.allclose(las.xyz, frame.points, rtol=0, atol=0.000501)
+    assert np.array_equal(las.red >> 8, frame.attrs["colors"][:, 0])
+    assert las.intensity.tolist() == las["range"].tolist() == list(range(40))
+    sg.write(tmp_path / "a.pcd", frame, encoding="binary_compressed")
+    theirs = pypcd4.PointCloud.from_path(tmp_path / "a.pcd").numpy(("x", "y", "z"))
+    assert np.array_equal(theirs, frame.points)
+
+
+def test_organized_pcd_keeps_pixels_and_viewpoint(tmp_path):
+    pose = np.array([[0, -1, 0, 1], [1, 0, 0, 2], [0, 0, 1, 3], [0, 0, 0, 1.0]])
+    frame = every_kind()[-1]
+    sg.write(
+        tmp_path / "a.pcd", frame.replace(sensor=frame.sensor.transformed(pose)), organized=True
+    )
+    back = sg.read(tmp_path / "a.pcd")
+    assert_same([back.points, back.index, back.attrs], [frame.points, frame.index, frame.attrs])
+    assert np.allclose(back.sensor.pose, pose)
+
+
+@pytest.mark.parametrize(("suffix", "options"), [*WHOLE, ("off", {}), ("obj", {}), ("pts", {})])
+def test_a_cut_file_is_an_error_that_names_it(tmp_path, suffix, options):
+    path = tmp_path / f"cut.{suffix}"
+    sg.write(path, cloud(), attrs=["colors"], **options)
+    whole = path.read_bytes()
+    for size in np.linspace(0, len(whole) - 40, 25).astype(int):
+        path.write_bytes(whole[:size])
+        with pytest.raises(sg.StreamGeoError, match=r"cut\."):
+            sg.read(path)
+
+
+@pytest.mark.parametrize(("suffix", "options"), WHOLE[:5])
+def test_claims_and_limits_are_checked_first(tmp_path, suffix, options):
+    path = tmp_path / f"a.{suffix}"
+    sg.write(path, cloud(), **options)
+    with pytest.raises(sg.InputError, match="max_points"):
+        sg.read(path, max_points=39)
+    path.write_bytes(path.read_bytes().replace(b" 40\n", b" 40000000000000\n"))
+    with pytest.raises(sg.FormatError):
+        sg.read(path, max_points=10**15)
+
+
+def test_pickles_and_bad_options_are_refused(tmp_path):
+    np.save(tmp_path / "a.npy", np.array([[1, 2, None]]))
+    with pytest.raises(sg.FormatError):
+        sg.read(tmp_path / "a.npy")
+    with pytest.raises(sg.InputError, match="colour is not an option"):
+        sg.read(tmp_path / "a.npy", colour=True)
+    with pytest.raises(sg.MissingFileError, match=r"b\.ply"):
+        sg.read(tmp_path / "b.ply")
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    sg.write(tmp_path / "a.pcd", cloud())
+    with pytest.raises(sg.InputError, match="organized"):
+        sg.write(tmp_path / "a.pcd", cloud(3), organized=True)
+    assert [len(sg.read(path)) for path in tmp_path.iterdir()] == [40]
+
+
+@pytest.mark.parametrize(("suffix", "options"), [*WHOLE[:2], ("obj", {}), ("off", {}), ("stl", {})])
+def test_meshes_go_both_ways_with_trimesh(tmp_path, suffix, options):
+    ball, path = trimesh.creation.icosphere(1), tmp_path / f"a.{suffix}"
+    mesh = sg.Mesh(ball.vertices, ball.faces)
+    sg.write_mesh(path, mesh, **options)
+    assert trimesh.load_mesh(path).volume == pytest.approx(ball.volume)
+    if suffix != "stl":
+        assert_same(vars(sg.read_mesh(path)), vars(mesh))
+    ball.export(path)
+    back = sg.read_mesh(path)
+    assert np.allclose(back.vertices[back.faces], ball.triangles, atol=1e-6)
+
+
+def test_obj_polygons_and_relative_numbers(tmp_path):
+    (tmp_path / "a.obj").write_text(
+        "v 0 0 0\nv 1 0 0\nv 1 1 0\nv 0 1 0\nf -4/1 -3/1 3/1 4/1\nv 5 5 5\n"
+    )
+    mesh = sg.read_mesh(tmp_path / "a.obj")
+    assert (len(mesh.vertices), mesh.faces.tolist()) == (5, [[0, 1, 2], [0, 2, 3]])
+
+
+@pytest.mark.parametrize("tensor", [False, True])
+def test_open3d_objects(sdk, tensor):
+    sdk("open3d")
+    frame = cloud(labels=np.arange(40))
+    back = sg.from_open3d(sg.to_open3d(frame, tensor=tensor))
+    assert_same([back.points, back.attrs["normals"]], [frame.points, frame.attrs["normals"]])
+    if tensor:
+        assert_same(back.attrs, frame.attrs)
+    mesh = sg.Mesh(frame.points, [[0, 1, 2], [2, 1, 3]])
+    assert_same(vars(sg.from_open3d(sg.to_open3d(mesh, tensor=tensor))), vars(mesh))
+    assert len(sg.from_open3d(sg.to_open3d(cloud(0), tensor=tensor))) == 0
+
+
+def test_numpy_and_scipy():
+    assert np.array_equal(sg.io.to_numpy(cloud())["points"], cloud().points)
+    indices = torch.tensor([[2, 1], [2, 0], [0, 1]], dtype=torch.int32)
+    graph = sg.Graph(indices, torch.tensor([[0.0, 3], [2, 3], [0, 2]]))
+    assert_same(vars(sg.io.from_scipy(graph.to_scipy(distances=True))), vars(graph))

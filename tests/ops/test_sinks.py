@@ -1,0 +1,46 @@
+import pytest
+import reactivex
+from reactivex import operators
+
+import streamgeo as sg
+from streamgeo import ops
+from tests.io.helpers import assert_same, numbered
+
+FRAMES = [numbered(number) for number in range(12)]
+
+
+def test_a_recording_is_whole_when_the_stream_ends(tmp_path):
+    path, lengths = tmp_path / "a.zarr", []
+    stream = reactivex.from_iterable(FRAMES).pipe(ops.record(path, settings={"k": 16}))
+    stream.subscribe(on_completed=lambda: lengths.append(len(sg.Recording(path))))
+    assert lengths == [12]
+    assert_same(list(sg.Recording(path)), FRAMES)
+    with pytest.raises(sg.ExistingFileError):
+        sg.run(stream)
+    with pytest.raises(sg.ExistingFileError):
+        ops.record(path)
+
+
+def test_an_early_end_or_an_error_keeps_the_frames_and_frees_the_recording(tmp_path):
+    path = tmp_path / "a.zarr"
+    sg.run(reactivex.from_iterable(FRAMES).pipe(ops.record(path), operators.take(3)))
+    failing = reactivex.concat(reactivex.from_iterable(FRAMES[3:]), reactivex.throw(KeyError()))
+    with pytest.raises(KeyError):
+        sg.run(failing.pipe(ops.record(path, append=True)))
+    assert_same(list(sg.Recording(path)), FRAMES)
+
+
+@pytest.mark.parametrize("name", ["out", "out/scan.pcd", "out/{sequence}.npy"])
+def test_write_makes_a_file_a_frame(tmp_path, name):
+    stream = reactivex.from_iterable(FRAMES).pipe(ops.write(tmp_path / name))
+    sg.run(stream)
+    back = list(sg.iterate(sg.replay(tmp_path / "out", device="cpu")))
+    assert_same([(f.points, f.attrs) for f in back], [(f.points, f.attrs) for f in FRAMES])
+    with pytest.raises(sg.ExistingFileError):
+        sg.run(stream)
+
+
+@pytest.mark.parametrize(("name", "options"), [("a.doc", {}), ("{x}.ply", {}), ("a.ply", {"b": 1})])
+def test_write_checks_its_options_when_built(tmp_path, name, options):
+    with pytest.raises(sg.InputError):
+        ops.write(tmp_path / name, **options)
