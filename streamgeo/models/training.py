@@ -2,12 +2,10 @@
 
 import math
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
-from rich.console import Console
-from rich.progress import track
 from torch import Generator, Tensor
 from torch.nn.functional import cross_entropy
 
@@ -17,10 +15,9 @@ from streamgeo.core.frame import Frame
 from streamgeo.kernels.devices import DeviceLike, resolve_device
 from streamgeo.models.classifier import Classifier
 from streamgeo.models.examples import Examples, gather, held_out, varied
+from streamgeo.models.fitting import fit, shown
 from streamgeo.models.inputs import Batch, Preprocessing
 from streamgeo.models.network import Network
-
-Item = TypeVar("Item")
 
 _BATCH = 32
 
@@ -69,7 +66,7 @@ def train_classifier(
 
     numbers = {name: number for number, name in enumerate([*classes, None])}
     targets = [numbers[name] for name in names]
-    examples, kept = gather(_shown(frames, "Sampling", len(names)), targets, preprocessing)
+    examples, kept = gather(shown(frames, "Sampling", len(names)), targets, preprocessing)
     for number in sorted(set(range(len(classes))) - {targets[row] for row in kept}):
         raise InputError(
             f"The class {classes[number]!r} is empty: none of its frames has "
@@ -96,32 +93,23 @@ def _plain(values: Iterable[Any]) -> list[Any]:
     return [value.item() if isinstance(value, Tensor | np.generic) else value for value in values]
 
 
-def _shown(items: Iterable[Item], task: str, total: int) -> Iterable[Item]:
-    console = Console(stderr=True)
-    return track(items, task, total, console=console) if console.is_terminal else items
-
-
 def _drawn(examples: Examples, count: int, generator: Generator) -> Tensor:
     """(count,) rows, with each class as likely as any other."""
     weights = 1 / examples.targets.bincount()[examples.targets]
     return torch.multinomial(weights, count, replacement=True, generator=generator)
 
 
-@torch.enable_grad()
 def _fit(
     network: Network, examples: Examples, steps: int, generator: Generator, device: torch.device
 ) -> None:
-    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
     batches = _drawn(examples, steps * _BATCH, generator).view(steps, _BATCH)
-    for step in _shown(range(steps), "Training", steps):
-        optimizer.param_groups[0]["lr"] = 5e-3 * min(
-            (step + 1) / (0.05 * steps + 1), 1 - step / steps
-        )
+
+    def loss(step: int) -> Tensor:
         clouds, signatures, targets = varied(examples.take(batches[step]), generator).to(device)
         logits = network.head(network.embed(clouds, signatures)[0])
-        optimizer.zero_grad()
-        cross_entropy(logits, targets, label_smoothing=0.05).backward()
-        optimizer.step()
+        return cross_entropy(logits, targets, label_smoothing=0.05)
+
+    fit([torch.optim.AdamW(network.parameters(), 5e-3, weight_decay=0.05, fused=True)], loss, steps)
 
 
 @torch.no_grad()
