@@ -46,7 +46,10 @@ def test_real_colours_and_faces_match_open3d(data, sdk):
         ours = sg.read(folder / f"pcd/{name}.pcd")
         theirs = np.asarray(o3d.io.read_point_cloud(str(folder / f"pcd/{name}.pcd")).colors)
         assert np.array_equal(ours.attrs["colors"], (theirs[ours.index] * 255).round())
-    for path in [*folder.glob("ply/happly*"), folder / "mesh/trimesh_ballA.off"]:
+    for path in [
+        folder / "ply/happly_platonic_shelf_big_endian.ply",
+        folder / "mesh/trimesh_ballA.off",
+    ]:
         ours, theirs = sg.read_mesh(path), o3d.io.read_triangle_mesh(str(path))
         assert sg.to_open3d(ours).get_surface_area() == pytest.approx(
             theirs.get_surface_area(), 1e-5

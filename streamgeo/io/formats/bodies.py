@@ -48,7 +48,11 @@ def read_lines(file: BinaryIO) -> list[str]:
     """The rest of a text file, without blank lines."""
     text = file.read().decode("utf-8-sig", "replace")
     check_ending(text)
-    return list(filter(str.strip, text.splitlines()))
+    return filled_lines(text)
+
+
+def filled_lines(text: str) -> list[str]:
+    return list(filter(str.strip, text.split("\n")))
 
 
 def check_ending(text: str) -> None:
@@ -84,11 +88,13 @@ def to_mesh(vertices: NDArray[Any], sizes: Any, corners: Any) -> Mesh:
     sizes, corners = np.asarray(sizes, np.int64), np.asarray(corners, np.int64)
     if sizes.sum() != len(corners):
         raise ValueError("a face has fewer corners than it claims")
-    triangles = np.maximum(sizes - 2, 0)
-    first = np.repeat(sizes.cumsum() - sizes, triangles)
-    turn = np.arange(len(first)) - np.repeat(triangles.cumsum() - triangles, triangles)
+    if (sizes != 3).any():
+        triangles = np.maximum(sizes - 2, 0)
+        first = np.repeat(sizes.cumsum() - sizes, triangles)
+        turn = np.arange(len(first)) - np.repeat(triangles.cumsum() - triangles, triangles)
+        corners = corners[cols.stack([first, first + turn + 1, first + turn + 2])]
     try:
-        return Mesh(vertices, corners[cols.stack([first, first + turn + 1, first + turn + 2])])
+        return Mesh(vertices, corners.reshape(-1, 3))
     except InputError as error:
         raise ValueError(str(error)) from error
 

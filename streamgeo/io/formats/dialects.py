@@ -51,7 +51,7 @@ def sniff(lines: Sequence[str], columns: Sequence[str] | None) -> Dialect:
     title = ""
     for number, line in enumerate(lines[:MAX_PREAMBLE]):
         # Blanks are tried last, so "1,5 2,5 3,5" is three numbers and "1, 2, 3" is as well.
-        delimiter = max(_DELIMITERS, key=lambda d: _score(split(line, d), d))
+        delimiter = max(_DELIMITERS, key=lambda d: min(_score(split(line, d), d), 3))
         cells = [cell for cell in split(line, delimiter) if cell]
         numeric = [is_number(cell) for cell in cells]
         named = dialect.names or columns

@@ -1,6 +1,7 @@
 """Wavefront OBJ. Vertices keep the file's order, whether or not a face uses them."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -26,11 +27,9 @@ def read(path: Path, *, max_points: int) -> Frame:
 
 def read_mesh(path: Path, *, max_points: int) -> Mesh:
     text, table = _vertices(path, max_points)
-    faces = _statements(re.sub(r"/\S*|#.*", "", text), "f")
-    sizes = [len(face.split()) for face in faces]
-    if min(sizes, default=3) < 3:
+    sizes, corners = _polygons(_statements(re.sub(r"/\S*", "", text), "f"))
+    if (sizes < 3).any():
         raise ValueError("a face has fewer than three corners")
-    corners = np.array(" ".join(faces).split(), np.int64)
     if (corners < 0).any():  # These count back from the last vertex before the face.
         is_vertex = np.array(re.findall(r"\n[ \t]*([vf])[ \t]", text)) == "v"
         before = np.repeat(is_vertex.cumsum()[~is_vertex], sizes)
@@ -63,6 +62,17 @@ def _vertices(path: Path, max_points: int) -> tuple[str, NDArray[Any]]:
     elif not rows:
         raise ValueError("it has no vertices")
     return text, np.loadtxt(rows, ndmin=2) if rows else np.zeros((0, 3))
+
+
+def _polygons(faces: list[str]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Each face's number of corners, and all the corners in a row."""
+    if faces:
+        with suppress(ValueError):  # The faces differ in size.
+            table = np.loadtxt(faces, np.int64, ndmin=2)
+            return np.full(len(table), table.shape[1]), table.ravel()
+    rows = [face.partition("#")[0].split() for face in faces]
+    corners = [corner for row in rows for corner in row]
+    return np.array([len(row) for row in rows], np.int64), np.array(corners, np.int64)
 
 
 def _statements(text: str, keyword: str) -> list[str]:

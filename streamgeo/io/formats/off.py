@@ -49,7 +49,8 @@ def write_mesh(file: BinaryIO, path: Path, mesh: Mesh) -> None:
 
 def _read(path: Path, max_points: int) -> tuple[str, NDArray[Any], list[str]]:
     """The letters before OFF, the vertices' rows, and the faces' lines."""
-    text = re.sub("#.*", "", path.read_text("utf-8-sig", "replace"))
+    text = path.read_text("utf-8-sig", "replace")
+    text = re.sub("#.*", "", text) if "#" in text else text
     # ModelNet's files have the counts hard against the keyword.
     header = re.match(r"\s*((?:ST)?C?N?)OFF\s*(\d+)\s+(\d+).*", text)
     if header is None:
@@ -57,7 +58,7 @@ def _read(path: Path, max_points: int) -> tuple[str, NDArray[Any], list[str]]:
     count, faces = int(header[2]), int(header[3])
     check_count(count, max_points)
     bodies.check_ending(text)
-    lines = list(filter(str.strip, text[header.end() :].splitlines()))
+    lines = bodies.filled_lines(text[header.end() :])
     if len(lines) != count + faces:
         raise ValueError(f"its header claims {count + faces:,} rows, but it has {len(lines):,}")
     table = np.loadtxt(lines[:count], ndmin=2) if count else np.zeros((0, 10))

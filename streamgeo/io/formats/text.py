@@ -33,7 +33,7 @@ def read(
     path: Path, *, max_points: int, columns: Sequence[str] | None = None, decimal: str | None = None
 ) -> Frame:
     options.choice("decimal", decimal, (None, ".", ","))
-    text = path.read_text("utf-8-sig", "replace")
+    text = path.read_text("utf-8-sig", "replace").replace("\N{MINUS SIGN}", "-")
     if "\0" in text:
         raise ValueError("it has zero bytes, so it is not UTF-8 text (save it as UTF-8)")
     bodies.check_ending(text)
