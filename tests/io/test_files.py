@@ -13,7 +13,7 @@ from tests.io.helpers import assert_same, every_kind
 WHOLE = [
     ("ply", {}),
     ("ply", {"encoding": "ascii"}),
-    ("pcd", {}),
+    ("pcd", {"encoding": "binary"}),
     ("pcd", {"encoding": "ascii"}),
     ("pcd", {"encoding": "binary_compressed"}),
     ("las", {}),
@@ -96,10 +96,10 @@ def test_an_attribute_is_never_lost_in_silence(tmp_path):
         sg.write(tmp_path / "a.pts", cloud())
 
 
-@pytest.mark.parametrize(("suffix", "options"), [*WHOLE[:5], ("xyz", {}), ("pts", {})])
+@pytest.mark.parametrize(("suffix", "options"), [*WHOLE[:5], ("pcd", {}), ("xyz", {}), ("pts", {})])
 def test_open3d_reads_what_we_write(tmp_path, sdk, suffix, options):
     frame, path = cloud(labels=np.arange(40)), tmp_path / f"a.{suffix}"
-    if suffix == "pcd":  # Open3D's legacy reader takes no float64 from a binary PCD.
+    if suffix == "pcd" and options:  # Open3D's legacy reader takes no float64 from a binary PCD.
         frame = frame.replace(points=frame.points.float())
     sg.write(path, frame, attrs=["colors"] if suffix == "pts" else None, **options)
     theirs = sg.from_open3d(sdk("open3d").io.read_point_cloud(str(path)))

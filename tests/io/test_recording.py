@@ -98,10 +98,10 @@ def test_ten_thousand_frames_take_few_files_and_level_work(tmp_path, monkeypatch
 
 
 def test_a_frame_may_span_shards(tmp_path):
-    frames = [numbered(n, 600).with_attrs(wide=torch.full((600, 2**16 + 1), n).int()) for n in (1,)]
-    path = save(tmp_path / "a.zarr", frames * 2)
+    frame = numbered(1, 600).with_attrs(wide=torch.arange(600).int()[:, None].expand(-1, 2**16 + 1))
+    path = save(tmp_path / "a.zarr", [frame, frame])
     assert len(list(path.glob("attr_wide*/c.*"))) == 2
-    assert torch.equal(sg.Recording(path)[1].attrs["wide"], frames[0].attrs["wide"])
+    assert torch.equal(sg.Recording(path)[1].attrs["wide"], frame.attrs["wide"])
 
 
 def test_killed_writers_leave_whole_frames_and_resume(tmp_path):

@@ -50,11 +50,20 @@ def read(path: Path, *, max_points: int) -> Frame:
 
 
 def write(
-    file: BinaryIO, path: Path, frame: Frame, *, encoding: str = "binary", organized: bool = False
+    file: BinaryIO,
+    path: Path,
+    frame: Frame,
+    *,
+    encoding: str | None = None,
+    organized: bool = False,
 ) -> None:
-    options.choice("encoding", encoding, _ENCODINGS)
     normals = ("normal_x", "normal_y", "normal_z")
     columns, notes = cols.from_frame(frame, normals=normals, reserved=("rgb", "rgba"))
+    if encoding is None:
+        # From a binary PCD, Open3D's legacy reader takes float64 for zeros without a word.
+        wide = any(columns[name].itemsize == 8 for name in ("x", "normal_x") if name in columns)
+        encoding = "ascii" if wide else "binary"
+    options.choice("encoding", encoding, _ENCODINGS)
     if "red" in columns:
         red, green, blue = (columns.pop(name).astype(np.uint32) for name in cols.COLORS)
         packed = red << 16 | green << 8 | blue
