@@ -14,6 +14,8 @@ from streamgeo.io.formats import columns as cols
 
 _MAX_HEADER = 2**20
 _ROWS_A_WRITE = 65536
+# Fewer rows than this are not worth loading numba for.
+_LARGE = 20_000
 
 
 def read_header(file: BinaryIO, is_last: Callable[[str], bool]) -> list[str]:
@@ -69,7 +71,29 @@ def parse_records(lines: Sequence[str], dtype: np.dtype[Any], count: int) -> NDA
     """`count` rows of numbers with spaces between."""
     if len(lines) != count:
         raise ValueError(f"its header claims {count:,} rows, but it has {len(lines):,}")
-    return np.loadtxt(lines, dtype, comments=None, ndmin=1) if count else np.empty(0, dtype)
+    records = np.empty(count, dtype)
+    fields = [
+        part[:, None] if part.ndim == 1 else part
+        for part in map(records.__getitem__, dtype.names or ())
+    ]
+    columns = [column for field in fields for column in field.T]
+    table = _parse_large(lines, len(columns))
+    if table is not None:
+        with np.errstate(invalid="ignore"):
+            for column, values in zip(columns, table.T, strict=True):
+                column[:] = values
+        pairs = zip(columns, table.T, strict=True)
+        if all(part.dtype.kind == "f" or np.array_equal(part, values) for part, values in pairs):
+            return records
+    return np.loadtxt(lines, dtype, comments=None, ndmin=1) if count else records
+
+
+def parse_table(lines: Sequence[str], dtype: Any = np.float64) -> NDArray[Any]:
+    """(N, C) from one or more rows of numbers with spaces between."""
+    table = _parse_large(lines, len(lines[0].split()))
+    if table is not None and (dtype == np.float64 or (table == table.round()).all()):
+        return table.astype(dtype, copy=False)
+    return np.loadtxt(lines, dtype, ndmin=2)
 
 
 def write_rows(
@@ -102,7 +126,7 @@ def to_mesh(vertices: NDArray[Any], sizes: Any, corners: Any) -> Mesh:
 def parse_polygons(lines: Sequence[str], skip: int = 0) -> tuple[Any, Any]:
     """Sizes and corners from lines that give, after `skip` values, a count and so many corners."""
     try:
-        table = np.loadtxt(lines, np.int64, ndmin=2)[:, skip:] if lines else np.zeros((0, 1))
+        table = parse_table(lines, np.int64)[:, skip:] if lines else np.zeros((0, 1))
         if (table[:, 0] == table[:1, 0]).all():
             return table[:, 0], table[:, 1 : 1 + int(table[:1, 0].sum())].ravel()
     except ValueError:
@@ -110,6 +134,18 @@ def parse_polygons(lines: Sequence[str], skip: int = 0) -> tuple[Any, Any]:
     rows = [line.split()[skip:] for line in lines]
     sizes = [int(row[0]) for row in rows]
     return sizes, [int(c) for row, size in zip(rows, sizes, strict=True) for c in row[1 : 1 + size]]
+
+
+def _parse_large(lines: Sequence[str], width: int) -> NDArray[Any] | None:
+    if len(lines) < _LARGE:
+        return None
+    from streamgeo.io.formats import decimals
+
+    text = np.frombuffer("\n".join([*lines, ""]).encode(), np.uint8)
+    if len(lines) * width > len(text):
+        return None
+    table = np.empty((len(lines), width))
+    return table if decimals.fill(text, table) else None
 
 
 def _tail(text: str) -> list[str]:

@@ -21,7 +21,7 @@ def read(path: Path, *, max_points: int) -> Frame:
     normals = _statements(text, "vn")
     # Normals belong to the corners of faces, and to vertices only where the two are numbered alike.
     if normals and len(normals) == len(table) and not re.search(r"\s(-?\d+)/-?\d*/(?!\1\b)", text):
-        attrs["normals"] = np.loadtxt(normals, ndmin=2)
+        attrs["normals"] = bodies.parse_table(normals)
     return cols.adopt(table[:, :3], attrs)
 
 
@@ -61,14 +61,14 @@ def _vertices(path: Path, max_points: int) -> tuple[str, NDArray[Any]]:
             raise ValueError(f"it claims {stated[1]} vertices, but has {len(rows)}")
     elif not rows:
         raise ValueError("it has no vertices")
-    return text, np.loadtxt(rows, ndmin=2) if rows else np.zeros((0, 3))
+    return text, bodies.parse_table(rows) if rows else np.zeros((0, 3))
 
 
 def _polygons(faces: list[str]) -> tuple[NDArray[Any], NDArray[Any]]:
     """Each face's number of corners, and all the corners in a row."""
     if faces:
         with suppress(ValueError):  # The faces differ in size.
-            table = np.loadtxt(faces, np.int64, ndmin=2)
+            table = bodies.parse_table(faces, np.int64)
             return np.full(len(table), table.shape[1]), table.ravel()
     rows = [face.partition("#")[0].split() for face in faces]
     corners = [corner for row in rows for corner in row]

@@ -61,5 +61,5 @@ def _read(path: Path, max_points: int) -> tuple[str, NDArray[Any], list[str]]:
     lines = bodies.filled_lines(text[header.end() :])
     if len(lines) != count + faces:
         raise ValueError(f"its header claims {count + faces:,} rows, but it has {len(lines):,}")
-    table = np.loadtxt(lines[:count], ndmin=2) if count else np.zeros((0, 10))
+    table = bodies.parse_table(lines[:count]) if count else np.zeros((0, 10))
     return header[1], table, lines[count:]
