@@ -1,5 +1,17 @@
+from .filters import filter_signal as filter_signal
+from .filters import graph_filter as graph_filter
 from .knn import knn_graph as knn_graph
 from .knn import with_graph as with_graph
+from .laplacians import Laplacian as Laplacian
+from .laplacians import smooth as smooth
 from .metric import learn_metric as learn_metric
 from .metric import regularizer as regularizer
 from .metric import with_metric as with_metric
+from .responses import band_pass as band_pass
+from .responses import heat as heat
+from .responses import high_pass as high_pass
+from .responses import low_pass as low_pass
+from .responses import tikhonov as tikhonov
+from .responses import wavelets as wavelets
+from .spectral import FourierBasis as FourierBasis
+from .spectral import fourier_basis as fourier_basis

@@ -9,14 +9,11 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.graph import Graph
 from streamgeo.geometry.sampling import scattered_rows
+from streamgeo.kernels.edges import NORMAL_SCALE as NORMAL_SCALE
+from streamgeo.kernels.edges import edge_costs, edge_differences
 
 POSITION, NORMAL, ATTRIBUTES = slice(0, 3), slice(3, 6), slice(6, None)
 MAX_FEATURES = 128
-
-# Normals 30 degrees apart differ about as much as a point and its farthest neighbour.
-NORMAL_SCALE = 2.0
-
-_CHUNK = 32768
 
 
 @dataclass(frozen=True)
@@ -26,7 +23,7 @@ class Features:
     Attributes:
         points: (N, 3).
         normals: (N, 3) float32.
-        attributes: (N, A) float32, each with a typical difference of a half along an edge.
+        attributes: (N, A) from `scaled_attributes`.
     """
 
     points: Tensor
@@ -36,9 +33,8 @@ class Features:
     @classmethod
     def of(cls, frame: Frame, graph: Graph, names: tuple[str, ...]) -> "Features":
         """The features of a frame that has normals."""
-        columns = [frame.points.new_empty((len(frame), 0), dtype=torch.float32)]
-        columns += [_standardised(frame, graph, name) for name in names]
-        features = cls(frame.points, frame.attrs["normals"].float(), torch.cat(columns, dim=1))
+        normals = frame.attrs["normals"].float()
+        features = cls(frame.points, normals, scaled_attributes(frame, graph, names))
         if features.count > MAX_FEATURES:
             raise InputError(
                 f"attrs={names} makes {features.count} features, past the limit of {MAX_FEATURES}."
@@ -52,33 +48,27 @@ class Features:
     def differences(self, graph: Graph, rows: Tensor) -> Tensor:
         """(M, k, F) float32 differences along the edges from (M,) `rows`.
 
-        Offsets are in units of the distance to the last neighbour. A normal has no true sign, so
-        each neighbour's is first turned to agree.
+        Offsets are in units of the distance to the last neighbour.
         """
-        near = graph.indices.index_select(0, rows)
-
-        def ends(values: Tensor) -> tuple[Tensor, Tensor]:
-            far = values.index_select(0, near.flatten()).view(*near.shape, values.shape[1])
-            return values.index_select(0, rows)[:, None], far
-
-        radius = graph.distances.index_select(0, rows)[:, -1:, None]
-        mine, theirs = ends(self.points)
-        parts = [(theirs - mine).float() / radius]
-        mine, theirs = ends(self.normals)
-        signs = torch.ones_like(radius).copysign(theirs @ mine.mT)
-        parts.append((theirs * signs - mine) * NORMAL_SCALE)
-        mine, theirs = ends(self.attributes)
-        return torch.cat([*parts, theirs - mine], dim=2).nan_to_num_(0.0, 0.0, 0.0)
+        near, radii = (values.index_select(0, rows) for values in (graph.indices, _radii(graph)))
+        return edge_differences(self.points, self.normals, self.attributes, near, radii, rows)
 
     def weights(self, metric: Tensor, graph: Graph) -> Tensor:
         """(N, k) exp(-g' M g) for each edge's differences g."""
-        home = self.points.device
-        local = graph.to(home)
-        weights = [local.distances[:0]]
-        for rows in torch.arange(len(self.points), device=home).split(_CHUNK):
-            differences = self.differences(local, rows)
-            weights.append(torch.exp(-(differences @ metric * differences).sum(dim=2)))
-        return torch.cat(weights).to(graph.indices.device)
+        local = graph.to(self.points.device)
+        features = self.points, self.normals, self.attributes
+        costs = edge_costs(*features, local.indices, _radii(local), metric)
+        return costs.neg_().exp_().to(graph.indices.device)
+
+
+def _radii(graph: Graph) -> Tensor:
+    return graph.distances[:, -1] if graph.k else graph.distances.sum(dim=1)
+
+
+def scaled_attributes(frame: Frame, graph: Graph, names: tuple[str, ...]) -> Tensor:
+    """(N, A) float32 columns of these attributes, with a typical step of a half along an edge."""
+    columns = [_standardised(frame, graph, name) for name in names]
+    return torch.cat(columns, dim=1) if columns else graph.distances[:, :0]
 
 
 def _standardised(frame: Frame, graph: Graph, name: str) -> Tensor:

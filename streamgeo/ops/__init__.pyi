@@ -1,5 +1,6 @@
 from .analysis import persistence as persistence
 from .classification import classify as classify
+from .classification import stabilize as stabilize
 from .flow import fan_out as fan_out
 from .flow import measure as measure
 from .flow import queue as queue
@@ -13,6 +14,7 @@ from .geometry import split_objects as split_objects
 from .geometry import to_device as to_device
 from .geometry import transform as transform
 from .geometry import voxel_downsample as voxel_downsample
+from .graphs import graph_filter as graph_filter
 from .graphs import knn_graph as knn_graph
 from .graphs import learn_metric as learn_metric
 from .lifting import lift as lift

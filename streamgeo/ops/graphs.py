@@ -1,4 +1,4 @@
-"""Operators that build and weigh graphs. `streamgeo.graph` has their methods."""
+"""Operators that build graphs, weigh them and filter on them. `streamgeo.graph` has their methods."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -10,8 +10,10 @@ from streamgeo import graph
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
+from streamgeo.graph.filters import check_filter
 from streamgeo.graph.knn import DEFAULT_K, check_k
 from streamgeo.graph.metric import check_attrs, check_metric
+from streamgeo.graph.responses import Response
 from streamgeo.ops.lifting import Method, Operator, lift, lift_stateful
 
 
@@ -55,3 +57,26 @@ def learn_metric(
         return method
 
     return lift_stateful("learn_metric", start)
+
+
+def graph_filter(
+    response: Response,
+    *,
+    attr: str | None = None,
+    into: str | None = None,
+    kind: str = "random_walk",
+    order: int | None = None,
+) -> Operator:
+    """Scale each graph frequency of the points, or of the attribute `attr`, by `response`.
+
+    Args:
+        response: From a tensor of frequencies to their gains, such as `graph.low_pass(0.2)`.
+        into: The attribute to put the result in, rather than where the signal came from.
+        kind: Which Laplacian. The default one has frequencies from 0 to 2.
+        order: Of the Chebyshev polynomial; by default as high as the response needs.
+    """
+    check_filter(response, attr, into, kind, order)
+    method = partial(
+        graph.graph_filter, response=response, attr=attr, into=into, kind=kind, order=order
+    )
+    return lift("graph_filter", method)

@@ -1,0 +1,143 @@
+"""Filtering by Chebyshev polynomials of the Laplacian, which needs no eigenvectors."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.fft import dct
+from torch import Tensor
+
+from streamgeo.core import options
+from streamgeo.core.errors import InputError
+from streamgeo.core.frame import Frame
+from streamgeo.graph.knn import graph_of
+from streamgeo.graph.laplacians import KINDS, Laplacian
+from streamgeo.graph.responses import Response
+from streamgeo.graph.signals import attribute, columns_of, stored_as
+from streamgeo.kernels.devices import upload
+
+MAX_ORDER = 1000
+
+# The automatic order is the lowest whose gains are off by less than this share of the largest.
+_TOLERANCE = 1e-4
+# A response that no order can follow, such as a step, is smoothed to this order.
+_SMOOTHED_ORDER = 200
+_NODES = 2048
+
+
+def graph_filter(
+    frame: Frame,
+    response: Response,
+    *,
+    attr: str | None = None,
+    into: str | None = None,
+    kind: str = "random_walk",
+    order: int | None = None,
+) -> Frame:
+    """The frame with its points, or its attribute `attr`, filtered on its graph.
+
+    An attribute keeps its dtype. With `into`, the result goes to that attribute instead, as floats.
+    """
+    check_filter(response, attr, into, kind, order)
+    frame = frame if frame.graph is not None else graph_of(frame)[0]
+    signal = frame.points if attr is None else attribute(frame, attr)
+    result = filter_signal(Laplacian(frame, kind), signal, response, order=order)
+    if into is not None:
+        return frame.with_attrs(**{into: result})
+    if attr is None:
+        return frame.moved(result)
+    if attr == "normals":
+        result = torch.nn.functional.normalize(result, dim=1)
+    return frame.replace(attrs={**frame.attrs, attr: stored_as(result, signal.dtype)})
+
+
+def filter_signal(
+    laplacian: Laplacian, signal: Any, response: Response, *, order: int | None = None
+) -> Tensor:
+    """The (N, ...) `signal` with each frequency f scaled by response(f).
+
+    A bank, whose response gives B gains for each frequency, adds a last axis of that length.
+    """
+    given = laplacian.signal(signal)
+    values = columns_of(given)
+    if values.numel() and not torch.stack(torch.aminmax(values)).isfinite().all():
+        raise InputError(
+            "The signal holds NaN or infinity, which a filter would spread. graph.smooth fills "
+            "in such values."
+        )
+    at_zero, series = _series(response, laplacian.bound, order)
+    factors = np.concatenate([at_zero[None], series]).reshape(len(series) + 1, -1, 1, 1)
+    first, *terms = upload(torch.from_numpy(factors).to(values.dtype), values.device)
+
+    # The polynomial is applied as response(0) + q(L) L. L takes out the signal's offset, such as a
+    # map's origin, exactly, so that neither rounding nor the series' error can scale it.
+    result, scale = torch.zeros_like(first * values), 2 / laplacian.bound
+    previous, current = None, laplacian.apply(values).mul_(scale)
+    for degree, term in enumerate(terms):
+        if degree:
+            shifted = torch.add(current, laplacian.apply(current), alpha=-scale)
+            following = shifted.neg_() if previous is None else shifted.mul_(-2).sub_(previous)
+            previous, current = current, following
+        result.addcmul_(term, current)
+    return result.addcmul_(first, values).movedim(0, -1).reshape(*given.shape, *at_zero.shape)
+
+
+def check_filter(
+    response: Response, attr: str | None, into: str | None, kind: str, order: int | None
+) -> None:
+    options.choice("kind", kind, KINDS)
+    if not isinstance(attr, str | None) or not isinstance(into, str | None):
+        raise InputError(f"attr and into must be names of attributes, not {attr!r} and {into!r}.")
+    if kind == "normalized" and attr is None:
+        raise InputError(
+            "The normalized Laplacian does not keep a constant, so it would scatter the points "
+            'about their origin. Use kind="random_walk", which has the same frequencies.'
+        )
+    if _series(response, 2.0, order)[0].ndim and into is None:
+        raise InputError("A bank of filters gives several signals: name an attribute with into=.")
+
+
+def _series(response: Response, bound: float, order: int | None) -> tuple[NDArray[Any], ...]:
+    """response(0), and the Chebyshev coefficients of (response - response(0)) / (t + 1).
+
+    t runs from -1 to 1 as the frequency runs from 0 to `bound`.
+    """
+    nodes = (np.cos(np.pi * (np.arange(_NODES) + 0.5) / _NODES) + 1) * (bound / 2)
+    gains = _gains(response, np.append(nodes, 0))
+    series = dct(gains[:-1].reshape(_NODES, -1), axis=0) / _NODES
+    if order is None:
+        errors = np.abs(series)[::-1].cumsum(axis=0).max(axis=1)
+        order = max(1, int((errors > _TOLERANCE * np.abs(gains).max()).sum()) - 1)
+        if order > MAX_ORDER:
+            order = _SMOOTHED_ORDER
+            series[: order + 1] *= _jackson(order)[:, None]
+    order = options.integer("order", order, most=MAX_ORDER)
+    # Clenshaw's recurrence at t = -1 is a double sum, and its terms are the quotient's.
+    signs = (-1.0) ** np.arange(1, order + 1)[:, None]
+    quotient = 2 * signs * (signs * series[1 : order + 1])[::-1].cumsum(0).cumsum(0)[::-1]
+    quotient[0] /= 2
+    return gains[-1], quotient.reshape(order, *gains.shape[1:])
+
+
+def _jackson(order: int) -> NDArray[Any]:
+    """Factors on a series that keep it from ringing."""
+    degrees, angle = np.arange(order + 1), np.pi / (order + 2)
+    falling = (order + 2 - degrees) * np.cos(degrees * angle)
+    return (falling + np.sin(degrees * angle) / np.tan(angle)) / (order + 2)
+
+
+def _gains(response: Response, frequencies: NDArray[Any]) -> NDArray[Any]:
+    if not callable(response):
+        raise InputError(
+            f"response must be a function of frequency, such as graph.low_pass(0.2): {response!r}."
+        )
+    gains = torch.as_tensor(response(torch.from_numpy(frequencies))).detach().double().cpu().numpy()
+    if gains.ndim == 0:
+        gains = np.full_like(frequencies, gains)
+    if gains.ndim > 2 or len(gains) != len(frequencies) or not np.isfinite(gains).all():
+        raise InputError(
+            "response must give one finite gain, or a row of them, for each frequency from 0 to "
+            f"{frequencies.max():.3g}."
+        )
+    return gains
