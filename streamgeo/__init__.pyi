@@ -2,6 +2,7 @@ from . import denoise as denoise
 from . import geometry as geometry
 from . import graph as graph
 from . import io as io
+from . import kernels as kernels
 from . import models as models
 from . import ops as ops
 from . import sim as sim

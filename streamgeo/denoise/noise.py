@@ -5,7 +5,7 @@ surface and reaches 0.3 where noise has made the neighbourhood a ball.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,8 +13,11 @@ from torch import Tensor
 from streamgeo import kernels
 from streamgeo.core.frame import Frame
 from streamgeo.core.graph import Graph
-from streamgeo.geometry.placement import ranges, rays
+from streamgeo.denoise.sensors import across_scan_lines, stereo_neighbors
+from streamgeo.geometry.placement import ranges
 from streamgeo.geometry.sampling import scattered_rows
+from streamgeo.kernels.formulas import at_least, at_most, magnitude, over, sqrt
+from streamgeo.kernels.pointwise import pointwise
 
 # Where a neighbourhood is rougher than the first number, it is widened to the second.
 WIDENINGS = ((0.236, 40), (0.335, 128))
@@ -31,11 +34,8 @@ ROUGH = 0.26
 TYPICAL = {"lidar": 0.5, "depth": 0.5, "unknown": 0.85}
 
 # The two faces of a thin plate are as thick as noise, but their heights have two peaks. Where the
-# logarithm of the kurtosis falls this far below noise's, most of the thickness is the plate's.
-KURTOSIS, PLATE, PLATE_SHARE = 2.65, 0.14, 0.74
-
-# The cosine under which a fitted plane is the cone that one LiDAR beam sweeps, not a surface.
-EDGE_ON = 0.03
+# kurtosis is this much flatter than noise's, up to this share of the thickness is the plate's.
+KURTOSIS, PLATE, PLATE_SHARE = 2.65, 0.15, 0.74
 
 
 class Neighborhoods(NamedTuple):
@@ -50,13 +50,15 @@ class Noise:
     """
     Attributes:
         deviation: (N,) thickness of the surface around each point, in metres.
-        roughness: (N,) that of its narrowest neighbourhood, over the radius.
+        radius: (N,) that of its narrowest neighbourhood.
+        roughness: (N,) that neighbourhood's thickness over its radius.
         certainty: (N,) from 0 where the thickness is detail to 1 where it is noise.
         normals: (N, 3) from the widest neighbourhood of each point.
         widths: Ever wider neighbourhoods of ever fewer points; a point's last one counts.
     """
 
     deviation: Tensor
+    radius: Tensor
     roughness: Tensor
     certainty: Tensor
     normals: Tensor
@@ -66,75 +68,83 @@ class Noise:
 def estimate_noise(frame: Frame, graph: Graph) -> Noise:
     """The noise of a frame, from its graph of 16 neighbours."""
     points, viewpoint = frame.points, tuple(frame.sensor.viewpoint)
-    normals, variances, kurtosis = kernels.fit_planes(points, graph.indices, viewpoint)
-    variance, radius = variances[:, 0], graph.distances[:, -1].contiguous()
+    on_image = stereo_neighbors(frame, graph)
+    near = graph.indices if on_image is None else on_image
+    normals, variances, kurtosis = kernels.fit_planes(points, near, viewpoint)
+    radius = graph.distances[:, -1].contiguous() if on_image is None else _radius(variances)[0]
     if frame.sensor.kind == "lidar":
-        normals, variance = _across_scan_lines(frame, graph, normals, variances)
+        normals, variances = across_scan_lines(frame, graph, normals, variances)
 
-    def pooled(values: Tensor) -> Tensor:
+    def pooled(roots: Tensor) -> Tensor:
         # The mean of square roots, over two hops, is not swayed by a crease or a stray.
-        roots = kernels.neighbor_mean(values.sqrt(), graph.indices)
-        return kernels.neighbor_mean(roots, graph.indices).square_()
+        return kernels.neighbor_mean(kernels.neighbor_mean(roots, near), near)
 
-    thickness = variance.sqrt()
-    deviation, roughness = pooled(thickness), pooled((thickness / radius).nan_to_num_(0.0))
+    metric = torch.eye(6, device=frame.device) / NEAREST_BANDWIDTH**2
+    no_attributes = radius.new_empty(0, len(points))
     scatter, _ = kernels.mean_heights(
-        points,
-        normals,
-        radius.new_empty(0, len(points)),
-        graph.indices,
-        None,
-        torch.eye(6, device=frame.device),
-        NEAREST_BANDWIDTH * radius,
-        radius * 100,
-        1e-6,
+        points, normals, no_attributes, near, None, metric, radius, radius * 100, 1e-6
     )
-    evidence = (pooled(scatter.abs_()) / deviation).nan_to_num_(0.0, 0.0)
-    plausible = (_ceiling(frame, deviation) / deviation).nan_to_num_(1.0).clamp_(max=1)
-    deviation, roughness = deviation * plausible, roughness * plausible
-    evidence += 0.2 * (roughness / ROUGH).square_().square_()
-    certainty = ((evidence - DETAIL) / (NOISE - DETAIL)).clamp_(0, 1) * plausible
+    (roots,) = _roots(variances, radius, scatter)
+    means = pooled(roots)
+    deviation, roughness, certainty, plausible = _judged(means, _ceiling(frame, means[:, 0]))
 
-    widths = [Neighborhoods(graph.indices, None)]
-    rough = roughness
-    for limit, k in WIDENINGS:
+    widths, rough = [Neighborhoods(near, None)], roughness
+    for limit, k in WIDENINGS if on_image is None else ():
         rows = (rough > limit).nonzero()[:, 0]
         if len(rows) == 0:
             break
         indices, distances = kernels.nearest_neighbors(points, k, rows=rows)
+        if len(widths) == 1:
+            roots[:, 2] = kurtosis.sqrt()
         widths.append(Neighborhoods(indices, rows))
-        normals[rows], variances, kurtosis[rows] = kernels.fit_planes(
-            points, indices, viewpoint, rows
-        )
-        thickness[rows] = variances[:, 0].sqrt()
-        flattening = (KURTOSIS / pooled(kurtosis)[rows]).log_().clamp_(min=0) / PLATE
-        share = 1 - PLATE_SHARE * (1 - 1 / (1 + flattening**4))
-        deviation[rows] = pooled(thickness)[rows] * plausible[rows] * share
-        wide = pooled(rough.index_copy(0, rows, (thickness[rows] / distances[:, -1]).nan_to_num_()))
-        rough = torch.zeros_like(rough).index_copy_(0, rows, wide[rows] * share)
-    return Noise(deviation, roughness, certainty, normals, tuple(widths))
+        normals[rows], variances, peaks = kernels.fit_planes(points, indices, viewpoint, rows)
+        roots[rows] = _roots(variances, distances[:, -1], peaks)[0]
+        deviation[rows], wide = _judged_wider(pooled(roots)[rows], plausible[rows])
+        rough = torch.zeros_like(rough).index_copy_(0, rows, wide)
+    return Noise(deviation, radius, roughness, certainty, normals, tuple(widths))
 
 
-def _ceiling(frame: Frame, deviation: Tensor) -> Tensor:
-    """The most noise that each point can have, given the rest of the frame."""
-    # Stereo error grows with the square of the range; a LiDAR's hardly grows.
-    law = ranges(frame).float().square_() if frame.sensor.kind == "depth" else deviation.new_ones(1)
-    levels = (deviation / law)[scattered_rows(len(frame), 2048, frame.device)]
-    return 2 * law * levels.nanquantile(TYPICAL[frame.sensor.kind])
+def _ceiling(frame: Frame, thickness_roots: Tensor) -> Tensor:
+    """The most noise that each point, or any point, can have, given the rest of the frame."""
+    rows = scattered_rows(len(frame), 2048, frame.device)
+    levels, law = thickness_roots.index_select(0, rows), None
+    if frame.sensor.kind == "depth":
+        # Stereo error grows with the square of the range; a LiDAR's hardly grows.
+        law = ranges(frame).float()
+        levels = (levels / law.index_select(0, rows)).nan_to_num_()
+    typical = levels.kthvalue(1 + int(TYPICAL[frame.sensor.kind] * len(rows))).values
+    return 2 * (typical if law is None else typical * law).square()
 
 
-def _across_scan_lines(
-    frame: Frame, graph: Graph, normals: Tensor, variances: Tensor
-) -> tuple[Tensor, Tensor]:
-    """Normals, and variances along them, mended where all neighbours are from one beam.
+@pointwise
+def _radius(variances: Any) -> tuple[Any]:
+    return (1.6 * sqrt(variances[0] + variances[1] + variances[2]),)
 
-    Such points lie exactly in the beam's cone, and their noise is within it, across their line.
-    """
-    one_beam = torch.linalg.vecdot(normals, rays(frame)).abs_() < EDGE_ON
-    along = frame.points.index_select(0, graph.indices[:, -1]) - frame.points
-    across = torch.linalg.cross(along.float(), normals)
-    length = across.norm(dim=1, keepdim=True)
-    return (
-        torch.where(one_beam[:, None] & (length > 0), across / length, normals),
-        torch.where(one_beam, variances[:, 1], variances[:, 0]),
+
+@pointwise
+def _roots(variances: Any, radius: Any, third: Any) -> tuple[Any]:
+    """Square roots of thickness, roughness and the size of `third`."""
+    thickness = sqrt(variances[0])
+    return ((sqrt(thickness), sqrt(over(thickness, radius)), sqrt(magnitude(third))),)
+
+
+@pointwise
+def _judged(roots: Any, ceiling: Any) -> tuple[Any, ...]:
+    """Deviation, roughness, certainty, and the share of the thickness that can be noise."""
+    thickness = roots[0] * roots[0]
+    plausible = at_most(over(ceiling, thickness), 1.0)
+    roughness = roots[1] * roots[1] * plausible
+    too_rough = roughness * roughness * (1 / (ROUGH * ROUGH))
+    evidence = over(roots[2] * roots[2], thickness) + 0.2 * too_rough * too_rough
+    certainty = at_most(at_least((evidence - DETAIL) * (1 / (NOISE - DETAIL)), 0.0), 1.0)
+    return thickness * plausible, roughness, certainty * plausible, plausible
+
+
+@pointwise
+def _judged_wider(roots: Any, plausible: Any) -> tuple[Any, ...]:
+    """Deviation and roughness, less what a plate's two faces account for."""
+    flatter = at_least(over(KURTOSIS, roots[2] * roots[2]) - 1, 0.0) * (1 / PLATE)
+    share = plausible * (
+        1 - PLATE_SHARE + PLATE_SHARE / (1 + flatter * flatter * flatter * flatter)
     )
+    return roots[0] * roots[0] * share, roots[1] * roots[1] * share

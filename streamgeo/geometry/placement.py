@@ -11,6 +11,7 @@ from torch import Tensor
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
+from streamgeo.kernels.devices import constant
 
 
 def transform(frame: Frame, matrix: ArrayLike, *, coordinate_frame: str | None = None) -> Frame:
@@ -96,14 +97,17 @@ def crop(frame: Frame, low: Any = None, high: Any = None, **limits: Any) -> Fram
 
 def ranges(frame: Frame) -> Tensor:
     """(N,) distances from the sensor, in metres."""
-    return _from_sensor(frame).norm(dim=1)
+    return from_sensor(frame).norm(dim=1)
 
 
 def rays(frame: Frame) -> Tensor:
     """(N, 3) float32 unit vectors from the sensor to the points; zero for a point on the sensor."""
-    return torch.nn.functional.normalize(_from_sensor(frame), dim=1, eps=1e-30).float()
+    return torch.nn.functional.normalize(from_sensor(frame), dim=1, eps=1e-30).float()
 
 
-def _from_sensor(frame: Frame) -> Tensor:
+def from_sensor(frame: Frame) -> Tensor:
+    """(N, 3) the points less the sensor's place."""
     viewpoint = frame.sensor.viewpoint
-    return frame.points - frame.points.new_tensor(viewpoint) if viewpoint.any() else frame.points
+    if not viewpoint.any():
+        return frame.points
+    return frame.points - constant(tuple(viewpoint), frame.points.dtype, frame.device)

@@ -7,6 +7,7 @@ from torch import Tensor
 from streamgeo import kernels
 from streamgeo.core import options
 from streamgeo.core.frame import Frame
+from streamgeo.kernels.devices import upload
 
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 _CANDIDATES_A_PICK = 8
@@ -44,7 +45,7 @@ def scattered_rows(count: int, n: int, device: torch.device) -> Tensor:
     steps = np.arange(n)
     places = steps * _GOLDEN_RATIO
     rows = steps * count // n + ((places - np.floor(places)) * (count // n)).astype(np.int64)
-    return torch.from_numpy(rows).to(device, non_blocking=True)
+    return upload(torch.from_numpy(rows), device)
 
 
 def spread_rows(points: Tensor, n: int) -> Tensor:

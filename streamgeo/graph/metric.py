@@ -16,6 +16,7 @@ from streamgeo.geometry.normals import with_normals
 from streamgeo.geometry.sampling import scattered_rows
 from streamgeo.graph.features import ATTRIBUTES, NORMAL, POSITION, Features
 from streamgeo.graph.knn import graph_of
+from streamgeo.kernels.capture import Captured
 
 # No eigenvalue falls below this, out of a mean of 1: the regulariser alone would gladly ignore a
 # feature, such as the normal, that matters only on the few edges that cross a crease.
@@ -39,7 +40,7 @@ def learn_metric(frame: Frame, *, attrs: Sequence[str] = (), start: Tensor | Non
     differences = features.differences(graph, rows).flatten(0, 1)
     if start is not None and start.shape != (features.count, features.count):
         start = None
-    metric = fit_metric(differences, differences[:, POSITION].square().sum(dim=1), start)
+    metric = _fit_captured(differences, differences[:, POSITION].square().sum(dim=1), start)
     return _weighted(frame, features, metric, attrs)
 
 
@@ -85,7 +86,7 @@ def fit_metric(differences: Tensor, variation: Tensor, start: Tensor | None = No
     # A normal's sign is arbitrary, so it cannot be coupled to anything else.
     blocks = torch.zeros_like(identity)
     for block in (POSITION, NORMAL, ATTRIBUTES):
-        blocks[block, block] = 1
+        blocks[block, block].fill_(1)
     across = differences.T.contiguous()
 
     def terms(metric: Tensor) -> Tensor:
@@ -95,7 +96,7 @@ def fit_metric(differences: Tensor, variation: Tensor, start: Tensor | None = No
     free = identity if start is None else start.to(identity) * blocks - 0.98 * FLOOR * identity
     metrics, costs = [identity], [terms(identity).sum()]
     for _ in range(1 + (_COLD_STEPS if start is None else _WARM_STEPS)):
-        free = free * ((1 - FLOOR) * size / free.trace())
+        free = free * ((1 - FLOOR) * size / free.diagonal().sum())
         metrics.append(free.add(identity, alpha=FLOOR))
         weighted = terms(metrics[-1])
         costs.append(weighted.sum())
@@ -103,10 +104,12 @@ def fit_metric(differences: Tensor, variation: Tensor, start: Tensor | None = No
         mean = (descent * free).sum().clamp(min=1e-30) / ((1 - FLOOR) * size)
         step = (descent / mean).add(identity, alpha=2)
         free = step @ free @ step
-    best = torch.stack(metrics)[
-        torch.stack(costs).nan_to_num(torch.inf).argmin(dim=0, keepdim=True)
-    ][0]
+    lowest = torch.stack(costs).nan_to_num(torch.inf).argmin(dim=0, keepdim=True)
+    best = torch.stack(metrics).index_select(0, lowest)[0]
     return (best + best.T) / 2
+
+
+_fit_captured = Captured(fit_metric)
 
 
 def check_attrs(attrs: Sequence[str]) -> tuple[str, ...]:

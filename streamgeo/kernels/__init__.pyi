@@ -1,4 +1,5 @@
 from .depth import deproject as deproject
+from .depth import pixel_neighbors as pixel_neighbors
 from .devices import resolve_device as resolve_device
 from .geodesics import sweep_geodesics as sweep_geodesics
 from .groups import connected_components as connected_components
@@ -9,3 +10,4 @@ from .neighbors import nearest_neighbors as nearest_neighbors
 from .planes import fit_planes as fit_planes
 from .sampling import farthest_points as farthest_points
 from .sums import neighbor_mean as neighbor_mean
+from .sums import repulsion as repulsion

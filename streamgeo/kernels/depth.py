@@ -1,7 +1,10 @@
 """From depth pixels to points."""
 
+import numpy as np
+import torch
 from torch import Tensor
 
+from streamgeo.kernels.devices import upload
 from streamgeo.kernels.dispatch import primitive
 
 
@@ -14,6 +17,24 @@ def deproject(rays: Tensor, steps: Tensor) -> tuple[Tensor, Tensor]:
     Returns:
         (N, 3) points, and (N,) the pixels that they came from.
     """
-    wide = steps.to(rays.device).int()
-    pixels = ((wide > 0) & (wide < 65535)).nonzero()[:, 0]
+    # Counting here spares the host a wait for the card. Adding 1 wraps 65535 round to 0.
+    count = int(np.count_nonzero(steps.numpy() + np.uint16(1) > 1))
+    wide = upload(steps, rays.device).int()
+    pixels = torch.nonzero_static(wide % 65535, size=count)[:, 0]
     return (rays * wide[:, None]).index_select(0, pixels), pixels
+
+
+@primitive
+def pixel_neighbors(pixels: Tensor, width: int, height: int, steps: Tensor) -> Tensor:
+    """(N, k) int32 rows of the points seen (k, 2) `steps` down and right of each of (N,) `pixels`.
+
+    Where there is no such point, a point is its own neighbour. `steps` is on the CPU.
+    """
+    margin = int(steps.abs().max())
+    stride = width + margin
+    places = (pixels + pixels // width * margin + margin * (stride + 1)).int()
+    own = torch.arange(len(pixels), dtype=torch.int32, device=pixels.device)
+    image = own.new_full(((height + 2 * margin + 1) * stride,), -1).index_put_((places,), own)
+    shifts = upload((steps[:, 0] * stride + steps[:, 1]).int(), pixels.device)
+    found = image[places[:, None] + shifts]
+    return torch.where(found < 0, own[:, None], found)

@@ -1,4 +1,6 @@
-"""Choosing the compute device."""
+"""Choosing the compute device, and getting small things onto it without waiting for it."""
+
+from functools import lru_cache
 
 import torch
 
@@ -26,3 +28,15 @@ def resolve_device(device: DeviceLike) -> torch.device:
             'CUDA cards. Pass device="cpu", or install the driver and a CUDA build of torch.'
         )
     return chosen if chosen.index is not None else torch.device("cuda", torch.cuda.current_device())
+
+
+def upload(values: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """CPU `values` on `device`, through pinned memory, so that the host does not wait."""
+    return values if device.type == "cpu" else values.pin_memory().to(device, non_blocking=True)
+
+
+@lru_cache(maxsize=256)
+def constant(values: tuple[float, ...], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    """A shared tensor of `values`, which crosses to the device only once. Never write into it."""
+    with torch.inference_mode(False):
+        return torch.tensor(values, dtype=dtype, device=device)

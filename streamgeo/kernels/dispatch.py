@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import cache, wraps
 from importlib import import_module
 from importlib.util import find_spec
+from inspect import unwrap
 from typing import Any, TypeVar, cast
 
 import torch
@@ -15,24 +16,29 @@ import torch
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def primitive(torch_form: Function) -> Function:
-    """Run the best form for the device of the first argument. `__wrapped__` is the torch form."""
+def primitive(plain: Function) -> Function:
+    """Run the best form for the device of the first argument."""
 
-    @wraps(torch_form)
+    @wraps(plain)
     def run(first: torch.Tensor, *args: Any, **options: Any) -> Any:
         if not first.is_cuda:
-            return form_for("cpu", torch_form)(first, *args, **options)
+            return form_for("cpu", plain)(first, *args, **options)
         # Triton launches on the current card, whichever one the tensors are on.
         with torch.cuda.device(first.device):
-            return form_for("cuda", torch_form)(first, *args, **options)
+            return form_for("cuda", plain)(first, *args, **options)
 
     return cast(Function, run)
 
 
+def torch_form(function: Function) -> Function:
+    """The form that defines a primitive: it runs on any device, and passes gradients."""
+    return cast(Function, unwrap(function))
+
+
 @cache
-def form_for(device_type: str, torch_form: Callable[..., Any]) -> Callable[..., Any]:
-    package, _, name = torch_form.__module__.rpartition(".")
+def form_for(device_type: str, plain: Callable[..., Any]) -> Callable[..., Any]:
+    package, _, name = plain.__module__.rpartition(".")
     module = f"{package}.{device_type}.{name}"
     if find_spec(module) is None or (device_type == "cuda" and find_spec("triton") is None):
-        return torch_form
-    return getattr(import_module(module), torch_form.__name__, torch_form)
+        return plain
+    return getattr(import_module(module), plain.__name__, plain)

@@ -1,9 +1,11 @@
 """Persistence of the geodesic distance from each of several sources.
 
-Union-find is serial, so this primitive always runs on the CPU, one source a thread.
+Union-find is serial, so it always runs on the CPU, one source a thread. The distances come from
+Dijkstra's search there too, unless there are many sources and they are on a card.
 """
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,6 +14,10 @@ from torch import Tensor
 from streamgeo.core.graph import Graph
 from streamgeo.core.mesh import Mesh
 from streamgeo.kernels.cpu.geodesics import sweep_sources, undirected
+from streamgeo.kernels.paths import geodesic_distances
+
+_MANY_SOURCES = 128
+_VALUES_AT_ONCE = 2**22
 
 
 class Sweeps(NamedTuple):
@@ -32,17 +38,29 @@ def sweep_geodesics(
     """Sweep a graph's or a mesh's edges, both ways, from (S,) `sources`. Results are on the CPU."""
     edges = _mesh_edges(shape) if isinstance(shape, Mesh) else _graph_edges(shape)
     graph = undirected(*(part.cpu().contiguous().numpy() for part in edges))
-    count = len(edges[-1])
+    count, starts = len(edges[-1]), sources.cpu().long().contiguous()
     # Untouched pages cost nothing, so each diagram gets room for the most that it could hold.
     pairs = np.empty((len(sources) if keep_diagrams else 0, count, 2))
-    sizes = np.empty(len(sources), np.int64)
-    vectors = np.zeros((len(sources), length), np.float32)
-    starts = sources.cpu().long().contiguous()
-    sweep_sources(len(sources), 1 + len(sources) // 256, *graph, starts, pairs, sizes, vectors)
-    diagrams = (
-        torch.from_numpy(rows[:size].copy()) for rows, size in zip(pairs, sizes, strict=False)
-    )
-    return Sweeps(tuple(diagrams), torch.from_numpy(vectors))
+    sizes, vectors = np.empty(len(sources), np.int64), np.zeros((len(sources), length), np.float32)
+    for part, *known in _distances(graph, sources):
+        given = *graph, starts[part], *known, pairs[part], sizes[part], vectors[part]
+        sweep_sources(len(sizes[part]), 1 + len(sizes[part]) // 256, *given)
+    diagrams = (rows[:size].copy() for rows, size in zip(pairs, sizes, strict=False))
+    return Sweeps(tuple(map(torch.from_numpy, diagrams)), torch.from_numpy(vectors))
+
+
+def _distances(graph: tuple[Any, ...], sources: Tensor) -> Iterator[tuple[slice, Any, Any]]:
+    """Runs of sources with (S, N) distances and nodes in their order, or none for the CPU to find."""
+    if not sources.is_cuda or len(sources) < _MANY_SOURCES:
+        yield slice(None), np.empty((0, 0)), np.empty((0, 0), np.uint32)
+        return
+    arrays = graph[0].view(np.int64), graph[1].view(np.int32), graph[2]
+    edges = [torch.from_numpy(array).to(sources.device) for array in arrays]
+    step = max(1, _VALUES_AT_ONCE // len(graph[0]))
+    for first in range(0, len(sources), step):
+        distances = geodesic_distances(edges[0], edges[1], edges[2], sources[first : first + step])
+        order = distances.argsort(dim=1).int().cpu().numpy().view(np.uint32)
+        yield slice(first, first + step), distances.cpu().numpy(), order
 
 
 def _graph_edges(graph: Graph) -> tuple[Tensor, ...]:

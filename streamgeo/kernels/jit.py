@@ -17,13 +17,12 @@ import torch
 
 _njit: Callable[..., Any] = numba.njit
 _OPTIONS = {"nogil": True, "cache": True, "error_model": "numpy"}
+INLINE = {"error_model": "numpy", "forceinline": True}
 
 serial = _njit(**_OPTIONS)
 """Compiles a kernel that runs on the calling thread."""
 
-inline = _njit(
-    error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True
-)
+inline = _njit(**INLINE, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 """Compiles a helper that only kernels call."""
 
 intrinsic: Callable[..., Any] = numba.extending.intrinsic
@@ -42,11 +41,7 @@ def parallel(body: Callable[..., None]) -> Callable[..., None]:
     Tensors among `args` reach the body as NumPy arrays.
     """
     piece = serial(body)
-    # A copy of the loop that counts as part of the body's file, so both are cached together.
-    code = _share_out.__code__.replace(co_filename=body.__code__.co_filename)
-    loop = FunctionType(code, {**globals(), "_piece": piece, "__name__": body.__module__})
-    loop.__qualname__ = f"{body.__qualname__}_shared"
-    shared = _njit(parallel=True, **_OPTIONS)(loop)
+    shared = _njit(parallel=True, **_OPTIONS)(copy_for(body, _share_out, _piece=piece))
 
     def kernel(count: int, grain: int, *args: Any) -> None:
         args = tuple(arg.numpy() if isinstance(arg, torch.Tensor) else arg for arg in args)
@@ -61,6 +56,14 @@ def parallel(body: Callable[..., None]) -> Callable[..., None]:
                 shared(threads, count, grain, np.zeros(1, np.int64), args)
 
     return kernel
+
+
+def copy_for(owner: Callable[..., Any], loop: Any, **names: Any) -> FunctionType:
+    """`loop` with these global names, as part of `owner`'s file, so both are cached together."""
+    code = loop.__code__.replace(co_filename=owner.__code__.co_filename)
+    copy = FunctionType(code, {**loop.__globals__, **names, "__name__": owner.__module__})
+    copy.__qualname__ = owner.__qualname__ + loop.__name__
+    return copy
 
 
 @cache

@@ -43,6 +43,7 @@ def signatures(shape: Mesh | Frame | Any, sources: Any = None, *, length: int = 
     length = options.integer("length", length, most=4096)
     edges, points = _linked(shape)
     sources = _checked_sources(range(len(points)) if sources is None else sources, len(points))
+    sources = sources.to(points.device)
     sweeps = kernels.sweep_geodesics(edges, sources, length=length, keep_diagrams=False)
     return sweeps.vectors.to(points.device)
 

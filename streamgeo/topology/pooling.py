@@ -6,10 +6,12 @@ from streamgeo import kernels
 from streamgeo.core import options
 from streamgeo.core.frame import Frame
 from streamgeo.core.graph import Graph
-from streamgeo.geometry.sampling import spread_rows
+from streamgeo.geometry.sampling import scattered_rows
+from streamgeo.kernels.devices import upload
 
 LANDMARKS = 8
 SAMPLES = 1024
+_CANDIDATES_A_SAMPLE = 8
 _NEIGHBORS = 8
 _VECTOR_LENGTH = 15
 
@@ -34,7 +36,10 @@ def with_persistence(frame: Frame, *, landmarks: int = LANDMARKS, samples: int =
         return frame.replace(
             diagrams=(), signature=torch.zeros(SIGNATURE_LENGTH, device=frame.device)
         )
-    points = frame.points.index_select(0, spread_rows(frame.points, samples))
+    rows = scattered_rows(len(frame), _CANDIDATES_A_SAMPLE * samples, frame.device)
+    # Sampling and sweeping are serial, so a card sends the CPU a bounded share of its points.
+    points = frame.points.index_select(0, rows).cpu()
+    points = points.index_select(0, kernels.farthest_points(points, samples))
     graph = Graph(*kernels.nearest_neighbors(points, _NEIGHBORS))
     # The sample is in farthest-point order, so its first points are the best spread.
     sources = torch.arange(min(landmarks, len(points)))
@@ -44,5 +49,5 @@ def with_persistence(frame: Frame, *, landmarks: int = LANDMARKS, samples: int =
     described = torch.cat([reaches.float(), vectors], dim=1)
     signature = torch.cat([described.mean(dim=0), described.amax(dim=0)])
     return frame.replace(
-        diagrams=pairs.to(frame.device).split(sizes), signature=signature.to(frame.device)
+        diagrams=upload(pairs, frame.device).split(sizes), signature=upload(signature, frame.device)
     )

@@ -119,3 +119,26 @@ def test_the_faces_of_a_thin_plate_stay_apart(deviation):
     faces = [sheet(60, seed=seed) + np.array([0, 0, z]) for seed, z in enumerate((-0.006, 0.006))]
     heights = np.abs(denoised(noisy(np.vstack(faces), deviation))[:, 2])
     assert rms(heights - 0.006) <= max(deviation, 0.0005)
+
+
+def test_even_spacing_keeps_the_surface_and_its_rim(device):
+    points = np.pad(np.random.default_rng(0).random((5000, 2)), ((0, 0), (0, 1)))
+    frame = sg.Frame(noisy(points, [0, 0, 0.002])).to(device)
+    result = denoise(frame, even=True)
+    before, after = (graph.knn_graph(one.points, 1).distances for one in (frame, result))
+    assert after.std() / after.mean() < 0.5 * before.std() / before.mean()
+    assert rms(result.points[:, 2].cpu().numpy()) < 0.001
+    assert (result.points[:, :2] - 0.5).abs().max() < 0.515
+
+
+@pytest.mark.parametrize("cropped", [False, True])
+def test_a_real_depth_camera_gets_better_and_keeps_its_mean(data, device, cropped):
+    frames = list(sg.iterate(sg.replay(data / "sensors/depth/d435_room_fixed", device="cpu")))
+    images = np.stack([frame.depth.numpy().ravel() for frame in frames])
+    steady = (images > 0).all(axis=0) & (np.arange(640 * 480) >= 300 * 640)
+    raw = frames[3].select(steady[frames[3].index]) if cropped else frames[3]
+    result, scored = denoise(raw.to(device)).to("cpu"), steady[raw.index]
+    truth = np.median(images, axis=0)[raw.index][scored] / 1000
+    before, after = (one.points[scored, 2].numpy() - truth for one in (raw, result))
+    assert np.abs(after).mean() < 0.98 * np.abs(before).mean()
+    assert abs(after.mean() - before.mean()) < 1e-4

@@ -5,9 +5,13 @@ import pytest
 import scipy.stats
 import torch
 from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse.csgraph import connected_components, dijkstra
 
-from streamgeo import kernels
+from streamgeo import graph, kernels
+from streamgeo.kernels.dispatch import torch_form
+from streamgeo.kernels.formulas import add_scaled, dot, unit
+from streamgeo.kernels.paths import geodesic_distances
+from streamgeo.kernels.pointwise import pointwise
 from tests.clouds import AWKWARD, awkward, distances_between, sphere
 
 
@@ -73,8 +77,9 @@ def test_planes_are_principal_components(forms, name):
     assert ((normals * views).sum(axis=1) >= -1e-6 * np.linalg.norm(views, axis=1)).all()
 
 
-def test_neighbor_mean(forms):
-    values, indices = torch.rand(50), torch.randint(50, (20_000, 7), dtype=torch.int32)
+@pytest.mark.parametrize("shape", [(50,), (50, 3)])
+def test_neighbor_mean(forms, shape):
+    values, indices = torch.rand(shape), torch.randint(50, (20_000, 7), dtype=torch.int32)
     means = kernels.neighbor_mean(values.to(forms), indices.to(forms))
     np.testing.assert_allclose(means.cpu(), values.numpy()[indices.numpy()].mean(axis=1), rtol=1e-5)
 
@@ -105,5 +110,43 @@ def test_heights_agree_with_the_torch_form(device, name, attribute_count):
     given = points, normals, torch.rand(attribute_count, 700), indices, rows, mixing @ mixing.T
     given += (torch.rand(700), torch.rand(700))
     found = kernels.mean_heights(*(part.to(device) for part in given), 0.2)
-    expected = kernels.mean_heights.__wrapped__(*given, 0.2)
+    expected = torch_form(kernels.mean_heights)(*given, 0.2)
     torch.testing.assert_close([part.cpu() for part in found], expected, rtol=1e-4, atol=1e-5)
+
+
+def test_distances_from_many_sources_are_dijkstras(forms):
+    links = graph.knn_graph(awkward("two maps", 300), 3).to_scipy(distances=True, symmetric=True)
+    edges = links.indptr.astype("i8"), links.indices.astype("i4"), links.data, np.arange(0, 300, 2)
+    found = geodesic_distances(*(torch.from_numpy(part).to(forms) for part in edges))
+    np.testing.assert_allclose(found.cpu(), dijkstra(links, indices=edges[3]))
+
+
+def test_repulsion_follows_its_formula(forms):
+    points = torch.tensor([[0.0, 0, 0], [1, 0, 0], [1, 0, 0], [0, 9, 0]], device=forms)
+    indices = torch.tensor([[1, 3], [0, 2], [0, 1], [0, 1]], dtype=torch.int32, device=forms)
+    pushes = kernels.repulsion(points, indices, torch.tensor([2.0, 4, 2, 2], device=forms))
+    np.testing.assert_allclose(pushes[:, 0].cpu(), [-4 / 3, 4 / 3, 1 / 2, 0], rtol=1e-6)
+    assert not pushes[:, 1:].any()
+
+
+def test_pixel_neighbours_stop_at_holes_and_borders(forms):
+    pixels = torch.tensor([0, 1, 2, 3, 5, 6, 8], device=forms)
+    found = kernels.pixel_neighbors(pixels, 3, 3, torch.tensor([[0, 1], [-1, 0], [2, -2]]))
+    expected = [[1, 0, 0], [2, 1, 1], [2, 2, 5], [3, 0, 3], [4, 2, 4], [5, 3, 5], [6, 4, 6]]
+    assert found.tolist() == expected
+
+
+@pointwise
+def mirrored(vector, normal, gain):
+    height = dot(vector, unit(normal))
+    return add_scaled(vector, unit(normal), height * -2), height * gain
+
+
+@pytest.mark.parametrize("count", [0, 1, 1001])
+def test_a_pointwise_formula_gives_what_torch_does(forms, count):
+    vectors, normals = torch.randn(2, count, 3, device=forms)
+    axes = torch.nn.functional.normalize(normals, dim=1)
+    heights = (vectors * axes).sum(dim=1)
+    expected = vectors - 2 * heights[:, None] * axes, 3 * heights
+    for gain in (3, torch.tensor(3, device=forms), torch.full((count,), 3, device=forms)):
+        torch.testing.assert_close(mirrored(vectors, normals, gain), expected)

@@ -56,9 +56,9 @@ def test_three_arms_give_their_lengths_in_metres():
     np.testing.assert_allclose(topology.diagram(frame, 100), [[0, 1.6], [1, 1.3]], atol=0.02)
 
 
-def test_signatures_follow_the_definition():
+def test_signatures_follow_the_definition(device):
     frame = graph.with_graph(sg.Frame(awkward("blob")), 4)
-    vectors = topology.signatures(frame, length=40)
+    vectors = topology.signatures(frame.to(device), length=40).cpu()
     for source in (0, 5, 699):
         pairs = combinations(topology.diagram(frame, source).numpy(), 2)
         values = [min(np.abs(p - q).max(), (p[1] - p[0]) / 2, (q[1] - q[0]) / 2) for p, q in pairs]

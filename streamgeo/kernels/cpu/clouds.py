@@ -1,7 +1,5 @@
 """The primitives over many small clouds, a cloud to a thread and 16 points to a vector."""
 
-# numba's annotations misread the lanes' intrinsics.
-
 from typing import Any
 
 import numpy as np

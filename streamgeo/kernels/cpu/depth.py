@@ -1,10 +1,11 @@
 """From depth pixels to points, in one pass."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from streamgeo.kernels.cpu.arrays import Array, empty
-from streamgeo.kernels.jit import serial
+from streamgeo.kernels.jit import parallel, serial
 
 
 def deproject(rays: Tensor, steps: Tensor) -> tuple[Tensor, Tensor]:
@@ -31,3 +32,24 @@ def _deproject(rays: Array, steps: Array, points: Array, pixels: Array) -> None:
                 points[row, axis] = rays[pixel, axis] * steps[pixel]
             pixels[row] = pixel
             row += 1
+
+
+def pixel_neighbors(pixels: Tensor, width: int, height: int, steps: Tensor) -> Tensor:
+    image = np.full((height, width), -1, np.int32)
+    image.ravel()[pixels.numpy()] = np.arange(len(pixels), dtype=np.int32)
+    indices = empty((len(pixels), len(steps)), torch.int32)
+    _look_around(len(pixels), 8192, pixels.contiguous(), image, steps, indices)
+    return indices
+
+
+@parallel
+def _look_around(
+    start: int, stop: int, pixels: Array, image: Array, steps: Array, indices: Array
+) -> None:
+    height, width = np.uint64(image.shape[0]), np.uint64(image.shape[1])
+    for row in range(start, stop):
+        line, column = divmod(pixels[row], image.shape[1])
+        for rank in range(len(steps)):
+            y, x = np.uint64(line + steps[rank, 0]), np.uint64(column + steps[rank, 1])
+            found = image[y, x] if y < height and x < width else -1
+            indices[row, rank] = row if found < 0 else found

@@ -162,6 +162,8 @@ def sweep_sources(
     ends: Array,
     spans: Array,
     sources: Array,
+    known: Array,
+    orders: Array,
     kept: Array,
     sizes: Array,
     vectors: Array,
@@ -170,7 +172,12 @@ def sweep_sources(
     distances, order = np.empty(count), np.empty(count, np.uint32)
     for at in range(start, stop):
         pairs = kept[at] if len(kept) else np.empty((count, 2))
-        reached = _settle(starts, ends, spans, sources[at], distances, order)
+        if len(known):
+            distances, order, reached = known[at], orders[at], count
+            while distances[order[reached - 1]] == np.inf:
+                reached -= 1
+        else:
+            reached = _settle(starts, ends, spans, sources[at], distances, order)
         sizes[at] = _pair_up(starts, ends, distances, order[:reached], pairs)
         _sort_by_persistence(pairs, sizes[at])
         _vectorise(pairs, sizes[at], vectors[at])

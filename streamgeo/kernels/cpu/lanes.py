@@ -137,7 +137,7 @@ def lane_numbers(_: Any) -> Any:
 
 @intrinsic
 def where(_: Any, mask: Any, yes: Any, no: Any) -> Any:
-    lanes: Any = _common(yes, no)
+    lanes = _common(yes, no) or Lanes(types.float32)
     return emits(lanes, mask, yes, no)(
         lambda c, b, m, y, n: b.select(
             m, _as_lanes(c, b, y, yes, lanes), _as_lanes(c, b, n, no, lanes)

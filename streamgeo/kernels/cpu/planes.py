@@ -4,21 +4,17 @@ import numpy as np
 from torch import Tensor
 
 from streamgeo.kernels.cpu.arrays import Array, empty, row_numbers
-from streamgeo.kernels.cpu.lanes import LANES, gather3, scatter, sqrt, where
-from streamgeo.kernels.cpu.vectors import (
+from streamgeo.kernels.cpu.lanes import LANES, gather3, scatter, sqrt
+from streamgeo.kernels.cpu.vectors import load_neighborhoods, offsets_from, scatter3, single, zero
+from streamgeo.kernels.formulas import (
     TINY,
     add_outer,
     add_scaled,
+    agreeing,
     dot,
+    eigenvalues,
     least_axis,
-    load_neighborhoods,
-    offsets_from,
-    quadratic,
     scaled,
-    scatter3,
-    single,
-    unit_trace,
-    zero,
 )
 from streamgeo.kernels.jit import parallel
 from streamgeo.kernels.planes import Planes
@@ -55,29 +51,16 @@ def _fit_planes(
         moments = mean + mean
         for rank in range(k):
             offset = offsets_from(centre, points, table, rank)
-            part = scaled(offset, share)
-            mean, moments = add_scaled(mean, part, 1), add_outer(moments, part, offset)
-        covariance = add_outer(moments, scaled(mean, -1), mean)
-        normal = least_axis(covariance)
-        view = single(
-            (viewpoint[0] - centre[0], viewpoint[1] - centre[1], viewpoint[2] - centre[2])
-        )
-        scatter3(
-            normals, table, k + 1, scaled(normal, where(dot(normal, view) < 0, -1, zero() + 1))
-        )
-
-        # The other two eigenvalues follow from the trace and the sum of squares.
-        xx, xy, xz, yy, yz, zz = shape = unit_trace(covariance)
-        least = max(quadratic(shape, normal), 0)
-        squares = xx * xx + yy * yy + zz * zz + (xy * xy + xz * xz + yz * yz) * 2 - least * least
-        half = (1 - least) * 0.5
-        split = sqrt(max(squares * 0.5 - half * half, 0))
-        shares = least, max(half - split, least), max(half + split, least)
-        total = max(covariance[0] + covariance[3] + covariance[5], 0)
-        scatter3(variances, table, k + 1, scaled(shares, total))
+            mean, moments = add_scaled(mean, offset, share), add_outer(moments, offset, share)
+        covariance = add_outer(moments, mean, -1.0)
+        view = viewpoint[0] - centre[0], viewpoint[1] - centre[1], viewpoint[2] - centre[2]
+        normal = agreeing(least_axis(covariance), single(view))
+        spreads = eigenvalues(covariance, normal)
+        scatter3(normals, table, k + 1, normal)
+        scatter3(variances, table, k + 1, spreads)
 
         # Heights in units of the neighbourhood's size, so that their fourth powers fit float32.
-        axis = scaled(normal, 1 / sqrt(max(total, TINY)))
+        axis = scaled(normal, 1 / sqrt(max(spreads[2], TINY)))
         level = dot(mean, axis)
         second = level * level
         fourth = second * second

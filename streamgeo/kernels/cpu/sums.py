@@ -1,22 +1,58 @@
-"""Sums over each point's neighbours."""
+"""Sums over each point's neighbours, 16 points at a time."""
 
 import numpy as np
 from torch import Tensor
 
-from streamgeo.kernels.cpu.arrays import Array, empty
+from streamgeo.kernels.cpu.arrays import Array, empty, row_numbers
+from streamgeo.kernels.cpu.lanes import LANES, gather, gather3, scatter
+from streamgeo.kernels.cpu.vectors import load_neighborhoods, offsets_from, scatter3, zero
+from streamgeo.kernels.formulas import add_scaled, push_from
 from streamgeo.kernels.jit import parallel
 
 
 def neighbor_mean(values: Tensor, indices: Tensor) -> Tensor:
-    means = empty(len(indices))
-    _mean(len(indices), 8192, values.contiguous(), indices.contiguous(), means)
+    means = empty((len(indices), *values.shape[1:]))
+    given = values.contiguous(), indices.contiguous(), row_numbers(None)
+    _mean(-(-len(indices) // LANES), 256, *given, means)
     return means
 
 
+def repulsion(points: Tensor, indices: Tensor, reaches: Tensor) -> Tensor:
+    pushes = empty((len(points), 3))
+    given = points.contiguous(), indices.contiguous(), row_numbers(None), reaches.contiguous()
+    _repel(-(-len(points) // LANES), 128, *given, pushes)
+    return pushes
+
+
 @parallel
-def _mean(start: int, stop: int, values: Array, indices: Array, means: Array) -> None:
-    for row in range(start, stop):
-        near, total = indices[row], np.float32(0)
-        for rank in range(len(near)):
-            total += values[np.uint32(near[rank])]
-        means[row] = total / len(near)
+def _mean(start: int, stop: int, values: Array, indices: Array, rows: Array, means: Array) -> None:
+    k = indices.shape[1]
+    table = np.empty((k + 2, LANES), np.int32)
+    for group in range(start, stop):
+        load_neighborhoods(table, group, indices, rows)
+        if values.ndim == 1:
+            total = zero()
+            for rank in range(k):
+                total += gather(values, table, rank)
+            scatter(means, table, k, 0, total / k)
+        else:
+            mean = zero(), zero(), zero()
+            for rank in range(k):
+                mean = add_scaled(mean, gather3(values, table, rank), 1 / k)
+            scatter3(means, table, k, mean)
+
+
+@parallel
+def _repel(
+    start: int, stop: int, points: Array, indices: Array, rows: Array, reaches: Array, pushes: Array
+) -> None:
+    k = indices.shape[1]
+    table = np.empty((k + 2, LANES), np.int32)
+    for group in range(start, stop):
+        load_neighborhoods(table, group, indices, rows)
+        centre, mine = gather3(points, table, k), gather(reaches, table, k)
+        push = zero(), zero(), zero()
+        for rank in range(k):
+            offset = offsets_from(centre, points, table, rank)
+            push = add_scaled(push, offset, push_from(offset, mine, gather(reaches, table, rank)))
+        scatter3(pushes, table, k, push)

@@ -1,14 +1,33 @@
-"""Three-vectors and symmetric 3x3 matrices (xx, xy, xz, yy, yz, zz) as tuples of lanes."""
+"""Moving neighbourhoods and three-vectors in and out of lanes, and `formulas` for kernels."""
 
+from inspect import getmembers, isfunction
 from typing import Any
 
 import numpy as np
+from numba.extending import overload
 
+from streamgeo.kernels import formulas
+from streamgeo.kernels.cpu import lanes
 from streamgeo.kernels.cpu.arrays import Array
-from streamgeo.kernels.cpu.lanes import LANES, convert, gather3, scatter, splat, sqrt, where
-from streamgeo.kernels.jit import inline
+from streamgeo.kernels.cpu.lanes import LANES, convert, gather3, scatter, splat
+from streamgeo.kernels.jit import INLINE, inline
 
-TINY = 1e-37
+
+def allow_in_kernels(formula: Any, form: Any = None) -> Any:
+    """Let kernels call a plain function, compiling it or else its `form`."""
+    overload(formula, jit_options=INLINE, strict=False)(lambda *_: form or formula)
+    return formula
+
+
+_ON_LANES: dict[str, Any] = {
+    "where": lambda condition, yes, no: lanes.where(condition, yes, no),
+    "at_least": lambda value, least: max(value, least),
+    "at_most": lambda value, most: min(value, most),
+    "sqrt": lambda value: lanes.sqrt(value),
+    "magnitude": lambda value: lanes.magnitude(value),
+}
+for _name, _function in getmembers(formulas, isfunction):
+    allow_in_kernels(_function, _ON_LANES.get(_name))
 
 
 @inline
@@ -48,68 +67,3 @@ def scatter3(values: Array, table: Array, row: int, a: Any) -> None:
 @inline
 def zero() -> Any:
     return splat(np.float32(0))
-
-
-@inline
-def dot(a: Any, b: Any) -> Any:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
-
-
-@inline
-def scaled(a: Any, factor: Any) -> Any:
-    return a[0] * factor, a[1] * factor, a[2] * factor
-
-
-@inline
-def add_scaled(a: Any, b: Any, factor: Any) -> Any:
-    return a[0] + b[0] * factor, a[1] + b[1] * factor, a[2] + b[2] * factor
-
-
-@inline
-def add_outer(m: Any, a: Any, b: Any) -> Any:
-    """m + a b', for parallel a and b."""
-    return (*add_scaled(m[:3], b, a[0]), m[3] + a[1] * b[1], m[4] + a[1] * b[2], m[5] + a[2] * b[2])
-
-
-@inline
-def quadratic(m: Any, a: Any) -> Any:
-    """a' m a."""
-    x, y, z = a
-    mixed = x * (y * m[1] + z * m[2]) + y * z * m[4]
-    return x * x * m[0] + y * y * m[3] + z * z * m[5] + mixed * 2
-
-
-@inline
-def unit_trace(m: Any) -> Any:
-    factor = 1 / max(m[0] + m[3] + m[5], TINY)
-    return scaled(m[:3], factor) + scaled(m[3:], factor)
-
-
-@inline
-def least_axis(covariance: Any) -> Any:
-    """The unit eigenvector of the smallest eigenvalue, without branches or trigonometry.
-
-    It is the adjugate's dominant eigenvector, which repeated squaring brings out.
-    """
-    xx, xy, xz, yy, yz, zz = unit_trace(covariance)
-    # The shift keeps the adjugate of collinear points above float32's rounding.
-    xx, yy, zz = xx + 1e-4, yy + 1e-4, zz + 1e-4
-    xx, xy, xz, yy, yz, zz = (
-        yy * zz - yz * yz,
-        xz * yz - xy * zz,
-        xy * yz - xz * yy,
-        xx * zz - xz * xz,
-        xy * xz - xx * yz,
-        xx * yy - xy * xy,
-    )
-    for _ in range(8):
-        xx, xy, xz, yy, yz, zz = unit_trace((xx, xy, xz, yy, yz, zz))
-        a, b, c = (xx, xy, xz), (xy, yy, yz), (xz, yz, zz)
-        xx, xy, xz, yy, yz, zz = dot(a, a), dot(a, b), dot(a, c), dot(b, b), dot(b, c), dot(c, c)
-    first, second = xx > max(yy, zz), yy > zz
-    axis = (
-        where(first, xx, where(second, xy, xz)),
-        where(first, xy, where(second, yy, yz)),
-        where(first, xz, where(second, yz, zz)),
-    )
-    return scaled(axis, 1 / sqrt(dot(axis, axis)))

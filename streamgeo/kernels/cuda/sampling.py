@@ -1,0 +1,114 @@
+"""Farthest-point sampling. Each pick waits for the last, so one program makes all of a cloud's."""
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from streamgeo.kernels.cuda.language import Block, difference, dot, jit, load3
+from streamgeo.kernels.cuda.tree import build_tree, gap_between
+
+# The most points that one program keeps in its registers.
+RESIDENT = 8192
+_LEAF = 1024
+
+
+def pick_farthest(points: Tensor, n: int) -> Tensor:
+    count, picks = points.shape[0], points.new_zeros(n, dtype=torch.int64)
+    if count <= RESIDENT:
+        _pick[(1,)](points, picks, count, n, block_size(count), num_warps=block_size(count) // 512)
+        return picks
+    tree = build_tree(points)
+    twigs = tree.boxes[1]
+    nearest = torch.full((count,), torch.inf, device=points.device)
+    # For each twig, its farthest point as a key; to begin with, infinitely far.
+    farthest = torch.full((len(twigs),), 0x7F800000 << 32, device=points.device)
+    given = points, tree.points, tree.order, twigs, nearest, farthest
+    _pick_pruned[(1,)](*given, picks, count, n, _LEAF, num_warps=8)
+    return picks
+
+
+def block_size(count: int) -> int:
+    return max(1024, triton.next_power_of_2(count))
+
+
+@jit
+def _farthest_key(squared: Block, rows: Block) -> Block:
+    """The largest distance, and among equals the lowest row, as one number."""
+    bits = squared.to(tl.int32, bitcast=True).to(tl.int64)
+    return tl.max(bits << 32 | (0x7FFFFFFF - rows).to(tl.int64))
+
+
+@jit
+def _row_of(key: Block) -> Block:
+    return 0x7FFFFFFF - key.to(tl.int32)
+
+
+@jit
+def _squared_of(key: Block) -> Block:
+    return (key >> 32).to(tl.int32).to(tl.float32, bitcast=True)
+
+
+@jit
+def pick_among(points: Block, rows: Block, picks: Block, n: Block) -> Block:
+    """Store `n` picks out of a block of `rows`; returns how many were apart from earlier ones."""
+    cloud, apart = load3(points, rows), tl.zeros((), tl.int32)
+    nearest = tl.full(rows.shape, float("inf"), tl.float32)
+    for step in range(n):
+        # Two reductions of 32 bits, which a warp does in one instruction each, beat one of 64.
+        bits = nearest.to(tl.int32, bitcast=True)
+        farthest = tl.max(bits)
+        pick = tl.min(tl.where(bits == farthest, rows, 0x7FFFFFFF))
+        tl.store(picks + step, pick)
+        apart += (farthest > 0).to(tl.int32)
+        offset = difference(cloud, load3(points, pick))
+        nearest = tl.where(rows == pick, -1.0, tl.minimum(nearest, dot(offset, offset)))
+    return apart
+
+
+@jit(do_not_specialize=["count", "n"])
+def _pick(points: Block, picks: Block, count: Block, n: Block, size: tl.constexpr) -> None:
+    pick_among(points, tl.minimum(tl.arange(0, size), count - 1), picks, n)
+
+
+@jit(do_not_specialize=["count", "n"])
+def _pick_pruned(
+    points: Block,
+    ordered: Block,
+    order: Block,
+    twigs: Block,
+    nearest: Block,
+    farthest: Block,
+    picks: Block,
+    count: Block,
+    n: Block,
+    size: tl.constexpr,
+) -> None:
+    """Visits only the twigs that a new pick can bring closer."""
+    slots, twig_count = tl.arange(0, size), tl.cdiv(count, size)
+    pick = tl.zeros((), tl.int32)
+    for step in range(1, n):
+        point, best = load3(points, pick), tl.full((), -(1 << 62), tl.int64)
+        for first in range(0, twig_count, size):
+            these = tl.minimum(first + slots, twig_count - 1)
+            keys = tl.load(farthest + these)
+            touched = gap_between(twigs, these, point, point) <= _squared_of(keys)
+            waiting = tl.where(touched, these, twig_count)
+            twig = tl.min(waiting)
+            while twig < twig_count:
+                places = twig * size + slots
+                inside = tl.minimum(places, count - 1)
+                offset, rows = difference(load3(ordered, inside), point), tl.load(order + inside)
+                squared = tl.minimum(
+                    tl.load(nearest + places, places < count, -1.0), dot(offset, offset)
+                )
+                squared = tl.where(rows == pick, -1.0, squared)
+                tl.store(nearest + places, squared, places < count)
+                keys = tl.where(these == twig, _farthest_key(squared, rows), keys)
+                waiting = tl.where(waiting == twig, twig_count, waiting)
+                twig = tl.min(waiting)
+            tl.store(farthest + these, keys)
+            best = tl.maximum(best, tl.max(keys))
+        pick = _row_of(best)
+        tl.store(picks + step, pick)
+        tl.debug_barrier()
