@@ -3,13 +3,18 @@ VENV ?= .venv
 # The version that the tests run on. Any from 2.11 will do: make demo TORCH=torch
 TORCH ?= torch==2.13.0
 
-.PHONY: demo test lint
+.PHONY: demo test lint gpu
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/streamgeo demo
 
 test: $(VENV)/.test-tools
 	$(VENV)/bin/python -m pytest
+
+# On a machine with a card. To add real frames: make gpu FRAMES="drive.zarr scans/"
+gpu: $(VENV)/.test-tools
+	$(VENV)/bin/python -m pytest -k cuda
+	$(VENV)/bin/python -m benchmarks.gpu $(FRAMES)
 
 lint: $(VENV)/.lint-tools
 	$(VENV)/bin/ruff check .

@@ -3,7 +3,6 @@
 It simulates its frames, and adds the first frames of each PATH. Times include the transfers.
 """
 
-import platform
 import sys
 import time
 from functools import partial
@@ -114,9 +113,7 @@ def memory_rows(frame, count):
 def main(paths, *, soak=10_000):
     kernels.resolve_device("cuda")
     cores = torch.get_num_threads()
-    print(
-        f"{torch.cuda.get_device_name()}, {cores} {platform.machine()} cores, torch {torch.__version__}"
-    )
+    print(f"{torch.cuda.get_device_name()}, {cores} CPU threads, torch {torch.__version__}")
     given, speeds, answers = list(inputs(paths)), [], []
     for name, frames, target in given:
         times = *chain_ms(frames, CARD, 310), chain_ms(frames, "cpu", 30)[0]

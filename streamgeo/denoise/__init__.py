@@ -1,5 +1,5 @@
 """Restoring the surfaces that noisy points sample."""
 
-from streamgeo.denoise.prior import denoise
+from streamgeo.denoise.choice import denoise, denoiser
 
-__all__ = ["denoise"]
+__all__ = ["denoise", "denoiser"]

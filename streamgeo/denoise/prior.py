@@ -40,7 +40,7 @@ def check_strength(strength: float) -> float:
     return options.number("strength", strength, least=1 / ROUNDS, most=25)
 
 
-def denoise(frame: Frame, *, even: bool = False, strength: float = 1.0) -> Frame:
+def denoise_graph(frame: Frame, *, even: bool = False, strength: float = 1.0) -> Frame:
     """The frame with the same points, in order, moved onto the surface that they sample.
 
     It uses the frame's graph and metric, or makes them. `info["noise"]` is the mean estimated
@@ -97,8 +97,8 @@ class _Prior:
         metric[NORMAL].mul_(NORMAL_SCALE**2 * SHARPNESS / SHARPENING**remaining)
         terms = metric, self.bandwidths, self.tolerances, INERTIA
         (heights, smoothed), *wider = (
-            kernels.mean_heights(points, normals, self.attributes, *width, *terms)
-            for width in widths
+            kernels.mean_heights(points, normals, self.attributes, indices, rows, *terms)
+            for indices, rows in widths
         )
         for (_, rows), found in zip(widths[1:], wider, strict=True):
             heights[rows], smoothed[rows] = found

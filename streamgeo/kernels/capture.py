@@ -55,7 +55,7 @@ class _Graph:
             self._graph, side = torch.cuda.CUDAGraph(), _side_stream(torch.cuda.current_device())
             side.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(side):
-                # Libraries set up their handles for a stream on first use, which cannot be captured.
+                # Libraries set up a stream's handles on first use, which cannot be captured.
                 function(*self._inputs)
                 self._graph.capture_begin(capture_error_mode="thread_local")
                 try:

@@ -50,7 +50,7 @@ def sweep_geodesics(
 
 
 def _distances(graph: tuple[Any, ...], sources: Tensor) -> Iterator[tuple[slice, Any, Any]]:
-    """Runs of sources with (S, N) distances and nodes in their order, or none for the CPU to find."""
+    """Runs of sources with (S, N) distances and nodes in order; empty if the CPU finds them."""
     if not sources.is_cuda or len(sources) < _MANY_SOURCES:
         yield slice(None), np.empty((0, 0)), np.empty((0, 0), np.uint32)
         return

@@ -17,7 +17,7 @@ import torch
 
 _njit: Callable[..., Any] = numba.njit
 _OPTIONS = {"nogil": True, "cache": True, "error_model": "numpy"}
-INLINE = {"error_model": "numpy", "forceinline": True}
+INLINE: Any = {"error_model": "numpy", "forceinline": True}
 
 serial = _njit(**_OPTIONS)
 """Compiles a kernel that runs on the calling thread."""

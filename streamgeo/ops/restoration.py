@@ -1,18 +1,24 @@
-"""Operators that restore surfaces. `streamgeo.denoise` has their methods."""
+"""The operator that restores surfaces. `streamgeo.denoise` has its methods."""
 
-from functools import partial
+from collections.abc import Sequence
+from typing import Any
 
-from streamgeo import denoise as methods
-from streamgeo.core import options
-from streamgeo.denoise.prior import check_strength
+from streamgeo.denoise.choice import denoiser
 from streamgeo.ops.lifting import Operator, lift
 
 
-def denoise(method: str = "graph", *, strength: float = 1.0) -> Operator:
+def denoise(
+    method: str = "graph",
+    *,
+    even: bool = False,
+    attrs: Sequence[str] = (),
+    points: bool = True,
+    strength: float = 1.0,
+    model: Any = None,
+) -> Operator:
     """Move each point onto the surface, as far as the noise found around it warrants.
 
-    The number and order of points stay. `strength` scales how far the smoothing reaches.
+    The number and order of points stay. `streamgeo.denoise.denoiser` describes the options.
     """
-    options.choice("method", method, ("graph",))
-    strength = check_strength(strength)
-    return lift("denoise", partial(methods.denoise, strength=strength))
+    run = denoiser(method, even=even, attrs=attrs, points=points, strength=strength, model=model)
+    return lift("denoise", run)

@@ -1,0 +1,67 @@
+"""One entry to the denoisers."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from streamgeo.core import options
+from streamgeo.core.errors import InputError
+from streamgeo.core.frame import Frame
+from streamgeo.denoise.prior import check_strength, denoise_graph
+from streamgeo.graph.metric import check_attrs
+
+
+def denoise(frame: Frame, method: str = "graph", **settings: Any) -> Frame:
+    """The frame after `denoiser(method, **settings)`."""
+    if not isinstance(frame, Frame):
+        raise InputError(f"frame must be an sg.Frame(points), not {type(frame).__name__}.")
+    return denoiser(method, **settings)(frame)
+
+
+def denoiser(
+    method: str = "graph",
+    *,
+    even: bool = False,
+    attrs: Sequence[str] = (),
+    points: bool = True,
+    strength: float = 1.0,
+    model: Any = None,
+) -> Callable[[Frame], Frame]:
+    """A function that moves a frame's points, in order, onto the surface that they sample.
+
+    Args:
+        method: "graph" for the graph Laplacian prior, or "field" for the slower learned field.
+        even: Also slide the points along the surface until they are evenly spaced.
+        attrs: Attributes to denoise too, such as "colors" or "intensity".
+        points: False leaves the points where they are, and denoises only `attrs`.
+        strength: For "graph": scales its four rounds, and so how far smoothing reaches.
+        model: For "field": a trained field or its path, instead of the shipped one.
+    """
+    options.choice("method", method, ("graph", "field"))
+    options.choice("even", even, (False, True))
+    attrs, steps = check_attrs(attrs), []
+    if attrs:
+        from streamgeo.denoise.attributes import denoise_attributes
+
+        steps.append(partial(denoise_attributes, names=attrs))
+    if not options.choice("points", points, (True, False)):
+        if even or not attrs:
+            raise InputError("points=False denoises only attributes: give attrs, and not even.")
+    elif method == "graph":
+        if model is not None:
+            raise InputError('model is for method="field". Add that, or leave the model out.')
+        steps.append(partial(denoise_graph, even=even, strength=check_strength(strength)))
+    else:
+        if strength != 1:
+            raise InputError('strength is for method="graph". The field sets its own.')
+        from streamgeo.denoise.field import denoise_field, load_field
+
+        field = None if model is None else load_field(model)
+        steps.append(partial(denoise_field, even=even, model=field))
+
+    def run(frame: Frame) -> Frame:
+        for step in steps:
+            frame = step(frame)
+        return frame
+
+    return run
