@@ -31,17 +31,9 @@ def inputs(paths):
         yield path, list(islice(sg.iterate(sg.replay(path, device="cpu")), 4)), ""
 
 
-def sent(frame, device):
-    """The frame as a source on `device` would give it."""
-    if frame.depth is None:
-        return frame.to(device)
-    return sg.from_depth(frame.depth, frame.sensor.intrinsics, sensor=frame.sensor, device=device)
-
-
 def results(frames, device, count, *after):
     source = reactivex.from_iterable(islice(cycle(frames), count))
-    send = ops.lift("transfer", lambda frame: sent(frame, device))
-    return sg.iterate(source.pipe(send, *main_chain(), *after))
+    return sg.iterate(source.pipe(ops.to_device(device), *main_chain(), *after))
 
 
 def chain_ms(frames, device, count):

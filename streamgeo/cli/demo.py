@@ -12,6 +12,7 @@ from streamgeo.cli.chain import run_chain
 from streamgeo.core.errors import ExistingFileError, FileError
 from streamgeo.core.frame import Frame
 from streamgeo.denoise import denoise
+from streamgeo.geometry import to_device
 from streamgeo.kernels.devices import resolve_device
 from streamgeo.sim import surfaces
 from streamgeo.viewer.snapshot import side_by_side
@@ -33,7 +34,9 @@ def run_demo(picture: Path | None, *, overwrite: bool, device: str) -> None:
     elif picture.exists() and not overwrite:
         raise ExistingFileError(f"{picture} exists. Choose another name, or pass --overwrite.")
     typer.echo(f"Simulated scans of: {', '.join(kind for kind, _ in _SCANS)}\n")
-    run_chain(reactivex.from_iterable(frame.to(target) for frame in _scans()), device=device)
+    run_chain(
+        reactivex.from_iterable(to_device(frame, target) for frame in _scans()), device=device
+    )
 
     raw = _still_life().to(target)
     panels = {"Simulated LiDAR scan": raw, "After ops.denoise()": denoise(raw)}

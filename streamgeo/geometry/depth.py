@@ -48,7 +48,7 @@ def from_depth(
                 f"{size[1]}. Use the intrinsics of this resolution."
             )
     device = resolve_device(device)
-    points, index = kernels.deproject(_rays(intrinsics, device), image.flatten())
+    points, index = deproject(image, intrinsics, device)
     sensor = replace(sensor or Sensor(kind="depth"), kind="depth", intrinsics=intrinsics)
     return Frame(torch.empty(0, 3), sensor=sensor, **fields).replace(
         points=points,
@@ -56,6 +56,11 @@ def from_depth(
         attrs={n: take_rows(v.to(device).flatten(0, 1), index) for n, v in images.items()},
         depth=image,
     )
+
+
+def deproject(image: Tensor, intrinsics: Intrinsics, device: torch.device) -> tuple[Tensor, Tensor]:
+    """(N, 3) points on `device` and their (N,) pixels, from an (H, W) uint16 image on the CPU."""
+    return kernels.deproject(_rays(intrinsics, device), image.flatten())
 
 
 @lru_cache(maxsize=8)

@@ -70,6 +70,8 @@ def find_plane(
         best = heights.abs_().clamp_(max=band).sum(dim=1).argsort()[:kept]
         origins, normals = origins[best], normals[best]
 
+    # The ground that a LiDAR sees has camber and kerbs, which its median roughness does not show.
+    thinnest = 2.5 if frame.sensor.kind == "lidar" else 0.05
     origin, normal, width = origins[0], normals[0], band
     for _ in range(6):
         members = sample[((sample - origin) @ normal).abs() <= width]
@@ -78,7 +80,7 @@ def find_plane(
         origin = members.mean(dim=0)
         normal = torch.linalg.eigh((members - origin).T @ (members - origin)).eigenvectors[:, 0]
         deviation = 1.4826 * float(((members - origin) @ normal).abs().median())
-        width = distance or min(max(3.5 * deviation, 0.05 * band), 8 * band)
+        width = distance or min(max(3.5 * deviation, thinnest * band), 8 * band)
     origin = origin + centre
     facing = normal @ (torch.tensor(frame.sensor.viewpoint) - origin)
     return Plane(origin, -normal if facing < 0 else normal, width)

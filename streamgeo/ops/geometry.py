@@ -75,5 +75,4 @@ def split_objects(*, gap: float | None = None, min_points: int = MIN_POINTS) -> 
 
 def to_device(device: DeviceLike = "auto") -> Operator:
     """Move frames to "cpu", "cuda", "cuda:N" or "auto". Later operators run there."""
-    target = resolve_device(device)
-    return lift("to_device", lambda frame: frame.to(target))
+    return lift("to_device", partial(geometry.to_device, device=resolve_device(device)))

@@ -11,7 +11,7 @@ from typing import Any
 from reactivex import Observable, abc
 from reactivex.disposable import CompositeDisposable, Disposable
 
-from streamgeo import io
+from streamgeo import geometry, io
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
@@ -153,7 +153,7 @@ class LiveStream(Observable[Frame]):
     def _device_stage(self, after: scope.Scope) -> scope.Method:
         if str(self._device) == "cpu":
             return lambda frame: frame.to("cpu")
-        return guarded("upload", lambda frame: frame.to(self._device), after)
+        return guarded("upload", lambda frame: geometry.to_device(frame, self._device), after)
 
     def _detach(self, session: "_Session", mailbox: Channel[Frame], after: scope.Scope) -> None:
         with self._guard:

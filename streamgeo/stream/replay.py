@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from reactivex import Observable, abc
 
-from streamgeo import io
+from streamgeo import geometry, io
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.options import choice, positive
@@ -82,7 +82,7 @@ def _opener(given: Any, device: torch.device, options: dict[str, Any]) -> Callab
     opened: list[Frames] = []
     if read_capture is None:
         # As it was given, since a recording may be a URL.
-        open_frames = partial(io.open_frames, given, device=device, **options)
+        open_frames = partial(io.open_frames, given, **options)
         opened.append(open_frames())
         # Opening a single cloud reads all of it, which the first pass need not do again.
         if not path.is_file():
@@ -96,7 +96,7 @@ def _opener(given: Any, device: torch.device, options: dict[str, Any]) -> Callab
     def one_pass() -> Frames:
         with closing(opened.pop() if opened else open_frames()) as frames:
             for frame in frames:
-                yield frame.to(device)
+                yield geometry.to_device(frame, device)
 
     return one_pass
 

@@ -36,7 +36,8 @@ def warm(warmers: Sequence[Callable[[], Method]], device: DeviceLike, stopped: E
 
 def _made_up_frames(device: DeviceLike) -> Iterator[Frame]:
     """A box before a wall, as a depth camera and as a LiDAR give it: their paths may differ."""
-    depth = np.random.default_rng(0).normal(3000, 5, (120, 160))
+    random = np.random.default_rng(0)
+    depth = random.normal(3000, 5, (120, 160))
     depth[40:80, 50:100] -= 1000
     intrinsics = Intrinsics(width=160, height=120, fx=130, fy=130, cx=80, cy=60)
     colors = np.zeros((120, 160, 3), np.uint8)
@@ -48,3 +49,5 @@ def _made_up_frames(device: DeviceLike) -> Iterator[Frame]:
         "ring": (image.index // 160).short(),
     }
     yield Frame(5 * image.points, attrs, sensor=Sensor(kind="lidar"))
+    # So noisy that the denoiser widens its graph.
+    yield Frame(random.random((2000, 3), np.float32)).to(device)

@@ -32,6 +32,16 @@ def test_depth_follows_the_pinhole_formula(device):
         sg.from_depth(depth[::2, ::2], CAMERA)
 
 
+def test_a_depth_frame_is_the_same_on_any_device(device):
+    depth = np.random.default_rng(0).integers(0, 3, (30, 40)).astype(np.uint16) * 30_000
+    frame = sg.from_depth(depth, CAMERA, {"steps": depth})
+    there = geometry.to_device(frame, device)
+    assert there.device.type == device.type
+    assert torch.equal(there.points.cpu(), frame.points)
+    assert there.index.tolist() == frame.index.tolist()
+    assert there.attrs["steps"].tolist() == frame.attrs["steps"].tolist()
+
+
 def test_crop_by_box_and_by_range_from_the_sensor(device):
     points = [[x, 0, 0] for x in range(6)]
     frame = sg.Frame(points, sensor=sg.Sensor(pose=motion([5, 0, 0]))).to(device)

@@ -1,0 +1,22 @@
+"""Sending a frame to a compute device."""
+
+from streamgeo.core.frame import Frame
+from streamgeo.geometry.depth import deproject
+from streamgeo.kernels.devices import DeviceLike, resolve_device, upload
+
+
+def to_device(frame: Frame, device: DeviceLike = "auto") -> Frame:
+    """The frame on `device`. It reaches a card from pinned memory, so the host does not wait.
+
+    An unprocessed depth frame crosses as its 16-bit image, a tenth of its points and index.
+    """
+    target = resolve_device(device)
+    has_results = any(x is not None for x in (frame.graph, frame.metric, frame.signature))
+    if target.type == "cpu" or frame.device.type != "cpu" or has_results:
+        return frame.to(target)
+    if frame.depth is not None and frame.sensor.intrinsics is not None:
+        points, index = deproject(frame.depth, frame.sensor.intrinsics, target)
+    else:
+        points, index = upload(frame.points, target), upload(frame.index, target)
+    attrs = {name: upload(values, target) for name, values in frame.attrs.items()}
+    return frame.replace(points=points, index=index, attrs=attrs)
