@@ -1,5 +1,13 @@
 """Operators: each call checks its options and returns a stage for `Observable.pipe`."""
 
+from typing import Any
+
 import lazy_loader
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+
+def __getattr__(name: str) -> Any:
+    from streamgeo.ops.provenance import described
+
+    return globals().setdefault(name, described(_load(name)))

@@ -15,6 +15,7 @@ from streamgeo.io import disk, files
 from streamgeo.io.recording.records import to_json
 from streamgeo.io.recording.writer import RecordingWriter, check_target
 from streamgeo.ops.lifting import Method, Operator, lift, lift_stateful
+from streamgeo.stream import scope
 
 
 def record(
@@ -29,7 +30,8 @@ def record(
     Args:
         append: Continue the recording at `path` if there is one.
         overwrite: Replace it.
-        settings: What made the frames, in values that JSON can hold.
+        settings: Notes of your own, in values that JSON can hold. The operators before this
+            one are saved with their options anyway.
     """
     target = check_target(path, append=append, overwrite=overwrite)
     to_json("settings", settings)
@@ -41,7 +43,8 @@ def record(
         def subscribe(
             observer: abc.ObserverBase[Frame], scheduler: abc.SchedulerBase | None = None
         ) -> abc.DisposableBase:
-            writer = open_writer()
+            chain: list[dict[str, Any]] = []
+            writer = open_writer(chain=chain)
 
             def save(frame: Frame) -> Frame:
                 writer.write(frame)
@@ -56,7 +59,8 @@ def record(
 
             try:
                 saved = frames.pipe(lift("record", save, warm=False))
-                running = saved.subscribe(observer.on_next, finish, finish, scheduler=scheduler)
+                with scope.upstream(chains=(*scope.current().chains, chain)):
+                    running = saved.subscribe(observer.on_next, finish, finish, scheduler=scheduler)
             except BaseException:
                 writer.close()
                 raise

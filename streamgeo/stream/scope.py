@@ -30,12 +30,14 @@ class Scope:
         meters: For each `measure` downstream, the stages that it reports, last first.
         warmers: Each makes the method of a stage downstream, in the order that frames meet them.
         live_flags: A live source sets these, to tell stages that they must never make it wait.
+        chains: For each `record` downstream, the operators before it with their options.
     """
 
     crew: "Crew | None" = None
     meters: tuple[list[Stage], ...] = ()
     warmers: tuple[Callable[[], Method], ...] = ()
     live_flags: tuple[Event, ...] = ()
+    chains: tuple[list[dict[str, Any]], ...] = ()
 
     def stage(self, name: str) -> Stage:
         """A tally of time and drops, which every `measure` downstream reports."""
@@ -56,7 +58,7 @@ def joined(after: Scope, branches: list[Scope]) -> Scope:
     """The scope of a source that feeds all of `branches`, which meet again in `after`."""
     lists: dict[str, Any] = {
         name: tuple({id(item): item for one in branches for item in getattr(one, name)}.values())
-        for name in ("meters", "warmers", "live_flags")
+        for name in ("meters", "warmers", "live_flags", "chains")
     }
     return replace(after, **lists)
 

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import reactivex
 from reactivex import operators
@@ -44,3 +45,18 @@ def test_write_makes_a_file_a_frame(tmp_path, name):
 def test_write_checks_its_options_when_built(tmp_path, name, options):
     with pytest.raises(sg.InputError):
         ops.write(tmp_path / name, **options)
+
+
+def test_a_recording_keeps_the_operators_that_made_it(tmp_path):
+    stream = reactivex.of(sg.Frame(np.eye(3))).pipe(
+        ops.crop(np.zeros(3), (np.inf, 2, 2)),
+        ops.queue(),
+        ops.voxel_downsample(0.5),
+        ops.record(tmp_path / "a.zarr"),
+        ops.normals(),
+    )
+    sg.run(stream)
+    crop, queue, voxels = sg.Recording(tmp_path / "a.zarr").runs[0]["chain"]
+    assert (crop["low"], crop["high"], crop["invert"]) == ([0, 0, 0], ["inf", 2, 2], False)
+    assert queue["operator"] == "queue"
+    assert voxels == {"operator": "voxel_downsample", "size": 0.5}

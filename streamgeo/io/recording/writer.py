@@ -5,7 +5,7 @@ import json
 import shutil
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -40,6 +40,7 @@ class RecordingWriter:
         append: Continue the recording if there is one.
         overwrite: Replace the recording if there is one. Nothing else is ever replaced.
         settings: What made the frames, in values that JSON can hold.
+        chain: The operators that made them, likewise. It may be filled until the first `write`.
     """
 
     def __init__(
@@ -49,12 +50,14 @@ class RecordingWriter:
         append: bool = False,
         overwrite: bool = False,
         settings: Mapping[str, Any] | None = None,
+        chain: Sequence[Mapping[str, Any]] = (),
     ) -> None:
         self.path = check_target(path, append=append, overwrite=overwrite).absolute()
         run = {
             "started": datetime.now(UTC).isoformat(timespec="seconds"),
             "streamgeo": version("streamgeo"),
             "settings": json.loads(records.to_json("settings", settings or {})),
+            "chain": chain,
         }
         self._arrays: set[Array] = set()
         self._unsynced: set[Path] = set()
