@@ -23,3 +23,4 @@ from .motion import deskew as deskew
 from .restoration import denoise as denoise
 from .sinks import record as record
 from .sinks import write as write
+from .temporal import denoise_temporal as denoise_temporal

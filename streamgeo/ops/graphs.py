@@ -1,4 +1,4 @@
-"""Operators that build graphs, weigh them and filter on them. `streamgeo.graph` has their methods."""
+"""Operators that build graphs and filter on them. `streamgeo.graph` has their methods."""
 
 from collections.abc import Sequence
 from functools import partial
