@@ -10,4 +10,5 @@ _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 def __getattr__(name: str) -> Any:
     from streamgeo.ops.provenance import described
 
-    return globals().setdefault(name, described(_load(name)))
+    factory = globals()[name] = described(_load(name))
+    return factory
