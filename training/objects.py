@@ -5,7 +5,7 @@ import numpy as np
 import streamgeo as sg
 from streamgeo import geometry, models, sim
 from streamgeo.sim.surfaces import log_uniform, turn
-from training.scans import arguments, finish, nonsense, seed
+from training.scans import SMALL, arguments, finish, nonsense, seed
 
 VIEWS = 3
 INDOORS = ("box", "chair", "table")
@@ -105,7 +105,7 @@ def main():
         preprocessing=models.Preprocessing(
             points=256, candidates=1024, min_points=16, signature=False
         ),
-        settings={"centres": 64},
+        settings={**SMALL, "centres": 64},
     )
     finish(model, options.output)
 

@@ -10,6 +10,9 @@ from streamgeo import sim
 from streamgeo.models.files import SHIPPED
 from streamgeo.sim.surfaces import any_turn, log_uniform
 
+# The shipped models run on every frame of a live sensor, so they are smaller than the default.
+SMALL = {"width": 64, "radii": (0.2, 0.4, 0.8, 2.5), "levels": 0}
+
 
 def arguments(name, *, count, steps):
     parser = argparse.ArgumentParser(description=f"Train the shipped model {name!r}.")

@@ -5,7 +5,7 @@ import numpy as np
 import streamgeo as sg
 from streamgeo import geometry, models, sim
 from streamgeo.sim.surfaces import any_turn, log_uniform, turn
-from training.scans import arguments, finish, nonsense, seed
+from training.scans import SMALL, arguments, finish, nonsense, seed
 
 VIEWS = 2
 OUTDOORS = ("street", "open ground")
@@ -121,6 +121,7 @@ def main():
         validation=0.06,
         keep=0.999,
         preprocessing=models.Preprocessing(min_points=32),
+        settings=SMALL,
     )
     finish(model, options.output)
 

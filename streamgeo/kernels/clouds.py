@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from streamgeo.kernels.batches import squared_distances
 from streamgeo.kernels.dispatch import primitive
 
 # 2**16 over the golden ratio: steps of it scatter candidates across an image's columns.
@@ -65,19 +66,22 @@ def local_moments(clouds: Tensor, centres: int, radii: Tensor) -> Tensor:
 
 @primitive
 def moments(clouds: Tensor, centres: int, radii: Tensor) -> Tensor:
-    at = clouds[:, :centres, None]
-    cos, sin = (at[..., :2] * (at[..., :2].square().sum(-1, keepdim=True) + 1e-12).rsqrt()).unbind(
-        3
-    )
-    dx, dy, z = (clouds[:, None] - at).unbind(dim=3)
-    x, y = cos * dx + sin * dy, cos * dy - sin * dx
-    terms = torch.stack([x, y, z, x * x, y * y, z * z, x * y, x * z, y * z], dim=3)
-    radii = radii[:, None]
-    weights = (1 - (dx * dx + dy * dy + z * z)[:, :, None] / radii**2).relu().square()
-    total = weights.sum(dim=3, keepdim=True)
-    mean, second = (weights @ terms / (total * radii)).split([3, 6], dim=3)
-    outer = torch.cat(
-        [mean * mean, mean[..., :1] * mean[..., 1:], mean[..., 1:2] * mean[..., 2:]], 3
-    )
-    result = torch.cat([total / clouds.shape[1], mean, second / radii - outer], dim=3)
-    return result.permute(0, 2, 3, 1)
+    # Sums are taken in the cloud's own axes and turned afterwards, so only weights exist per pair.
+    squared = squared_distances(clouds[:, :centres], clouds)
+    x, y, z = clouds.unbind(dim=2)
+    terms = torch.stack([x**0, x, y, z, x * x, y * y, z * z, x * y, x * z, y * z], dim=1)
+    sums = torch.stack([terms @ (r * r - squared).relu_().square().mT for r in radii.split(1)], 1)
+    radii, total = radii[:, None], sums[:, :, 0]
+    mx, my, mz, xx, yy, zz, xy, xz, yz = (sums[:, :, 1:] / sums[:, :, :1]).unbind(dim=2)
+    x, y, z = clouds[:, None, :centres].unbind(dim=3)
+    inverse = (x * x + y * y + 1e-12).rsqrt() / radii
+
+    def turned(along_x: Tensor, along_y: Tensor) -> tuple[Tensor, Tensor]:
+        return (x * along_x + y * along_y) * inverse, (x * along_y - y * along_x) * inverse
+
+    upper, lower = turned(xx - mx * mx, xy - mx * my), turned(xy - mx * my, yy - my * my)
+    (xx, xy), (_, yy) = turned(upper[0], lower[0]), turned(upper[1], lower[1])
+    xz, yz = turned((xz - mx * mz) / radii, (yz - my * mz) / radii)
+    weight, zz = total / (clouds.shape[1] * radii**4), (zz - mz * mz) / radii**2
+    mean = *turned(mx - x, my - y), (mz - z) / radii
+    return torch.stack([weight, *mean, xx, yy, zz, xy, xz, yz], dim=2)

@@ -1,8 +1,8 @@
 """A network with its classes and preprocessing, applied to frames."""
 
 import copy
-from collections.abc import Mapping, Sequence
-from itertools import chain
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain, islice
 from os import PathLike
 from typing import Any
 
@@ -13,6 +13,7 @@ from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.prediction import Prediction
+from streamgeo.kernels.capture import Captured
 from streamgeo.models.inputs import Batch, Preprocessing, prepare
 from streamgeo.models.network import Network
 
@@ -53,38 +54,39 @@ class Classifier:
         self.preprocessing = preprocessing or Preprocessing(points=1024, signature=False)
         self.min_confidence = options.number("min_confidence", min_confidence, least=0, most=1)
         self.report = dict(report or {})
-        self._copies: dict[torch.device, nn.Module] = {}
+        self._copies: dict[torch.device, Callable[..., Any]] = {}
 
     def __call__(self, frame: Frame) -> Frame:
         """The frame with `object_predictions` if it has been split, else with a `prediction`."""
-        if "object" in frame.attrs:
-            return frame.replace(object_predictions=self.predict_objects(frame))
-        return frame.replace(prediction=self.predict(frame))
+        return self.label([frame])[0]
+
+    def label(self, frames: Sequence[Frame], *, whole: bool = False) -> list[Frame]:
+        """Several frames, labelled as one batch. With `whole`, their objects are ignored."""
+        split = [not whole and "object" in _checked(frame).attrs for frame in frames]
+        counts = [_object_count(f) if by else None for f, by in zip(frames, split, strict=True)]
+        jobs = zip(frames, counts, strict=True)
+        parts = [prepare(_checked(f), self.preprocessing, n) for f, n in jobs if n != 0]
+        answers = iter(self.predict_batch(Batch.joined(parts)) if parts else ())
+        return [
+            frame.replace(prediction=next(answers))
+            if count is None
+            else frame.replace(object_predictions=tuple(islice(answers, count)))
+            for frame, count in zip(frames, counts, strict=True)
+        ]
 
     def predict(self, frame: Frame) -> Prediction:
         """The answer for the frame as a whole."""
-        if not isinstance(frame, Frame):
-            raise InputError(f"frame must be an sg.Frame(points), not {type(frame).__name__}.")
-        return self.predict_batch(prepare(frame, self.preprocessing))[0]
+        return self.predict_batch(prepare(_checked(frame), self.preprocessing))[0]
 
     def predict_objects(self, frame: Frame) -> tuple[Prediction, ...]:
         """An answer for each number in `attrs["object"]`, from 0 to the highest."""
-        numbers = frame.attrs.get("object")
-        if numbers is None or numbers.ndim != 1 or numbers.is_floating_point():
-            raise InputError(
-                "attrs['object'] must be one whole number a point, as split_objects sets it."
-            )
-        count = int(numbers.long().max()) + 1 if len(frame) else 0
-        if count > MAX_OBJECTS:
-            raise InputError(
-                f"attrs['object'] counts {count:,} objects, past the limit of {MAX_OBJECTS:,}. "
-                "Number them from 0, or crop the frame."
-            )
-        return self.predict_batch(prepare(frame, self.preprocessing, count)) if count > 0 else ()
+        count = _object_count(_checked(frame))
+        return self.predict_batch(prepare(frame, self.preprocessing, count)) if count else ()
 
     def predict_batch(self, batch: Batch) -> tuple[Prediction, ...]:
         """An answer for each cloud of a batch, which may come from several frames."""
-        logits = self._logits(batch)
+        with torch.no_grad():
+            logits = self.logits(batch.clouds, batch.signatures).cpu()
         usable = batch.usable(self.preprocessing.min_points) & logits.amax(dim=1).isfinite()
         count = logits.shape[1] - isinstance(self.module, Network)
         classes = self.classes or tuple(map(str, range(count)))
@@ -107,32 +109,58 @@ class Classifier:
 
         save(self, path, overwrite=overwrite)
 
-    @torch.no_grad()
-    def _logits(self, batch: Batch) -> Tensor:
-        """(B, C) on the CPU."""
-        module, step = self._module_on(batch.clouds.device), _CHUNK[batch.clouds.device.type]
-        results = []
-        for clouds, signatures in zip(batch[0].split(step), batch[1].split(step), strict=True):
-            logits = module(clouds, signatures) if self.preprocessing.signature else module(clouds)
-            shape = tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
-            if not isinstance(shape, tuple) or shape[:-1] != (len(clouds),) or shape[1] < 2:
-                raise InputError(
-                    f"The module must turn clouds of shape {tuple(clouds.shape)} into logits of "
-                    f"shape ({len(clouds)}, classes), for two classes or more, but gave {shape}."
-                )
-            results.append(logits)
-        return torch.cat(results).float().cpu()
+    def logits(self, clouds: Tensor, signatures: Tensor) -> Tensor:
+        """(B, C) for a batch's clouds and signatures; a trained model adds a last, for unknown."""
+        module, step = self._module_on(clouds.device), _CHUNK[clouds.device.type]
+        return torch.cat(
+            [
+                self._checked_logits(module, *chunk)
+                for chunk in zip(clouds.split(step), signatures.split(step), strict=True)
+            ]
+        ).float()
 
-    def _module_on(self, device: torch.device) -> nn.Module:
+    def _checked_logits(self, module: nn.Module, clouds: Tensor, signatures: Tensor) -> Tensor:
+        logits = module(clouds, signatures) if self.preprocessing.signature else module(clouds)
+        shape = tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
+        if not isinstance(shape, tuple) or shape[:-1] != (len(clouds),) or shape[1] < 2:
+            raise InputError(
+                f"The module must turn clouds of shape {tuple(clouds.shape)} into logits of "
+                f"shape ({len(clouds)}, classes), for two classes or more, but gave {shape}."
+            )
+        return logits
+
+    def _module_on(self, device: torch.device) -> Callable[..., Any]:
         weight = next(chain(self.module.parameters(), self.module.buffers()), None)
-        if weight is None or weight.device == device:
-            return self.module
         if device not in self._copies:
-            self._copies[device] = copy.deepcopy(self.module).to(device)
+            is_there = weight is None or weight.device == device
+            module = self.module if is_there else copy.deepcopy(self.module).to(device)
+            # A user's module may branch on values, which a CUDA graph cannot follow.
+            self._copies[device] = Captured(module) if isinstance(module, Network) else module
         return self._copies[device]
 
     def __repr__(self) -> str:
         return f"Classifier({type(self.module).__name__}, classes={self.classes})"
+
+
+def _checked(frame: Frame) -> Frame:
+    if not isinstance(frame, Frame):
+        raise InputError(f"frame must be an sg.Frame(points), not {type(frame).__name__}.")
+    return frame
+
+
+def _object_count(frame: Frame) -> int:
+    numbers = frame.attrs.get("object")
+    if numbers is None or numbers.ndim != 1 or numbers.is_floating_point():
+        raise InputError(
+            "attrs['object'] must be one whole number a point, as split_objects sets it."
+        )
+    count = max(int(numbers.long().max()) + 1, 0) if len(frame) else 0
+    if count > MAX_OBJECTS:
+        raise InputError(
+            f"attrs['object'] counts {count:,} objects, past the limit of {MAX_OBJECTS:,}. "
+            "Number them from 0, or crop the frame."
+        )
+    return count
 
 
 def _checked_names(classes: Any) -> tuple[str, ...]:

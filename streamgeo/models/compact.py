@@ -1,57 +1,98 @@
-"""The default architecture: local moments, mixed over a graph of centres, then pooled."""
+"""The default architecture: local moments, mixed over graphs of ever fewer centres, and pooled."""
+
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
 from streamgeo.core import options
+from streamgeo.kernels import batches
 from streamgeo.kernels.clouds import local_moments
+from streamgeo.models.layers import Encoder, dense, on_rows, pooled
 
-# In units of the cloud's size. The last takes in most of the cloud, and so tells each centre
-# where it lies relative to the cloud's long axis.
-_RADII = (0.2, 0.4, 0.8, 2.5)
 _MIXING_RADII = (0.5, 1.0)
+_NEIGHBORS = 10
 
 
-class CompactEncoder(nn.Module):
-    """From (B, P, 3) normalised clouds and (B, 1) log sizes to (B, `features`).
+class CompactEncoder(Encoder):
+    """Its result does not change when a cloud is turned about z.
 
-    The answer does not change when a cloud is turned about z.
+    Args:
+        radii: Of the surroundings that describe a centre, in units of the cloud's size. The last
+            takes in most of the cloud, and so tells where the centre lies along its long axis.
+        levels: Coarser graphs after the first, on a half and an eighth of the centres.
     """
 
     radii: Tensor
+    sees_heading = False
 
-    def __init__(self, points: int, *, centres: int = 128, width: int = 64) -> None:
-        super().__init__()
-        self.centres = options.choice("centres", centres, range(16, min(points, 512) + 1, 16))
+    def __init__(
+        self,
+        points: int,
+        *,
+        centres: int = 128,
+        width: int = 96,
+        radii: Sequence[float] = (0.15, 0.3, 0.6, 1.2, 2.5),
+        levels: int = 2,
+    ) -> None:
+        centres = int(options.choice("centres", centres, range(16, min(points, 512) + 1, 16)))
         width = options.integer("width", width, most=1024)
-        self.settings = {"centres": int(centres), "width": width}
-        self.features = 4 * width
-        self.register_buffer("radii", torch.tensor(_RADII))
-        inputs = 13 * len(_RADII) + 3
+        radii = [options.positive("Each of radii", radius) for radius in radii]
+        options.integer("The number of radii", len(radii), most=16)
+        levels = options.integer("levels", levels, least=0, most=2)
+        widths = [2 * width, 2 * width, 3 * width][: levels + 1]
+        super().__init__(
+            {"centres": centres, "width": width, "radii": radii, "levels": levels},
+            features=2 * sum(widths),
+            embedding=128 if width <= 64 else 256,
+        )
+        self.centres = centres
+        self.register_buffer("radii", torch.tensor(radii))
+        inputs = 13 * len(radii) + 3
         self.local = nn.Sequential(
             nn.BatchNorm1d(inputs), dense(inputs, width), dense(width, width)
         )
         self.mixers = nn.ModuleList([dense(2 * width, width), dense(2 * width, 2 * width)])
+        self.levels = nn.ModuleList(_Level(*widths[n : n + 2]) for n in range(levels))
 
     def forward(self, clouds: Tensor, log_sizes: Tensor) -> Tensor:
         at = clouds[:, : self.centres]
-        place = [at[..., :2].norm(dim=2, keepdim=True), at[..., 2:]]
-        shape = _descriptors(local_moments(clouds, self.centres, self.radii))
-        nodes = torch.cat([shape, *place, log_sizes[:, None].expand_as(place[0])], dim=2)
-        nodes = self.local(nodes.flatten(0, 1)).view(*at.shape[:2], -1)
-        lengths = at.square().sum(dim=2, keepdim=True)
-        squared = torch.baddbmm(lengths + lengths.mT, at, at.mT, alpha=-2)
+        place = torch.cat([at[..., :2].norm(dim=2, keepdim=True), at[..., 2:]], dim=2)
+        with batches.fast_products(clouds.device, False):
+            shape = _descriptors(local_moments(clouds, self.centres, self.radii))
+        nodes = torch.cat([shape, place, log_sizes[:, None].expand_as(at[..., :1])], dim=2)
+        nodes, squared = on_rows(self.local, nodes), batches.squared_distances(at, at)
         for radius, mixer in zip(_MIXING_RADII, self.mixers, strict=True):
             weights = (radius**2 - squared).relu()
-            around = weights @ nodes / weights.sum(dim=2, keepdim=True)
-            nodes = mixer(torch.cat([nodes, around], dim=2).flatten(0, 1)).view(*at.shape[:2], -1)
-        return torch.cat([nodes.amax(dim=1), nodes.mean(dim=1)], dim=1)
+            around = (weights / weights.sum(dim=2, keepdim=True)) @ nodes
+            nodes = on_rows(mixer, torch.cat([nodes, around], dim=2))
+        pools = [pooled(nodes)]
+        for thinning, level in zip((2, 8), self.levels, strict=False):
+            count = nodes.shape[1]
+            among = squared[:, : self.centres // thinning, :count].detach()
+            rows = batches.least_columns(among, min(_NEIGHBORS, count))
+            nodes = level(torch.cat([nodes, 2 * place[:, :count].to(nodes.dtype)], dim=2), rows)
+            pools.append(pooled(nodes))
+        return torch.cat(pools, dim=1)
 
 
-def dense(inputs: int, outputs: int) -> nn.Module:
-    return nn.Sequential(
-        nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs), nn.ReLU(inplace=True)
-    )
+class _Level(nn.Module):
+    """A max over the (B, M, k) neighbours of the first M nodes, and a residual block."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.own, self.theirs = (nn.Linear(inputs + 2, outputs, bias=False) for _ in range(2))
+        self.norm = nn.BatchNorm1d(outputs)
+        self.block = nn.Sequential(
+            dense(outputs, outputs),
+            nn.Linear(outputs, outputs, bias=False),
+            nn.BatchNorm1d(outputs),
+        )
+
+    def forward(self, nodes: Tensor, rows: Tensor) -> Tensor:
+        own = self.own(nodes[:, : rows.shape[1]].contiguous())
+        nodes = on_rows(self.norm, batches.max_in_batch(self.theirs(nodes), rows) + own).relu_()
+        return (nodes + on_rows(self.block, nodes)).relu_()
 
 
 def _descriptors(moments: Tensor) -> Tensor:

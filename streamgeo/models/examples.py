@@ -1,16 +1,21 @@
-"""Labelled clouds for training: gathering, splitting and varying them."""
+"""Labelled clouds for training: gathering, splitting and drawing them."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Hashable, Iterable, Iterator, Sequence, Sized
+from dataclasses import replace
+from itertools import count
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Generator, Tensor
 
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
-from streamgeo.kernels.clouds import even_rows
-from streamgeo.models.inputs import Preprocessing, prepare
+from streamgeo.models.fitting import shown
+from streamgeo.models.inputs import Batch, Preprocessing, prepare
+
+_END = object()
 
 
 class Examples(NamedTuple):
@@ -23,34 +28,96 @@ class Examples(NamedTuple):
     def take(self, rows: Tensor) -> "Examples":
         return Examples(*(values[rows] for values in self))
 
-    def to(self, device: torch.device) -> "Examples":
-        return Examples(*(values.to(device) for values in self))
+    def drawn(self, size: int, generator: Generator, balance: float = 1.0) -> "Examples":
+        """`size` at random. At a `balance` of 1 all classes are equally likely; at 0 all rows."""
+        weights = self.targets.bincount()[self.targets] ** -balance
+        return self.take(torch.multinomial(weights, size, replacement=True, generator=generator))
+
+
+class Gathered(NamedTuple):
+    """The examples with the group of each, the classes, and how many frames were too small."""
+
+    examples: Examples
+    groups: list[Hashable]
+    classes: list[str]
+    skipped: int
 
 
 def gather(
-    frames: Iterable[Frame], targets: Sequence[int], settings: Preprocessing
-) -> tuple[Examples, list[int]]:
-    """The frames that are not too small or thin to classify, and their positions in `frames`."""
-    clouds, signatures, kept, count = [], [], [], 0
-    for count, frame in enumerate(frames, start=1):
-        if count > len(targets):
+    frames: Iterable[Frame],
+    labels: Iterable[Any],
+    groups: Iterable[Hashable] | None,
+    settings: Preprocessing,
+) -> Gathered:
+    """Sample the frames. Unknown, the label None, gets the number after the last class's."""
+    if isinstance(labels, Sized):
+        _classes(map(_name, labels))
+    # Twice the points that the network sees, so that each step can take another sample of them.
+    roomy = replace(settings, points=min(2 * settings.points, settings.candidates, 16384))
+    parts, names, kept = [], [], []
+    for frame, name, group in labelled(frames, labels, groups):
+        names.append(name)
+        batch = prepare(frame, roomy)
+        if batch.usable(settings.min_points):
+            parts.append(Batch(*(values.cpu() for values in batch)))
+            kept.append((name, group))
+
+    classes, present = _classes(names), {name for name, _ in kept}
+    for name in (name for name in classes if name not in present):
+        raise InputError(
+            f"The class {name!r} is empty: none of its frames has {settings.min_points} points off "
+            "one line. Add frames of it, or leave it out."
+        )
+    numbers = {name: number for number, name in enumerate([*classes, None])}
+    examples = Examples(*Batch.joined(parts)[:2], torch.tensor([numbers[n] for n, _ in kept]))
+    return Gathered(examples, [group for _, group in kept], classes, len(names) - len(kept))
+
+
+def labelled(
+    frames: Iterable[Frame], labels: Iterable[Any], groups: Iterable[Hashable] | None = None
+) -> Iterator[tuple[Frame, str | None, Hashable]]:
+    """Each frame with its label as text and its group, by default its place, read in step."""
+    given = {"frames": frames, "labels": labels, "groups": count() if groups is None else groups}
+    for name, values in given.items():
+        if not isinstance(values, Iterable) or isinstance(values, str):
             raise InputError(
-                f"There are more frames than the {len(targets)} labels. Give one each."
+                f"{name} must be a list or an iterator, not {values!r}. For a stream, use "
+                "sg.iterate(stream)."
             )
+    total = len(labels) if isinstance(labels, Sized) else None
+    for name, values in given.items():
+        if isinstance(values, Sized) and total not in (None, len(values)):
+            raise InputError(f"There are {len(values)} {name} but {total} labels. Give one each.")
+    names, sources, done = iter(labels), iter(given["groups"]), 0
+    for frame in shown(frames, "Sampling", total):
+        label, group = next(names, _END), next(sources, _END)
+        if label is _END or group is _END:
+            short = "labels" if label is _END else "groups"
+            raise InputError(f"There are more frames than the {done} {short}. Give one each.")
         if not isinstance(frame, Frame):
             raise InputError(
-                f"frames[{count - 1}] is a {type(frame).__name__}. Wrap points in sg.Frame(points)."
+                f"frames[{done}] is a {type(frame).__name__}. Wrap points in sg.Frame(points)."
             )
-        batch = prepare(frame, settings)
-        if batch.usable(settings.min_points):
-            clouds.append(batch.clouds.cpu())
-            signatures.append(batch.signatures.cpu())
-            kept.append(count - 1)
-    if count < len(targets):
-        raise InputError(f"There are {count} frames but {len(targets)} labels. Give one each.")
-    if not kept:
-        raise InputError(f"No frame has the {settings.min_points} points that training needs.")
-    return Examples(torch.cat(clouds), torch.cat(signatures), torch.tensor(targets)[kept]), kept
+        yield frame, _name(label), _plain(group)
+        done += 1
+    if next(names, _END) is not _END:
+        raise InputError(f"There are {done} frames but {total or 'more'} labels. Give one each.")
+
+
+def _name(label: Any) -> str | None:
+    return None if label is None else str(_plain(label))
+
+
+def _plain(value: Any) -> Any:
+    # Elements of a tensor print and hash as tensors, not as the numbers that they hold.
+    return value.item() if isinstance(value, Tensor | np.generic) else value
+
+
+def _classes(names: Iterable[str | None]) -> list[str]:
+    classes = [name for name in dict.fromkeys(names) if name is not None]
+    if len(classes) < 2:
+        raise InputError(f"Training needs two classes or more, but the labels name only {classes}.")
+    return classes
 
 
 def held_out(
@@ -70,19 +137,3 @@ def held_out(
             chosen.add(names[number])
             held += counts
     return torch.tensor([group in chosen for group in groups])
-
-
-def varied(examples: Examples, generator: Generator) -> Examples:
-    """The examples mirrored, stretched, tilted and resampled, and some without a signature."""
-    clouds, signatures, targets = examples
-    count, points, _ = clouds.shape
-    maps = torch.eye(3) + 0.04 * torch.randn(count, 3, 3, generator=generator)
-    maps[:, 0] *= torch.randint(2, (count, 1), generator=generator) * 2 - 1
-    scales = (0.06 * torch.randn(count, 1, generator=generator)).exp()
-    order = torch.randperm(points, generator=generator)
-    flat = (clouds[:, order] @ (maps * scales[..., None])).flatten(0, 1)
-    numbers = torch.arange(count, dtype=torch.int32).repeat_interleave(points)
-    rows, _ = even_rows(flat, numbers, count, points, points)
-    # A signature jumps when a gap opens or closes, so the network must not depend on it alone.
-    present = torch.rand(count, 1, generator=generator) > 0.3
-    return Examples(flat[rows], signatures * scales * present, targets)

@@ -43,7 +43,7 @@ def save(model: Classifier, path: str | PathLike[str], *, overwrite: bool = Fals
 def load(path: str | PathLike[str]) -> Classifier:
     """The model in a file that `save` wrote, or the shipped one named "scenes" or "objects"."""
     return read_model(
-        SHIPPED[path] if path in SHIPPED else path,
+        SHIPPED.get(path, path) if isinstance(path, str) else path,
         {"classifier": _rebuilt},
         otherwise=f", or the name of a shipped one: {' or '.join(map(repr, SHIPPED))}",
     )

@@ -7,15 +7,18 @@ from typing import TypeVar
 
 import torch
 from rich.console import Console
-from rich.progress import track
+from rich.progress import Progress, track
 from torch import Tensor
+
+from streamgeo.models.checkpoints import Checkpoint
 
 Item = TypeVar("Item")
 
 _WARM_UP = 0.05
+_SECONDS_BETWEEN_CHECKPOINTS = 10
 
 
-def shown(items: Iterable[Item], task: str, total: int) -> Iterable[Item]:
+def shown(items: Iterable[Item], task: str, total: int | None) -> Iterable[Item]:
     """`items`, with a progress bar if there is a terminal."""
     console = Console(stderr=True)
     return track(items, task, total, console=console) if console.is_terminal else items
@@ -31,6 +34,7 @@ def fit(
     clip: float | None = None,
     replay: bool = False,
     after_step: Callable[[int, Tensor], None] | None = None,
+    checkpoint: Checkpoint | None = None,
 ) -> int:
     """Minimise `loss(step)`, and return the number of steps taken.
 
@@ -43,6 +47,7 @@ def fit(
             of its time on a card. The loss must then run on CUDA alone, with fixed shapes, and
             ignore `step`.
         after_step: Is given each step's number and loss.
+        checkpoint: Resumed if it exists, and saved every few seconds, on Ctrl-C and at the end.
     """
     groups = [group for optimizer in optimizers for group in optimizer.param_groups]
     peaks = [group["lr"] for group in groups]
@@ -57,21 +62,38 @@ def fit(
             torch.nn.utils.clip_grad_norm_(weights, clip)
         return value.detach()
 
-    start = time.monotonic()
+    def save() -> float:
+        if checkpoint is not None:
+            checkpoint.save(optimizers, step, time.monotonic() - start)
+        return time.monotonic()
+
+    step, earlier = (0, 0.0) if checkpoint is None else checkpoint.restore(optimizers)
+    saved = time.monotonic()
+    start, console = saved - earlier, Console(stderr=True)
     gradient = _recorded(differentiate) if replay else differentiate
-    for step in shown(range(steps), "Training", steps):
-        spent = (time.monotonic() - start) / seconds
-        if spent >= 1:
-            return step
-        rising = max((step + 1) / (_WARM_UP * steps + 1), spent / _WARM_UP)
-        for group, peak in zip(groups, peaks, strict=True):
-            group["lr"] = peak * min(rising, 1 - max(step / steps, spent))
-        value = gradient(step)
-        for optimizer in optimizers:
-            optimizer.step()
-        if after_step is not None:
-            after_step(step, value)
-    return steps
+    try:
+        with Progress(console=console, disable=not console.is_terminal) as progress:
+            bar = progress.add_task("Training", total=1)
+            while step < steps and (spent := (time.monotonic() - start) / seconds) < 1:
+                rising = max((step + 1) / (_WARM_UP * steps + 1), spent / _WARM_UP)
+                done = max(step / steps, spent)
+                progress.update(bar, completed=done)
+                for group, peak in zip(groups, peaks, strict=True):
+                    group["lr"] = peak * min(rising, 1 - done)
+                value = gradient(step)
+                for optimizer in optimizers:
+                    optimizer.step()
+                step += 1
+                if after_step is not None:
+                    after_step(step - 1, value)
+                if time.monotonic() - saved > _SECONDS_BETWEEN_CHECKPOINTS:
+                    saved = save()
+            progress.update(bar, completed=1)
+    except KeyboardInterrupt:
+        save()
+        raise
+    save()
+    return step
 
 
 def _recorded(job: Callable[[int], Tensor]) -> Callable[[int], Tensor]:

@@ -1,5 +1,6 @@
 """From frames to a network's input, the same way in training as in use."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -22,12 +23,16 @@ class Preprocessing:
         candidates: Rows among which that sample is taken, which bounds its cost.
         min_points: A cloud with fewer distinct points is unknown.
         signature: Whether the network also gets the persistence signature.
+        size: Whether it sees the size in metres. If not, any unit and scale give one answer.
+        up: Whether it sees which way is up. If not, a cloud may lie in any way.
     """
 
     points: int = 512
     candidates: int = 4096
     min_points: int = 10
     signature: bool = True
+    size: bool = True
+    up: bool = True
 
     def __post_init__(self) -> None:
         points = options.integer("points", self.points, least=16, most=16384)
@@ -35,8 +40,9 @@ class Preprocessing:
             points=points,
             candidates=options.integer("candidates", self.candidates, least=points, most=2**16),
             min_points=options.integer("min_points", self.min_points, least=3, most=points),
-            signature=bool(options.choice("signature", self.signature, (True, False))),
         )
+        for name in ("signature", "size", "up"):
+            vars(self)[name] = bool(options.choice(name, vars(self)[name], (True, False)))
 
     @property
     def signature_length(self) -> int:
@@ -55,6 +61,14 @@ class Batch(NamedTuple):
     clouds: Tensor
     signatures: Tensor
     distinct: Tensor
+
+    @staticmethod
+    def joined(parts: Sequence["Batch"]) -> "Batch":
+        """One batch of all the clouds, on the device of the first."""
+        if len(parts) == 1:
+            return parts[0]
+        columns, device = zip(*parts, strict=True), parts[0].clouds.device
+        return Batch(*(torch.cat([part.to(device) for part in column]) for column in columns))
 
     def usable(self, min_points: int) -> Tensor:
         """(B,) on the CPU: whether a cloud has enough points, and not all on one line."""

@@ -1,20 +1,25 @@
-"""The operator that labels frames and objects."""
+"""The operators that label frames and objects."""
 
 from collections.abc import Sequence
+from functools import partial
 from os import PathLike
 
 from torch import nn
 
+from streamgeo.core import options
 from streamgeo.core.errors import InputError
-from streamgeo.core.frame import Frame
 from streamgeo.models import Classifier, load
-from streamgeo.ops.lifting import Operator, lift
+from streamgeo.models.stability import Stabilizer
+from streamgeo.ops.batching import lift_batched
+from streamgeo.ops.lifting import Operator, lift, lift_stateful
 
 
 def classify(
     model: Classifier | nn.Module | str | PathLike[str] | None = None,
     *,
     classes: Sequence[str] | None = None,
+    batch: int = 1,
+    latency: float = 0.05,
 ) -> Operator:
     """Set each frame's `prediction`, or after `split_objects` that of each of its `objects`.
 
@@ -23,20 +28,40 @@ def classify(
             module as `models.Classifier` describes. By default the shipped scene model, which
             labels the whole frame even if it has been split.
         classes: Names for a torch module's logits.
+        batch: Above 1, label up to this many frames at once, on a thread of its own.
+        latency: Seconds that a frame may spend on waiting for its batch and on being labelled.
     """
+    batch, latency = (
+        options.integer("batch", batch, most=4096),
+        options.positive("latency", latency),
+    )
+    whole = model is None or model == "scenes"
     if isinstance(model, nn.Module):
-        return lift("classify", Classifier(model, classes))
-    if classes is not None:
+        model = Classifier(model, classes)
+    elif classes is not None:
         raise InputError("classes is for a torch module. Leave it out: a model has its own.")
-    if model is None or model == "scenes":
-        scenes = load("scenes")
-
-        def label_scene(frame: Frame) -> Frame:
-            return frame.replace(prediction=scenes.predict(frame))
-
-        return lift("classify", label_scene)
-    if not isinstance(model, Classifier | str | PathLike):
+    elif model is None or isinstance(model, str | PathLike):
+        model = load("scenes" if model is None else model)
+    elif not isinstance(model, Classifier):
         raise InputError(
             f'model must be "scenes", "objects", a model, a path or a torch module, not {model!r}.'
         )
-    return lift("classify", model if isinstance(model, Classifier) else load(model))
+    label = partial(model.label, whole=whole)
+    if batch > 1:
+        return lift_batched("classify", label, batch, latency)
+    return lift("classify", lambda frame: label([frame])[0])
+
+
+def stabilize(window: int = 7, *, reach: float | None = None) -> Operator:
+    """Keep the labels of `classify` from flickering, the frame's own and those of its objects.
+
+    A label gives way only to an answer, unknown included, that leads it by two among the last
+    `window` frames. The probabilities are their means over those frames.
+
+    Args:
+        reach: Metres that an object may move between frames and still count as the same one. By
+            default about its own size.
+    """
+    start = partial(Stabilizer, window, reach)
+    start()  # to check the options now
+    return lift_stateful("stabilize", start)

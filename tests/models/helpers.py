@@ -5,7 +5,7 @@ from streamgeo import models, sim
 
 TINY = {
     "preprocessing": models.Preprocessing(points=64, candidates=256, signature=False),
-    "settings": {"centres": 16, "width": 16},
+    "settings": {"centres": 16, "width": 16, "levels": 1},
 }
 KINDS = ["torus", "cone", "sheet"]
 

@@ -92,7 +92,7 @@ CLOUD = sg.Frame(np.random.default_rng(0).normal(size=(50, 3)))
     [
         ([CLOUD] * 2, ["a", "a"], {}, "two classes"),
         ([CLOUD] * 2, ["a", "b", "a"], {}, "2 frames but 3 labels"),
-        ([CLOUD] * 3, ["a", "b"], {}, "more frames than the 2 labels"),
+        ([CLOUD] * 3, ["a", "b"], {}, "3 frames but 2 labels"),
         ([CLOUD] * 2, ["a", "b"], {"groups": [1]}, "1 groups but 2 labels"),
         ([CLOUD, sg.Frame([])], ["a", "b"], {}, "'b' is empty"),
         ([CLOUD, np.zeros((50, 3))], ["a", "b"], {}, r"frames\[1\]"),

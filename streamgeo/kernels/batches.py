@@ -1,0 +1,47 @@
+"""Primitives of networks over a batch of small clouds, each with a graph of its own."""
+
+import torch
+from torch import Tensor
+
+from streamgeo.kernels.dispatch import primitive
+
+
+def fast_products(device: torch.device, enabled: bool = True) -> torch.autocast:
+    """A block whose matrix products run in bfloat16, on a processor that does those natively."""
+    native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast("cpu", torch.bfloat16, enabled=enabled and native)
+
+
+def squared_distances(queries: Tensor, points: Tensor) -> Tensor:
+    """(B, M, N) between (B, M, F) and (B, N, F) that lie near the origin."""
+    with fast_products(points.device, False):
+        lengths = queries.square().sum(dim=2, keepdim=True) + points.square().sum(dim=2)[:, None]
+        return torch.baddbmm(lengths, queries, points.mT, alpha=-2)
+
+
+def nearest_in_batch(queries: Tensor, points: Tensor, k: int) -> Tensor:
+    """(B, M, k) int64 rows of (B, N, F) `points` nearest each of (B, M, F) `queries`, k <= N."""
+    return least_columns(squared_distances(queries.detach().float(), points.detach().float()), k)
+
+
+@primitive
+def least_columns(scores: Tensor, k: int) -> Tensor:
+    """(B, M, k) columns of the least of (B, M, N) float32 `scores`, least first."""
+    return scores.topk(k, largest=False).indices
+
+
+def rows_in_batch(values: Tensor, rows: Tensor) -> Tensor:
+    """(B, M, k, C) from (B, N, C) `values` and (B, M, k) `rows`."""
+    starts = torch.arange(len(values), device=values.device)[:, None, None] * values.shape[1]
+    return values.flatten(0, 1).index_select(0, (rows + starts).flatten()).unflatten(0, rows.shape)
+
+
+def max_in_batch(values: Tensor, rows: Tensor) -> Tensor:
+    """(B, M, C) maxima of (B, N, C) `values` over (B, M, k) `rows`. Gradients flow to `values`."""
+    return values.gather(1, greatest_rows(values.detach().float().contiguous(), rows.contiguous()))
+
+
+@primitive
+def greatest_rows(values: Tensor, rows: Tensor) -> Tensor:
+    """(B, M, C) int64: which of `rows` holds each of those maxima."""
+    return rows.gather(2, rows_in_batch(values, rows).argmax(dim=2))

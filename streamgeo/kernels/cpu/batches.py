@@ -1,0 +1,53 @@
+"""The primitives over a batch of small clouds, a cloud to a thread."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from streamgeo.kernels.cpu.arrays import Array, empty
+from streamgeo.kernels.jit import parallel
+
+
+def least_columns(scores: Tensor, k: int) -> Tensor:
+    columns = empty((*scores.shape[:2], k), torch.int64)
+    _least_columns(len(scores), 1, scores.contiguous(), columns)
+    return columns
+
+
+@parallel
+def _least_columns(start: int, stop: int, scores: Array, columns: Array) -> None:
+    k = columns.shape[2]
+    least = np.empty(k, np.float32)
+    for cloud in range(start, stop):
+        for query in range(scores.shape[1]):
+            row, found = scores[cloud, query], columns[cloud, query]
+            least[:], found[:] = np.inf, 0
+            for column in range(len(row)):
+                if row[column] < least[k - 1]:
+                    rank = k - 1
+                    while rank and row[column] < least[rank - 1]:
+                        least[rank], found[rank] = least[rank - 1], found[rank - 1]
+                        rank -= 1
+                    least[rank], found[rank] = row[column], column
+
+
+def greatest_rows(values: Tensor, rows: Tensor) -> Tensor:
+    winners = empty((*rows.shape[:2], values.shape[2]), torch.int64)
+    _greatest_rows(len(values), 1, values, rows, winners)
+    return winners
+
+
+@parallel
+def _greatest_rows(start: int, stop: int, values: Array, rows: Array, winners: Array) -> None:
+    greatest, found = np.empty(values.shape[2], np.float32), np.empty(values.shape[2], np.int32)
+    for cloud in range(start, stop):
+        for node in range(rows.shape[1]):
+            greatest[:], found[:] = -np.inf, rows[cloud, node, 0]
+            for row in rows[cloud, node]:
+                theirs = values[cloud, row]
+                for channel in range(len(theirs)):
+                    wins = theirs[channel] > greatest[channel]
+                    found[channel] = np.int32(row) if wins else found[channel]
+                    greatest[channel] = theirs[channel] if wins else greatest[channel]
+            for channel in range(len(found)):
+                winners[cloud, node, channel] = found[channel]

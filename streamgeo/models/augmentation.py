@@ -1,0 +1,102 @@
+"""The changes that training makes to its examples, so that the model learns to overlook them."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Generator, Tensor
+
+from streamgeo import graph
+from streamgeo.core import options
+from streamgeo.kernels.clouds import even_rows
+from streamgeo.models.examples import Examples
+from streamgeo.models.spectral import batch_graph
+
+_BANDS = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Augmentation:
+    """Each cloud is also sampled afresh, and turned about the up axis where that matters.
+
+    Attributes:
+        stretch: Deviation of the scale along each axis. Lower it if classes differ only in size.
+        tilt: Deviation of the shear between axes, in radians.
+        mirror: Turn it off to tell a left-hand part from a right-hand one.
+        noise: Largest deviation of the noise on a cloud, as a share of its RMS radius.
+        spectral: Deviation of the gain on each band of graph frequencies but the lowest.
+        mix: Share of the clouds that swap a part with another, label included. It keeps a long
+            run from learning its examples by heart.
+    """
+
+    stretch: float = 0.08
+    tilt: float = 0.03
+    mirror: bool = True
+    noise: float = 0.0
+    spectral: float = 0.0
+    mix: float = 0.0
+
+    def __post_init__(self) -> None:
+        options.choice("mirror", self.mirror, (True, False))
+        for name in ("stretch", "tilt", "noise", "spectral", "mix"):
+            options.number(name, vars(self)[name], least=0, most=1)
+
+    def varied(self, examples: Examples, generator: Generator, *, turn: int) -> Examples:
+        """The examples changed at random, and turned in the first `turn` axes: 0, 2 or 3."""
+        clouds, signatures, targets = examples
+        count, points, _ = clouds.shape
+
+        def normal(*shape: int) -> Tensor:
+            return torch.randn(count, *shape, generator=generator)
+
+        clouds = clouds[:, torch.randperm(points, generator=generator)]
+        if self.spectral:
+            clouds = clouds + self.spectral * (_details(clouds) * normal(1, 3, _BANDS - 1)).sum(3)
+        if self.noise:
+            radii = clouds.square().sum(dim=2, keepdim=True).mean(dim=1, keepdim=True).sqrt()
+            levels = self.noise * torch.rand(count, 1, 1, generator=generator)
+            clouds = clouds + levels * radii * normal(points, 3)
+        logs = self.stretch * normal(3)
+        maps = logs.exp().diag_embed() + self.tilt * normal(3, 3) * (1 - torch.eye(3))
+        if self.mirror:
+            maps[:, 0] *= normal(1).sign()
+        if turn:
+            axes, upper = torch.linalg.qr(normal(turn, turn))
+            axes = axes * upper.diagonal(dim1=1, dim2=2).sign()[:, None]
+            axes[:, 0] *= axes.det()[:, None]
+            maps[..., :turn] = maps[..., :turn] @ axes
+        # A signature jumps when a gap opens or closes, so the network must not depend on it alone.
+        present = torch.rand(count, 1, generator=generator) > 0.3
+        return Examples(clouds @ maps, signatures * logs.mean(1, True).exp() * present, targets)
+
+    def mixed(self, clouds: Tensor, generator: Generator) -> tuple[Tensor, Tensor]:
+        """Some of the clouds with a ball of points from the one before, and its (B, 1) share."""
+        count, points, _ = clouds.shape
+        if not self.mix:
+            return clouds, torch.zeros(count, 1)
+        chances, shares = torch.rand(2, count, 1, generator=generator)
+        shares = shares / 2 * (chances < self.mix)
+        inside = torch.arange(points) < (shares * points).floor()
+        own, other = (
+            each.take_along_dim((each - clouds[:, :1]).norm(dim=2).argsort()[..., None], dim=1)
+            for each in (clouds, clouds.roll(1, 0))
+        )
+        order = torch.randperm(points, generator=generator)
+        return torch.where(inside[..., None], other, own)[:, order], shares
+
+
+def resampled(clouds: Tensor, points: int) -> Tensor:
+    """(B, `points`, 3) farthest-point samples of (B, N, 3) `clouds`, about their means."""
+    count, size, _ = clouds.shape
+    numbers = torch.arange(count, dtype=torch.int32, device=clouds.device).repeat_interleave(size)
+    flat = clouds.flatten(0, 1)
+    rows, _ = even_rows(flat.detach(), numbers, count, points, size)
+    samples = flat.index_select(0, rows.flatten()).view(count, points, 3)
+    return samples - samples.mean(dim=1, keepdim=True)
+
+
+def _details(clouds: Tensor) -> Tensor:
+    """(B, P, 3, bands): what each band of frequencies above the lowest adds to the coordinates."""
+    laplacian = graph.Laplacian(batch_graph(clouds), "random_walk")
+    bank = graph.wavelets(_BANDS, top=0.5)
+    bands = graph.filter_signal(laplacian, clouds.flatten(0, 1), bank, order=20)
+    return bands.unflatten(0, clouds.shape[:2])[..., 1:]

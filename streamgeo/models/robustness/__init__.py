@@ -1,0 +1,1 @@
+"""How easily a classifier's answer is changed by moving points a little, and what helps."""

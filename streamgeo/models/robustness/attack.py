@@ -1,0 +1,164 @@
+"""The graph spectral domain attack (Hu, Liu and Hu, 2022), as a test of one's own classifier."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from streamgeo import graph, topology
+from streamgeo.core import options
+from streamgeo.core.errors import InputError
+from streamgeo.core.frame import Frame
+from streamgeo.core.graph import Graph
+from streamgeo.models.augmentation import resampled
+from streamgeo.models.classifier import Classifier
+from streamgeo.models.robustness.distortion import Distortion
+
+# The paper's graph has ten neighbours, and counts the point itself.
+_NEIGHBORS = 9
+_FIRST_WEIGHT = 10.0
+# In logits. An answer that wins by less might be undone by rounding.
+_MARGIN = 0.02
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attack:
+    """A search for the least change that alters an answer. Lengths are in radii of the cloud.
+
+    Attributes:
+        steps: Of Adam in a round.
+        rounds: Each weighs distortion more if the last succeeded, and less if it failed.
+        rate: Adam's step.
+        domain: "spectral" moves the graph Fourier coefficients, and "coordinates" the points.
+        band: The part of the spectrum that may change, as shares of it from the lowest frequency.
+        bound: If given, no coefficient changes by more than this share of itself.
+    """
+
+    steps: int = 60
+    rounds: int = 3
+    rate: float = 0.003
+    domain: str = "spectral"
+    band: tuple[float, float] = (0.0, 1.0)
+    bound: float | None = None
+
+    def __post_init__(self) -> None:
+        options.integer("steps", self.steps)
+        options.integer("rounds", self.rounds, most=50)
+        options.positive("rate", self.rate)
+        options.choice("domain", self.domain, ("spectral", "coordinates"))
+        low, high = options.array("band", self.band, (2,)).tolist()
+        if not 0 <= low < high <= 1:
+            raise InputError(f"band must be two rising shares from 0 to 1, not {self.band!r}.")
+        if self.bound is not None:
+            options.positive("bound", self.bound)
+        if self.domain != "spectral" and (high - low < 1 or self.bound is not None):
+            raise InputError('band and bound limit frequencies, so they need domain="spectral".')
+
+    @torch.enable_grad()
+    def run(
+        self,
+        model: Classifier,
+        clouds: Sequence[Tensor],
+        bases: Sequence[Tensor],
+        truths: Tensor,
+        targets: Tensor | None,
+    ) -> list[Tensor]:
+        """The least distorted success for each cloud, or else the last try.
+
+        Args:
+            clouds: (N, 3) each, as the model sees them but without repeats.
+            bases: The `basis_of` each.
+            truths: (B,) their class numbers.
+            targets: (B,) the classes to reach; by default any other.
+        """
+        # Shorter clouds repeat their points, which then move together.
+        sizes, points = [len(cloud) for cloud in clouds], model.preprocessing.points
+        cycles = [torch.arange(points) % size for size in sizes]
+        start = torch.stack([cloud[cycle] for cloud, cycle in zip(clouds, cycles, strict=True)])
+        radii = torch.stack([radius_of(cloud) for cloud in clouds]).view(-1, 1, 1)
+        vectors, limits = start.new_zeros(len(clouds), points, points), torch.zeros_like(start)
+        for n, (cloud, basis) in enumerate(zip(clouds, bases, strict=True)):
+            if self.domain == "coordinates":
+                basis = torch.eye(len(cloud), device=cloud.device)
+            vectors[n, :, : len(cloud)], band = basis[cycles[n]], rows_of(self.band, len(cloud))
+            allowed = self.bound * (basis.T @ cloud / radii[n]).abs()[band] if self.bound else 1e9
+            limits[n, band] = allowed
+        distortion = Distortion(start / radii)
+
+        best, least = start.clone(), start.new_full((len(clouds),), torch.inf)
+        weights = torch.full_like(least, _FIRST_WEIGHT)
+        too_low, too_high = torch.zeros_like(least), least.clone()
+        generator = torch.Generator().manual_seed(0)
+        for _ in range(self.rounds):
+            change = 1e-3 * torch.randn(start.shape, generator=generator).to(start.device)
+            optimizer = torch.optim.Adam([change.requires_grad_()], self.rate)
+            succeeded = torch.zeros_like(least, dtype=torch.bool)
+            for _ in range(self.steps):
+                change.data.clamp_(-limits, limits)
+                shifts = vectors @ change
+                moved = start + radii * shifts
+                errors, won = _errors(model, _logits(model, moved, sizes), truths, targets)
+                lengths = shifts.detach().norm(dim=(1, 2))
+                better, succeeded = won & (lengths < least), succeeded | won
+                least = torch.where(better, lengths, least)
+                best = torch.where((better | least.isinf())[:, None, None], moved.detach(), best)
+                loss = (errors + weights * distortion(shifts)).sum()
+                change.grad = torch.autograd.grad(loss, change)[0].nan_to_num_(0.0, 0.0, 0.0)
+                optimizer.step()
+            too_low, too_high = (
+                weights.where(succeeded, too_low),
+                too_high.where(succeeded, weights),
+            )
+            middle = (too_low * too_high).sqrt().where(too_low > 0, too_high / 10)
+            weights = middle.where(too_high.isfinite(), 10 * too_low)
+        return [cloud[:size] for cloud, size in zip(best, sizes, strict=True)]
+
+
+def basis_of(cloud: Tensor) -> Tensor:
+    """(N, N) eigenvectors, lowest first, of D - A on the unweighted graph of neighbours."""
+    near = graph.knn_graph(cloud, _NEIGHBORS)
+    own = torch.arange(len(cloud), device=cloud.device)[:, None, None]
+    # A Laplacian averages an edge's two directions, so one that has only one counts double.
+    weights = 2.0 - (near.indices[near.indices] == own).any(dim=2).float()
+    union = Graph(near.indices, near.distances, lambda _: weights)
+    return graph.fourier_basis(union, len(cloud)).vectors.float()
+
+
+def radius_of(cloud: Tensor) -> Tensor:
+    return (cloud - cloud.mean(dim=0)).norm(dim=1).max()
+
+
+def rows_of(band: tuple[float, float], count: int) -> slice:
+    return slice(round(band[0] * count), round(band[1] * count))
+
+
+def _logits(model: Classifier, clouds: Tensor, sizes: list[int]) -> Tensor:
+    """What the model says of each cloud as a frame: sampled, centred and described afresh."""
+    signatures: Any = clouds.new_zeros(len(clouds), 0)
+    if model.preprocessing.signature:
+        frames = (Frame(cloud[:size]) for cloud, size in zip(clouds, sizes, strict=True))
+        signatures = [topology.with_persistence(frame).signature for frame in frames]
+        signatures = torch.stack(signatures)
+    logits = model.logits(resampled(clouds, clouds.shape[1]), signatures)
+    if not logits.requires_grad:
+        raise InputError(
+            "No gradient leads from the module's logits to its points, so the search has nothing "
+            "to follow. Take no_grad, detach and NumPy out of its forward."
+        )
+    return logits
+
+
+def _errors(
+    model: Classifier, logits: Tensor, truths: Tensor, targets: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    """(B,) cross-entropy to the wrong class, and whether that is the answer. Unknown is not."""
+    if targets is None:
+        known = logits[:, : len(model.classes) or None].detach()
+        targets = known.scatter(1, truths[:, None], -torch.inf).argmax(dim=1)
+    lowered = logits.detach() - _MARGIN * torch.eye(logits.shape[1]).to(logits)[targets]
+    confidences, answers = lowered.softmax(dim=1).max(dim=1)
+    won = (answers == targets) & (confidences > model.min_confidence)
+    return cross_entropy(logits, targets, reduction="none"), won

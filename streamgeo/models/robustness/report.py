@@ -1,0 +1,216 @@
+"""Running the attack and the defences on labelled frames, and what comes of it."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from streamgeo import denoise, graph
+from streamgeo.core import options
+from streamgeo.core.errors import InputError
+from streamgeo.core.frame import Frame
+from streamgeo.models.classifier import Classifier
+from streamgeo.models.examples import labelled
+from streamgeo.models.fitting import shown
+from streamgeo.models.inputs import prepare
+from streamgeo.models.robustness.attack import Attack, basis_of, radius_of, rows_of
+
+Defence = Callable[[Frame], Frame]
+
+DEFENCES: Mapping[str, Defence] = MappingProxyType(
+    {
+        "denoise": lambda frame: denoise.denoise(frame),
+        "low-pass": lambda frame: graph.graph_filter(frame, graph.low_pass(0.5)),
+    }
+)
+
+# Each cloud has a dense basis.
+MAX_POINTS = 4096
+
+_BANDS = tuple(pairwise((0.0, 0.02, 0.05, 0.1, 0.25, 0.5, 1.0)))
+_BUDGETS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05)
+_TOGETHER = 8
+
+
+class Band(NamedTuple):
+    """A part of the spectrum, in shares of it from the lowest frequency.
+
+    Attributes:
+        accuracy: With the band taken out of the coordinates. The model leans on it if this is low.
+        energy: Its mean share of the squared change in the attacks that succeeded.
+    """
+
+    low: float
+    high: float
+    accuracy: float
+    energy: float
+
+
+class Defended(NamedTuple):
+    """Accuracy behind a defence, on the clouds as they were and as the attack left them."""
+
+    clean: float
+    attacked: float
+
+
+@dataclass(frozen=True, eq=False)
+class Robustness:
+    """What `robustness_report` found. `str` gives it as tables.
+
+    Only frames that the model labelled rightly are tested, and every share is of those M.
+
+    Attributes:
+        given: How many frames there were.
+        rows: The places of the M among them.
+        frames: Their samples as the attack left them, centred and with z up.
+        answers: The model's labels for those.
+        succeeded: (M,) whether that is the target, or for no target any other class.
+        distortions: (M,) RMS distance that the points moved, in radii of the cloud.
+    """
+
+    given: int
+    rows: tuple[int, ...]
+    frames: tuple[Frame, ...] = field(repr=False)
+    answers: tuple[str | None, ...]
+    succeeded: Tensor
+    distortions: Tensor
+    bands: tuple[Band, ...]
+    defences: Mapping[str, Defended]
+
+    @property
+    def success(self) -> float:
+        return self.success_within(torch.inf)
+
+    @property
+    def distortion(self) -> float:
+        """The mean over the successes; NaN if there is none."""
+        return float(self.distortions[self.succeeded].mean())
+
+    def success_within(self, distortion: float) -> float:
+        return int((self.succeeded & (self.distortions <= distortion)).sum()) / len(self.rows)
+
+    def __str__(self) -> str:
+        lines = [f"{len(self.rows)} of {self.given} frames were labelled rightly, and tested."]
+        lines += [f"The attack succeeded on {self.success:.0%} of them."]
+        if self.success:
+            lines[-1] += f" Points moved {self.distortion:.2%} of the radius on average."
+        lines += ["", f"{'moved at most':<16}{'success':>16}"]
+        lines += [f"{most:<16.1%}{self.success_within(most):>16.0%}" for most in _BUDGETS]
+        lines += ["", f"{'band':<16}{'right without it':>16}{'attack energy':>16}"]
+        for low, high, accuracy, energy in self.bands:
+            lines += [f"{f'{low:.0%} to {high:.0%}':<16}{accuracy:>16.0%}{energy:>16.0%}"]
+        lines += ["", f"{'defence':<16}{'right, clean':>16}{'right, attacked':>16}"]
+        lines += [f"{name:<16}{a:>16.0%}{b:>16.0%}" for name, (a, b) in self.defences.items()]
+        return "\n".join(lines)
+
+
+def robustness_report(
+    model: Classifier,
+    frames: Iterable[Frame],
+    labels: Iterable[Any],
+    *,
+    targeted: bool = False,
+    attack: Attack | None = None,
+    defences: Mapping[str, Defence] = DEFENCES,
+    seed: int = 0,
+) -> Robustness:
+    """Measure how little the points of `frames` need move for `model` to mislabel them.
+
+    Args:
+        labels: The true class of each frame. Use frames that the model was not trained on.
+        targeted: Aim for one other class, drawn by `seed` for each frame, and not for any.
+        defences: Functions from a frame to a frame, by name, to try in front of the model.
+    """
+    attack = Attack() if attack is None else attack
+    _check(model, attack, defences)
+    options.choice("targeted", targeted, (True, False))
+    generator = torch.Generator().manual_seed(options.integer("seed", seed, least=0, most=2**32))
+    given, rows, clouds, truths, classes = _rightly_labelled(model, frames, labels)
+    numbers = torch.tensor([classes.index(truth) for truth in truths])
+    offsets = torch.randint(1, len(classes), numbers.shape, generator=generator)
+    targets = (numbers + offsets) % len(classes)
+
+    attacked: list[Tensor] = []
+    without: list[list[str | None]] = []
+    energies = []
+    parts = torch.arange(len(rows)).split(_TOGETHER)
+    for part in shown(parts, "Testing", len(parts)):
+        some = [clouds[n] for n in part]
+        bases, device = [basis_of(cloud) for cloud in some], some[0].device
+        aims = targets[part].to(device) if targeted else None
+        results = attack.run(model, some, bases, numbers[part].to(device), aims)
+        for cloud, basis, result in zip(some, bases, results, strict=True):
+            bands = [basis[:, rows_of(band, len(cloud))] for band in _BANDS]
+            without.append(_answers(model, [cloud - b @ (b.T @ cloud) for b in bands]))
+            energies.append([float((b.T @ (result - cloud)).square().sum()) for b in bands])
+        attacked += results
+
+    def accuracy(answers: Iterable[str | None]) -> float:
+        return sum(a == truth for a, truth in zip(answers, truths, strict=True)) / len(truths)
+
+    answers = _answers(model, attacked)
+    reached = torch.tensor([-1 if answer is None else classes.index(answer) for answer in answers])
+    succeeded = reached == targets if targeted else (reached != numbers) & (reached >= 0)
+    shares = torch.nn.functional.normalize(torch.tensor(energies)[succeeded], p=1, dim=1).mean(0)
+    columns = zip(_BANDS, zip(*without, strict=True), shares.nan_to_num().tolist(), strict=True)
+    return Robustness(
+        given,
+        tuple(rows),
+        tuple(map(Frame, attacked)),
+        tuple(answers),
+        succeeded,
+        torch.tensor(list(map(_distortion, clouds, attacked))),
+        tuple(Band(*band, accuracy(column), share) for band, column, share in columns),
+        {
+            name: Defended(*(accuracy(_answers(model, x, defence)) for x in (clouds, attacked)))
+            for name, defence in {"none": lambda frame: frame, **defences}.items()
+        },
+    )
+
+
+def _check(model: Classifier, attack: Attack, defences: Mapping[str, Defence]) -> None:
+    if not isinstance(model, Classifier):
+        raise InputError(
+            f"model must be a models.Classifier, not {type(model).__name__}. Open a file with "
+            "models.load, or wrap a torch module in models.Classifier."
+        )
+    options.integer("The model's number of points", model.preprocessing.points, most=MAX_POINTS)
+    if not isinstance(attack, Attack):
+        raise InputError(f"attack must be a models.Attack, not {attack!r}.")
+    if not isinstance(defences, Mapping) or not all(map(callable, defences.values())):
+        raise InputError(f"defences must map names to functions of a frame, not {defences!r}.")
+
+
+def _rightly_labelled(
+    model: Classifier, frames: Iterable[Frame], labels: Iterable[Any]
+) -> tuple[int, list[int], list[Tensor], list[str], tuple[str, ...]]:
+    """The count of frames; the places, samples and labels of the right ones; and the classes."""
+    given, rows, clouds, truths = 0, [], [], []
+    for given, (frame, name, _) in enumerate(labelled(frames, labels), start=1):
+        batch = prepare(frame, model.preprocessing)
+        cloud = batch.clouds[0, : int(batch.distinct)]
+        answer = model.predict(Frame(cloud))
+        if name is not None and answer.label == options.choice("A label", name, answer.classes):
+            rows.append(given - 1)
+            clouds.append(cloud)
+            truths.append(name)
+    if not rows:
+        raise InputError(
+            f"The model labels none of the {given} frames rightly, so there is nothing to test. "
+            "Check that they are prepared as in training."
+        )
+    return given, rows, clouds, truths, answer.classes
+
+
+def _answers(
+    model: Classifier, clouds: Sequence[Tensor], defence: Defence = lambda frame: frame
+) -> list[str | None]:
+    return [model.predict(defence(Frame(cloud))).label for cloud in clouds]
+
+
+def _distortion(cloud: Tensor, moved: Tensor) -> float:
+    return float((moved - cloud).square().sum(dim=1).mean().sqrt() / radius_of(cloud))
