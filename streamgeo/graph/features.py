@@ -9,6 +9,7 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.graph import Graph
 from streamgeo.geometry.sampling import scattered_rows
+from streamgeo.graph.signals import attribute, columns_of
 from streamgeo.kernels.edges import NORMAL_SCALE as NORMAL_SCALE
 from streamgeo.kernels.edges import edge_costs, edge_differences
 
@@ -72,13 +73,7 @@ def scaled_attributes(frame: Frame, graph: Graph, names: tuple[str, ...]) -> Ten
 
 
 def _standardised(frame: Frame, graph: Graph, name: str) -> Tensor:
-    if name not in frame.attrs:
-        raise InputError(
-            f"Frame {frame.sequence} has no attribute {name!r} for the metric. "
-            f"It has: {', '.join(frame.attrs) or 'none'}."
-        )
-    values = frame.attrs[name]
-    values = values.reshape(len(values), values.shape[1:].numel()).double()
+    values = columns_of(attribute(frame, name)).double()
     rows = scattered_rows(len(values), 1024, values.device)
     step = (values[graph.indices[rows]] - values[rows, None]).square().nanmean().sqrt()
     # An attribute that changes only at rare borders, such as a label, shows no step in the sample.

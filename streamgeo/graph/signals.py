@@ -19,6 +19,12 @@ def attribute(frame: Frame, name: str) -> Tensor:
     return frame.attrs[name]
 
 
+def signal_of(frame: Frame, signal: Any) -> Tensor:
+    """(N, C) floats, from values for the frame's points or the name of an attribute."""
+    values = attribute(frame, signal) if isinstance(signal, str) else signal
+    return columns_of(as_signal(values, len(frame), frame.device))
+
+
 def as_signal(signal: Any, count: int, device: torch.device, *, name: str = "signal") -> Tensor:
     """(count, ...) `signal` on `device`, as float32 unless it is float64."""
     values = as_tensor(name, signal)
