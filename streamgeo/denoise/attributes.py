@@ -83,7 +83,7 @@ def _deviations(graph: Graph, values: Tensor) -> Tensor:
     """(C,) the noise of each column: what is left of the steps along edges as they get shorter."""
     rows = scattered_rows(len(values), _SAMPLED_POINTS, values.device)
     steps = (values[graph.indices[rows]] - values[rows, None]).square()
-    lengths = (graph.distances[rows] / graph.distances[rows, -1:]).nan_to_num().square()
+    lengths = (graph.distances[rows] / graph.distances[rows, -1:]).nan_to_num()
 
     def variance(ranks: slice) -> Tensor:
         # The largest fifth may cross edges. The rest of a Gaussian's squares average 0.438.
@@ -92,7 +92,8 @@ def _deviations(graph: Graph, values: Tensor) -> Tensor:
         return lowest.mean(dim=0) / (2 * 0.438)
 
     short, long = slice(0, 3), slice(6, 9)
-    # Detail grows with the squared length of an edge, or more slowly, and noise does not.
+    # Fine texture's variance grows about as an edge's length does, and noise's does not grow.
+    # The margin errs toward keeping texture.
     near, far = lengths[:, short].mean(), lengths[:, long].mean()
     growth = (variance(long) - variance(short)).clamp(min=0) * near / (far - near).clamp(min=0.05)
-    return (variance(short) - 1.5 * growth).clamp(min=0).sqrt()
+    return (variance(short) - 1.2 * growth).clamp(min=0).sqrt()

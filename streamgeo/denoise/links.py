@@ -1,13 +1,16 @@
 """The edges from a frame to the one before: where the past surface crosses each of its rays."""
 
+from functools import reduce
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from streamgeo import kernels
+from streamgeo.core.sensor import Sensor
 from streamgeo.geometry.sampling import scattered_rows
-from streamgeo.kernels.formulas import add_scaled, at_least, dot, over, sqrt, unit, where
+from streamgeo.kernels.formulas import add_scaled, at_least, at_most, dot, over, sqrt, unit, where
 from streamgeo.kernels.pointwise import pointwise
 from streamgeo.kernels.sightlines import sightline_moments
 
@@ -62,6 +65,40 @@ def link_by_direction(points: Tensor, past: Tensor) -> Links:
     return Links(indices[:, 0].contiguous(), *_crossing(points, *moments))
 
 
+def link_on_image(points: Tensor, past: Tensor, sensor: Sensor) -> Links | None:
+    """The same with no search, for a camera with a point at most pixels; otherwise None."""
+    camera = sensor.intrinsics
+    if camera is None or min(len(points), len(past)) < 0.4 * camera.width * camera.height:
+        return None
+    # The lens's distortion does not matter: any grid of about one point a cell will do.
+    lens = np.array([[camera.fx, 0, camera.cx], [0, camera.fy, camera.cy], [0, 0, 1]])
+    projection = points.new_tensor((lens @ np.linalg.inv(sensor.pose[:3, :3])).T)
+    stride = camera.width + 2
+
+    def cells(cloud: Tensor) -> Tensor:
+        columns, rows = _cell(cloud @ projection, camera.width, camera.height)
+        return columns.long().add_(rows.long(), alpha=stride)
+
+    numbers = torch.arange(len(past), dtype=torch.int32, device=past.device)
+    image = numbers.new_full((stride * (camera.height + 4),), -1)
+    image.scatter_reduce_(0, cells(past), numbers, "amax")
+    places = cells(points)
+    around = [image.index_select(0, places + step) for step in (0, -1, 1, -stride, stride)]
+    # An empty cell borrows a point from another. Point 0, if all are, is too far off to support.
+    spare = reduce(torch.maximum, around).clamp_(min=0)
+    around = [found.where(found >= 0, spare) for found in around]
+    softness = points.new_full((len(points),), SOFTNESS / camera.fx)
+    moments = sightline_moments(points, past, torch.stack(around, dim=1), softness)
+    return Links(around[0], *_crossing(points, *moments))
+
+
+@pointwise
+def _cell(seen: Any, width: Any, height: Any) -> tuple[Any, ...]:
+    """Column and row, before they are cut to whole numbers, in an image with a border."""
+    column, row = over(seen[0], seen[2]) + 1.5, over(seen[1], seen[2]) + 2.5
+    return at_most(at_least(column, 0.0), width + 1), at_most(at_least(row, 1.0), height + 2)
+
+
 @pointwise
 def _direction(point: Any) -> tuple[Any]:
     return (unit(point),)
@@ -88,7 +125,8 @@ def _crossing(point: Any, means: Any, upper: Any, lower: Any) -> tuple[Any, ...]
     slope_x, slope_y = (yy * xu - xy * yu) * share, (xx * yu - xy * xu) * share
     leverage = (yy * x * x - 2 * xy * x * y + xx * y * y) * share
     nearness = 1 + u - slope_x * x - slope_y * y
-    is_usable = (nearness > 0.5) & (nearness < 2) & (uu < 1) & (leverage < 4) & (share > 0)
+    is_usable = (nearness > 0.5) & (nearness < 2) & (uu < 1)
+    is_usable = is_usable & (leverage < 4) & (share > 0) & (xx > 0)
     squared = dot(point, point)
     return (
         where(is_usable, sqrt(squared) * (1 / nearness - 1), 0.0),

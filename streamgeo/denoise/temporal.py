@@ -17,7 +17,7 @@ from streamgeo import kernels
 from streamgeo.core import options
 from streamgeo.core.frame import Frame
 from streamgeo.core.sensor import Sensor
-from streamgeo.denoise.links import link_by_direction, link_by_pixel
+from streamgeo.denoise.links import link_by_direction, link_by_pixel, link_on_image
 from streamgeo.geometry.placement import from_sensor
 from streamgeo.geometry.sampling import scattered_rows
 from streamgeo.kernels.formulas import at_least, at_most, dot, magnitude, over, scaled, sqrt, where
@@ -110,8 +110,11 @@ class TemporalDenoiser:
         if has_moved:
             matrix = points.new_tensor(motion[:3].T)
             points = torch.addmm(matrix[3], points, matrix[:3])
-        links = link_by_pixel(views, frame.index, points, past.index)
-        links = links or link_by_direction(views, points)
+        links = (
+            link_by_pixel(views, frame.index, points, past.index)
+            or link_on_image(views, points, frame.sensor)
+            or link_by_direction(views, points)
+        )
         states = past.states.index_select(0, links.rows)
 
         rows = scattered_rows(len(frame), _SAMPLED_POINTS, frame.device)

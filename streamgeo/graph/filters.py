@@ -23,7 +23,9 @@ MAX_ORDER = 1000
 _TOLERANCE = 1e-4
 # A response that no order can follow, such as a step, is smoothed to this order.
 _SMOOTHED_ORDER = 200
-_NODES = 2048
+_ANGLES = np.pi * (np.arange(2048) + 0.5) / 2048
+# Chebyshev's nodes from 1 down to 0, then 0 itself.
+_NODES = np.append((np.cos(_ANGLES) + 1) / 2, 0)
 
 
 def graph_filter(
@@ -73,12 +75,13 @@ def filter_signal(
     # The polynomial is applied as response(0) + q(L) L. L takes out the signal's offset, such as a
     # map's origin, exactly, so that neither rounding nor the series' error can scale it.
     result, scale = torch.zeros_like(first * values), 2 / laplacian.bound
-    previous, current = None, laplacian.apply(values).mul_(scale)
+    previous, current = torch.zeros_like(values), laplacian.apply(values).mul_(scale)
     for degree, term in enumerate(terms):
         if degree:
-            shifted = torch.add(current, laplacian.apply(current), alpha=-scale)
-            following = shifted.neg_() if previous is None else shifted.mul_(-2).sub_(previous)
-            previous, current = current, following
+            # next = 2 (scale L - 1) current - previous, with no 2 in the first step.
+            twice = min(degree, 2)
+            previous.add_(current, alpha=twice).sub_(laplacian.apply(current), alpha=twice * scale)
+            previous, current = current, previous.neg_()
         result.addcmul_(term, current)
     return result.addcmul_(first, values).movedim(0, -1).reshape(*given.shape, *at_zero.shape)
 
@@ -103,9 +106,8 @@ def _series(response: Response, bound: float, order: int | None) -> tuple[NDArra
 
     t runs from -1 to 1 as the frequency runs from 0 to `bound`.
     """
-    nodes = (np.cos(np.pi * (np.arange(_NODES) + 0.5) / _NODES) + 1) * (bound / 2)
-    gains = _gains(response, np.append(nodes, 0))
-    series = dct(gains[:-1].reshape(_NODES, -1), axis=0) / _NODES
+    gains = _gains(response, _NODES * bound)
+    series = dct(gains[:-1].reshape(len(_ANGLES), -1), axis=0) / len(_ANGLES)
     if order is None:
         errors = np.abs(series)[::-1].cumsum(axis=0).max(axis=1)
         order = max(1, int((errors > _TOLERANCE * np.abs(gains).max()).sum()) - 1)

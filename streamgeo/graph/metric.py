@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.graph import Graph
@@ -15,32 +16,56 @@ from streamgeo.core.tensors import as_tensor
 from streamgeo.geometry.normals import with_normals
 from streamgeo.geometry.sampling import scattered_rows
 from streamgeo.graph.features import ATTRIBUTES, NORMAL, POSITION, Features
+from streamgeo.graph.gershgorin import fit_signed_metric
 from streamgeo.graph.knn import graph_of
+from streamgeo.graph.signals import signal_of
 from streamgeo.kernels.capture import Captured
 
 # No eigenvalue falls below this, out of a mean of 1: the regulariser alone would gladly ignore a
 # feature, such as the normal, that matters only on the few edges that cross a crease.
 FLOOR = 0.25
 
-_SAMPLED_POINTS = 256
+SOLVERS = ("multiplicative", "gershgorin")
+
+# A normal's sign is arbitrary, so it cannot be coupled to anything else.
+_BLOCKS = POSITION, NORMAL, ATTRIBUTES
+# A signal may be observed on few edges, and change on fewer.
+_SAMPLED_POINTS, _SAMPLED_OBSERVATIONS = 256, 2048
 _COLD_STEPS, _WARM_STEPS = 12, 3
 
 
-def learn_metric(frame: Frame, *, attrs: Sequence[str] = (), start: Tensor | None = None) -> Frame:
-    """The frame with the metric that makes its points smoothest on their graph, and its weights.
+def learn_metric(
+    frame: Frame,
+    *,
+    attrs: Sequence[str] = (),
+    signal: Any = None,
+    solver: str = "multiplicative",
+    start: Tensor | None = None,
+) -> Frame:
+    """The frame with the metric that makes a signal smoothest on its graph, and its weights.
 
     The features are position, normal and `attrs`, in that order. The metric has trace F, their
     number, and never gives a higher `regularizer` on the sampled edges than the identity does.
 
     Args:
+        signal: (N, ...) values or an attribute's name, NaN where unobserved; by default the points.
+        solver: "multiplicative", or "gershgorin" for a balanced signed metric.
         start: (F, F) metric of a similar frame, from which a few steps are enough.
     """
+    options.choice("solver", solver, SOLVERS)
     frame, graph, features = _prepared(frame, attrs)
-    rows = scattered_rows(len(frame), _SAMPLED_POINTS, frame.device)
-    differences = features.differences(graph, rows).flatten(0, 1)
+    if signal is None:
+        rows = scattered_rows(len(frame), _SAMPLED_POINTS, frame.device)
+        differences = features.differences(graph, rows).flatten(0, 1)
+        variation = differences[:, POSITION].square().sum(dim=1)
+    else:
+        differences, variation = _observed_edges(graph, features, signal_of(frame, signal))
     if start is not None and start.shape != (features.count, features.count):
         start = None
-    metric = _fit_captured(differences, differences[:, POSITION].square().sum(dim=1), start)
+    if solver == "gershgorin":
+        metric = fit_signed_metric(differences, variation, start, _BLOCKS, FLOOR)
+    else:
+        metric = (_fit_captured if signal is None else fit_metric)(differences, variation, start)
     return _weighted(frame, features, metric, attrs)
 
 
@@ -56,18 +81,25 @@ def with_metric(frame: Frame, metric: Any, *, attrs: Sequence[str] = ()) -> Fram
     return _weighted(frame, features, metric, attrs)
 
 
-def regularizer(frame: Frame, metric: Any = None) -> float:
-    """The graph Laplacian regulariser of the points: the mean over edges of weight x length^2.
+def regularizer(frame: Frame, metric: Any = None, *, signal: Any = None) -> float:
+    """x' L x for the combinatorial Laplacian: half the sum over edges of weight x difference^2.
 
-    The weights come from `metric`, by default the frame's own. Lengths are in units of each
-    point's distance to its last neighbour.
+    Args:
+        metric: Gives the weights. By default they are the frame's own.
+        signal: As for `learn_metric`; an edge with an unobserved end counts for nothing. The
+            default is the points, in units of each one's distance to its last neighbour.
     """
-    if metric is None:
-        metric = (frame if frame.metric is not None else learn_metric(frame)).metric
-    graph = with_metric(frame, metric, attrs=frame.metric_attrs).graph
-    assert graph is not None
-    lengths = (graph.distances / graph.distances[:, -1:]).nan_to_num(0.0)
-    return float((graph.weights * lengths.square()).mean().nan_to_num(0.0))
+    if metric is None and frame.graph is None:
+        metric = frame.metric
+    if metric is not None:
+        frame = with_metric(frame, metric, attrs=frame.metric_attrs)
+    graph = frame.graph or graph_of(frame)[1]
+    if signal is None:
+        variation = (graph.distances / graph.distances[:, -1:]).square()
+    else:
+        values = signal_of(frame, signal)
+        variation = _variation(values, values, graph.indices)
+    return float((graph.weights * variation).nansum(dtype=torch.float64)) / 2
 
 
 def fit_metric(differences: Tensor, variation: Tensor, start: Tensor | None = None) -> Tensor:
@@ -83,9 +115,8 @@ def fit_metric(differences: Tensor, variation: Tensor, start: Tensor | None = No
     """
     size = differences.shape[1]
     identity = torch.eye(size, device=differences.device)
-    # A normal's sign is arbitrary, so it cannot be coupled to anything else.
     blocks = torch.zeros_like(identity)
-    for block in (POSITION, NORMAL, ATTRIBUTES):
+    for block in _BLOCKS:
         blocks[block, block].fill_(1)
     across = differences.T.contiguous()
 
@@ -135,6 +166,21 @@ def _prepared(frame: Frame, attrs: Sequence[str]) -> tuple[Frame, Graph, Feature
     frame = frame if frame.graph is not None else graph_of(frame)[0]
     assert frame.graph is not None
     return frame, frame.graph, Features.of(frame, frame.graph, check_attrs(attrs))
+
+
+def _observed_edges(graph: Graph, features: Features, values: Tensor) -> tuple[Tensor, Tensor]:
+    """(E, F) differences and (E,) variation of a sample of the edges with both ends observed."""
+    observed = values.isfinite().all(dim=1).nonzero()[:, 0]
+    rows = observed[scattered_rows(len(observed), _SAMPLED_OBSERVATIONS, values.device)]
+    variation = _variation(values[rows], values, graph.indices[rows])
+    counts = variation > 0
+    variation = variation[counts]
+    return features.differences(graph, rows)[counts], (variation / variation.mean()).float()
+
+
+def _variation(mine: Tensor, values: Tensor, near: Tensor) -> Tensor:
+    """(M, k) squared distances from (M, C) `mine` to the (N, C) `values` at `near`, or NaN."""
+    return (values[near] - mine[:, None]).square_().sum(dim=2).nan_to_num_(torch.nan, torch.nan)
 
 
 def _weighted(frame: Frame, features: Features, metric: Tensor, attrs: Sequence[str]) -> Frame:

@@ -12,7 +12,7 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.graph.filters import check_filter
 from streamgeo.graph.knn import DEFAULT_K, check_k
-from streamgeo.graph.metric import check_attrs, check_metric
+from streamgeo.graph.metric import SOLVERS, check_attrs, check_metric
 from streamgeo.graph.responses import Response
 from streamgeo.ops.lifting import Method, Operator, lift, lift_stateful
 
@@ -23,16 +23,26 @@ def knn_graph(k: int = DEFAULT_K) -> Operator:
 
 
 def learn_metric(
-    *, attrs: Sequence[str] = (), freeze_after: int | None = None, frozen: Any = None
+    *,
+    attrs: Sequence[str] = (),
+    signal: str | None = None,
+    solver: str = "multiplicative",
+    freeze_after: int | None = None,
+    frozen: Any = None,
 ) -> Operator:
     """Set `frame.metric` and the graph's weights, starting from the previous frame's metric.
 
     Args:
         attrs: Attributes to compare besides position and normal, such as "intensity".
+        signal: The attribute to make smooth, NaN where unobserved; by default the points.
+        solver: "multiplicative", or "gershgorin" for a balanced signed metric.
         freeze_after: Learn from this many frames, then keep the metric.
         frozen: Learn nothing, and use this (F, F) metric, such as a saved `frame.metric`.
     """
     attrs = check_attrs(attrs)
+    options.choice("solver", solver, SOLVERS)
+    if not isinstance(signal, str | None):
+        raise InputError(f"signal must be the name of an attribute, not {signal!r}.")
     if freeze_after is not None and frozen is not None:
         raise InputError("Give freeze_after or frozen, not both.")
     lessons = (
@@ -48,7 +58,9 @@ def learn_metric(
             nonlocal metric, left
             if left == 0:
                 return graph.with_metric(frame, metric, attrs=attrs)
-            frame = graph.learn_metric(frame, attrs=attrs, start=metric)
+            frame = graph.learn_metric(
+                frame, attrs=attrs, signal=signal, solver=solver, start=metric
+            )
             # A frame with no neighbourhoods to speak of teaches nothing.
             if len(frame) > DEFAULT_K:
                 metric, left = frame.metric, left - 1

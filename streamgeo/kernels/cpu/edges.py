@@ -83,7 +83,7 @@ def _find_returning(start: int, stop: int, indices: Array, weights: Array, found
             other, place = np.uint32(indices[row, rank]), np.int32(0)
             for back in range(k):
                 place = np.int32(place | ((indices[other, back] == np.int32(row)) * (back + 1)))
-            weight = weights[other, np.uint32(max(place - 1, 0))]
+            weight = weights[other][max(int(place) - 1, 0)]
             found[row, rank] = weight if place else np.float32(-1)
 
 
@@ -113,7 +113,7 @@ def difference_sums(values: Tensor, starts: Tensor, columns: Tensor, weights: Te
     sums = empty(tuple(values.shape), values.dtype)
     # Unsigned, so that numba does not test each index for being negative.
     unsigned = starts.numpy().view(np.uint64), columns.numpy().view(np.uint32)
-    _difference_sums(len(values), 4096, values.contiguous(), *unsigned, weights, sums)
+    _difference_sums(len(values), 512, values.contiguous(), *unsigned, weights, sums)
     return sums
 
 
