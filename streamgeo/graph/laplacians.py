@@ -42,7 +42,11 @@ class Laplacian:
             raise InputError(f"graph must be an sg.Frame or its graph, not {type(graph).__name__}.")
         weights = torch.threshold(graph.weights, _LIGHTEST, 0.0)
         self._starts, self._columns, self._weights = undirected(graph.indices, weights)
-        self.degrees = torch.segment_reduce(self._weights, "sum", offsets=self._starts, unsafe=True)
+        self.degrees = (
+            torch.segment_reduce(self._weights, "sum", offsets=self._starts, unsafe=True)
+            if graph.k
+            else weights.sum(dim=1)
+        )
         # Every kind is diag(left) (D - A) diag(right).
         power = {"combinatorial": 0, "normalized": -0.5, "random_walk": -1}[kind]
         self._left = torch.where(self.degrees > 0, self.degrees, 1)[:, None] ** power
