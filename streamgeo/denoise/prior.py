@@ -29,9 +29,9 @@ from streamgeo.kernels.pointwise import pointwise
 ROUNDS = 4
 INERTIA = 0.08
 # The bandwidth is the radius times the first, plus roughness^2 times the second.
-BANDWIDTH, ROUGH_BANDWIDTH = 0.75, 5.5
+BANDWIDTH, ROUGH_BANDWIDTH = 0.84, 6.15
 # The weight of a bend in the last round, and how much it grows a round: early normals are noisy.
-SHARPNESS, SHARPENING = 5.0, 1.7
+SHARPNESS, SHARPENING = 3.0, 1.7
 # In deviations of the noise: the height at which an edge crosses a gap, and the longest move.
 GAP, LONGEST_MOVE = 1.8, 4.0
 
@@ -81,7 +81,10 @@ class _Prior:
 
     def __init__(self, frame: Frame, graph: Graph, noise: Noise) -> None:
         assert frame.metric is not None
-        self.metric = frame.metric[: ATTRIBUTES.start, : ATTRIBUTES.start]
+        # Learning gives most weight to what varies most along the edges: offsets within the
+        # surface, and normals where they are noisy. A neighbour should be judged by the reverse.
+        geometric = frame.metric[: ATTRIBUTES.start, : ATTRIBUTES.start]
+        self.metric = torch.linalg.inv_ex(geometric).inverse.contiguous()
         self.bandwidths, self.tolerances = _scales(noise.radius, noise.roughness, noise.deviation)
         self.attributes = noise.radius.new_empty(0, len(frame))
         # An attribute that the frame has lost since the metric was learned can weigh nothing.
