@@ -102,6 +102,7 @@ def main():
         steps=options.steps,
         validation=0.06,
         keep=0.999,
+        strict=False,
         preprocessing=models.Preprocessing(
             points=256, candidates=1024, min_points=16, signature=False
         ),

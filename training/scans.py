@@ -24,10 +24,7 @@ def arguments(name, *, count, steps):
 
 def finish(model, path):
     model.save(path, overwrite=True)
-    report = model.report
-    print(f"{path}: {report['accuracy']:.1%} of {report['validated_on']} held-out scans")
-    for name, row in zip([*model.classes, "unknown"], report["confusion"], strict=True):
-        print(f"{name:>14}", *(f"{count:5}" for count in row))
+    print(model.summary())
 
 
 def nonsense(rng, size, least):

@@ -120,6 +120,7 @@ def main():
         steps=options.steps,
         validation=0.06,
         keep=0.999,
+        strict=False,
         preprocessing=models.Preprocessing(min_points=32),
         settings=SMALL,
     )

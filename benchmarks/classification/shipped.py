@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 
 import streamgeo as sg
+from benchmarks.classification.data import lsood
 from benchmarks.harness import DATA, median_ms, print_table
 from streamgeo import geometry, io, models, topology
 from training import objects as object_scans
@@ -41,10 +42,9 @@ def real_scenes(scenes):
 
 
 def real_objects(objects):
-    archive = np.load(SENSORS / "objects" / "lsood_hdl32e.npz")
-    clouds = np.split(archive["points"] * 0.2, archive["offsets"][1:-1])
-    answers = [objects.predict(sg.Frame(c, sensor=sg.Sensor(up=(0, 1, 0)))).label for c in clouds]
-    truths = [LSOOD[name] for name in archive["classes"][archive["labels"]]]
+    frames, names = lsood()
+    answers = [objects.predict(frame).label for frame in frames]
+    truths = [LSOOD[name] for name in names]
     pairs = list(zip(answers, truths, strict=True))
     yield scored("LSOOD objects", pairs, "80")
     for name, label in LSOOD.items():

@@ -65,6 +65,54 @@ def run(
     run_chain(source, device=device, voxel=voxel, objects=objects)
 
 
+@app.command()
+def train(
+    paths: Annotated[
+        list[Path],
+        typer.Argument(help="A folder with a subfolder for each class, or labelled recordings."),
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The model file.")] = Path(
+        "model.safetensors"
+    ),
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace that file.")] = False,
+    architecture: Annotated[
+        str, typer.Option(help="compact, pointnet, pointnet++ or dgcnn.")
+    ] = "compact",
+    steps: Annotated[
+        int | None, typer.Option(help="Batches to train on. By default about 150 a class.")
+    ] = None,
+    seconds: Annotated[float | None, typer.Option(help="Train for this long instead.")] = None,
+    every: Annotated[
+        int, typer.Option(min=1, help="Use one in so many frames of a recording.")
+    ] = 1,
+    size: Annotated[bool, typer.Option(help="Use the size in metres.")] = True,
+    up: Annotated[bool, typer.Option(help="Use which way is up.")] = True,
+    mirror: Annotated[bool, typer.Option(help="A mirror image has the same class.")] = True,
+    spectral: Annotated[
+        float, typer.Option(help="Vary the bands of graph frequencies by this share.")
+    ] = 0.0,
+    seed: Annotated[int, typer.Option(help="Of the split and the training.")] = 0,
+    device: Device = "auto",
+) -> None:
+    """Train a classifier on your own scans. After a stop, the same command resumes."""
+    from streamgeo.cli.train import run_training
+    from streamgeo.models import Augmentation, Preprocessing
+
+    run_training(
+        paths,
+        output,
+        overwrite=overwrite,
+        every=every,
+        architecture=architecture,
+        steps=steps,
+        seconds=seconds,
+        preprocessing=Preprocessing(size=size, up=up),
+        augmentation=Augmentation(mirror=mirror, spectral=spectral),
+        seed=seed,
+        device=device,
+    )
+
+
 def main() -> None:
     try:
         app(prog_name="streamgeo")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import cast
 
 import numpy as np
 import torch
@@ -11,6 +12,9 @@ from torch.nn.functional import cross_entropy
 from streamgeo.models.augmentation import resampled
 from streamgeo.models.examples import Examples
 from streamgeo.models.network import Network
+from streamgeo.models.novelty import View, novelty
+
+_MANY = 200
 
 
 @torch.no_grad()
@@ -18,38 +22,48 @@ def calibrate(
     network: Network,
     training: Examples,
     checking: Examples,
+    groups: int,
     keep: float,
-    vary: Callable[[Examples], Examples],
+    vary: Callable[[Examples, Generator], Examples],
 ) -> None:
-    """Set the temperature, and how far from its classes and sizes the network still answers."""
-    unknown, device = len(network.class_means), network.class_means.device
+    """Set the temperature, and how far from its classes and sizes the network still answers.
 
-    def embedded(examples: Examples) -> tuple[Tensor, Tensor, Tensor]:
-        count = min(max(len(examples.targets), 512, 32 * unknown), 4096)
-        drawn, results = examples.drawn(count, Generator().manual_seed(0)), []
-        for rows in torch.arange(count).split(32):
-            clouds, signatures, targets = (part.to(device) for part in vary(drawn.take(rows)))
-            clouds = resampled(clouds, network.preprocessing.points)
-            results.append((*network.embed(clouds, signatures), targets))
-        embeddings, log_sizes, targets = map(torch.cat, zip(*results, strict=True))
-        return embeddings, log_sizes, targets
+    Args:
+        groups: How many independent sources the held-out examples, `checking`, have.
+    """
+    unknown, device = network.head.out_features - 1, network.temperature.device
+    generator = Generator().manual_seed(0)
 
-    embeddings, log_sizes, targets = embedded(training.take(training.targets < unknown))
-    means = torch.stack([embeddings[targets == number].mean(dim=0) for number in range(unknown)])
-    variances, axes = torch.linalg.eigh((embeddings - means[targets]).T.cov())
-    # Directions in which the examples happen not to vary must not count as infinitely strange.
-    network.whitening.copy_(axes * (variances + 0.3 * variances.mean() + 1e-9).rsqrt())
-    network.class_means.copy_(means.nan_to_num(1e6) @ network.whitening)
+    def described(examples: Examples, *, varied: bool) -> list[Tensor]:
+        """The targets, logits and log sizes, then what each view looks at."""
+        results = []
+        for rows in torch.arange(len(examples.targets)).split(32):
+            part = vary(examples.take(rows), generator) if varied else examples.take(rows)
+            clouds, signatures, targets = (values.to(device) for values in part)
+            seen = network.embed(resampled(clouds, network.preprocessing.points), signatures)
+            logits = network.head(seen.embeddings)
+            results.append((targets, logits, seen.log_sizes, *network.descriptions(seen)))
+        return [torch.cat(column) for column in zip(*results, strict=True)]
+
+    known = training.take(training.targets < unknown)
+    each = max(48, min(max(len(known.targets), 512), 2048) // unknown)
+    members = [(known.targets == number).nonzero()[:, 0] for number in range(unknown)]
+    rows = torch.cat([m[torch.randint(len(m), (each,), generator=generator)] for m in members])
+    targets, _, log_sizes, *descriptions = described(known.take(rows), varied=True)
+    for view, values in zip(network.views, descriptions, strict=True):
+        cast(View, view).fit(values, targets)
     network.log_size_range[0] = log_sizes.min() - math.log(1.5)
     network.log_size_range[1] = log_sizes.max() + math.log(1.5)
 
     held = bool((checking.targets < unknown).any())
-    embeddings, _, targets = embedded(checking if held else training)
-    novelty = network.novelty(embeddings[targets < unknown])
-    # A few frames understate how far the next one may lie, and those trained on the more so.
-    margin = 1 + 1 / math.sqrt(len(checking.targets) if held else 2)
-    network.novelty_limit.copy_(novelty.quantile(keep) * margin)
     if held:
-        logits, temperatures = network.head(embeddings), np.geomspace(0.5, 4, 31).tolist()
+        # Many sources show how frames vary. Few do not, and the augmentation has to stand in.
+        few = groups < _MANY
+        sample = checking.drawn(512, generator, balance=0) if few else checking
+        targets, logits, _, *descriptions = described(sample, varied=few)
+        temperatures = np.geomspace(0.4, 4, 41).tolist()
         best = min(temperatures, key=lambda value: float(cross_entropy(logits / value, targets)))
         network.temperature.fill_(best)
+    distances = novelty(network.views, descriptions)[targets < unknown]
+    # A few sources understate how far the next one may lie, and those trained on the more so.
+    network.novelty_limit.copy_(distances.quantile(keep) * (1 + 2 / max(groups * held, 3)))

@@ -16,6 +16,7 @@ from streamgeo.core.prediction import Prediction
 from streamgeo.kernels.capture import Captured
 from streamgeo.models.inputs import Batch, Preprocessing, prepare
 from streamgeo.models.network import Network
+from streamgeo.models.summary import summary
 
 MAX_OBJECTS = 100_000
 
@@ -103,6 +104,10 @@ class Classifier:
             for number, row in zip(best.tolist(), logits[:, :count].softmax(dim=1), strict=True)
         )
 
+    def summary(self) -> str:
+        """`report` as text, with its confusion matrix."""
+        return summary(self.classes, self.report)
+
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write one safetensors file that `models.load` reads."""
         from streamgeo.models.files import save  # which imports this module
@@ -119,7 +124,9 @@ class Classifier:
             ]
         ).float()
 
-    def _checked_logits(self, module: nn.Module, clouds: Tensor, signatures: Tensor) -> Tensor:
+    def _checked_logits(
+        self, module: Callable[..., Any], clouds: Tensor, signatures: Tensor
+    ) -> Tensor:
         logits = module(clouds, signatures) if self.preprocessing.signature else module(clouds)
         shape = tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
         if not isinstance(shape, tuple) or shape[:-1] != (len(clouds),) or shape[1] < 2:

@@ -46,7 +46,7 @@ class CompactEncoder(Encoder):
             features=2 * sum(widths),
             embedding=128 if width <= 64 else 256,
         )
-        self.centres = centres
+        self.centres, self.early_features = centres, slice(2 * width, 4 * width)
         self.register_buffer("radii", torch.tensor(radii))
         inputs = 13 * len(radii) + 3
         self.local = nn.Sequential(

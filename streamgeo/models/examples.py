@@ -30,7 +30,7 @@ class Examples(NamedTuple):
 
     def drawn(self, size: int, generator: Generator, balance: float = 1.0) -> "Examples":
         """`size` at random. At a `balance` of 1 all classes are equally likely; at 0 all rows."""
-        weights = self.targets.bincount()[self.targets] ** -balance
+        weights = self.targets.bincount()[self.targets].float() ** -balance
         return self.take(torch.multinomial(weights, size, replacement=True, generator=generator))
 
 
@@ -102,6 +102,8 @@ def labelled(
         done += 1
     if next(names, _END) is not _END:
         raise InputError(f"There are {done} frames but {total or 'more'} labels. Give one each.")
+    if groups is not None and next(sources, _END) is not _END:
+        raise InputError(f"There are {done} frames but more groups. Give one each.")
 
 
 def _name(label: Any) -> str | None:

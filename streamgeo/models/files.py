@@ -34,6 +34,7 @@ def save(model: Classifier, path: str | PathLike[str], *, overwrite: bool = Fals
         "preprocessing": asdict(model.preprocessing),
         "architecture": network.architecture,
         "settings": network.encoder.settings,
+        "strict": network.strict,
         "min_confidence": model.min_confidence,
         "report": model.report,
     }
@@ -58,6 +59,7 @@ def _rebuilt(model: dict[str, Any], weights: dict[str, Tensor]) -> Classifier:
             preprocessing,
             model["architecture"],
             model["settings"],
+            model["strict"],
         )
     network.load_state_dict(weights, assign=True)
     return Classifier(

@@ -49,6 +49,7 @@ def fit(
         after_step: Is given each step's number and loss.
         checkpoint: Resumed if it exists, and saved every few seconds, on Ctrl-C and at the end.
     """
+    step, earlier = (0, 0.0) if checkpoint is None else checkpoint.restore(optimizers)
     groups = [group for optimizer in optimizers for group in optimizer.param_groups]
     peaks = [group["lr"] for group in groups]
     weights = [weight for group in groups for weight in group["params"]]
@@ -67,7 +68,6 @@ def fit(
             checkpoint.save(optimizers, step, time.monotonic() - start)
         return time.monotonic()
 
-    step, earlier = (0, 0.0) if checkpoint is None else checkpoint.restore(optimizers)
     saved = time.monotonic()
     start, console = saved - earlier, Console(stderr=True)
     gradient = _recorded(differentiate) if replay else differentiate

@@ -15,9 +15,11 @@ class Encoder(nn.Module):
         settings: The options that rebuild it.
         embedding: Width of the layer between it and the logits.
         sees_heading: Whether turning a cloud about z changes the result.
+        early_features: Those of its features that training has bent least to the classes.
     """
 
     sees_heading = True
+    early_features = slice(None)
 
     def __init__(self, settings: dict[str, Any], *, features: int, embedding: int) -> None:
         super().__init__()

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +13,7 @@ from streamgeo.kernels.batches import fast_products
 from streamgeo.models.compact import CompactEncoder
 from streamgeo.models.inputs import Preprocessing
 from streamgeo.models.layers import Encoder, dense
+from streamgeo.models.novelty import View, novelty, proportions
 from streamgeo.models.published import DGCNN, PointNet, PointNet2
 
 ARCHITECTURES: dict[str, Callable[..., Encoder]] = {
@@ -23,12 +24,25 @@ ARCHITECTURES: dict[str, Callable[..., Encoder]] = {
 }
 
 
+class Embedded(NamedTuple):
+    """
+    Attributes:
+        embeddings: (B, E) what the head sees.
+        log_sizes: (B, 1) the logarithm of each cloud's size in metres.
+        features: (B, F) from the encoder.
+        clouds: (B, P, 3) as the encoder saw them.
+    """
+
+    embeddings: Tensor
+    log_sizes: Tensor
+    features: Tensor
+    clouds: Tensor
+
+
 class Network(nn.Module):
     """From a batch's clouds and signatures to (B, classes + 1) logits; the last is for unknown."""
 
     temperature: Tensor
-    whitening: Tensor
-    class_means: Tensor
     novelty_limit: Tensor
     log_size_range: Tensor
 
@@ -38,9 +52,11 @@ class Network(nn.Module):
         preprocessing: Preprocessing,
         architecture: str,
         settings: Mapping[str, Any],
+        strict: bool,
     ) -> None:
         super().__init__()
         self.architecture = options.choice("architecture", architecture, ARCHITECTURES)
+        self.strict = bool(options.choice("strict", strict, (True, False)))
         try:
             self.encoder = ARCHITECTURES[architecture](preprocessing.points, **settings)
         except TypeError as error:
@@ -48,24 +64,25 @@ class Network(nn.Module):
         self.preprocessing, width = preprocessing, self.encoder.embedding
         self.neck = dense(self.encoder.features + 1 + preprocessing.signature_length, width)
         self.head = nn.Linear(width, classes + 1)
+        self.views = nn.ModuleList([View(classes, width)])
+        if strict:
+            early = len(range(self.encoder.features)[self.encoder.early_features])
+            self.views += [View(classes, early), View(classes, 3, anchors=64)]
         self.register_buffer("temperature", torch.ones(()))
-        self.register_buffer("whitening", torch.zeros(width, width))
-        self.register_buffer("class_means", torch.zeros(classes, width))
         self.register_buffer("novelty_limit", torch.tensor(math.inf))
         self.register_buffer("log_size_range", torch.tensor([-math.inf, math.inf]))
 
     def forward(self, clouds: Tensor, signatures: Tensor | None = None) -> Tensor:
-        embeddings, log_sizes = self.embed(clouds, signatures)
-        logits = self.head(embeddings) / self.temperature
-        novelty = self.novelty(embeddings)
-        strange = novelty > self.novelty_limit
-        strange |= (log_sizes != log_sizes.clamp(*self.log_size_range))[:, 0]
-        # With the novelty added, a gradient shows the way back to what is familiar.
-        unknown = torch.where(strange, 1e4 + novelty, logits[:, -1])
+        seen = self.embed(clouds, signatures)
+        logits = self.head(seen.embeddings) / self.temperature
+        distances = novelty(self.views, self.descriptions(seen))
+        strange = distances > self.novelty_limit
+        strange |= (seen.log_sizes != seen.log_sizes.clamp(*self.log_size_range))[:, 0]
+        # With the distance added, a gradient shows the way back to what is familiar.
+        unknown = torch.where(strange, 1e4 + distances, logits[:, -1])
         return torch.cat([logits[:, :-1], unknown[:, None]], dim=1)
 
-    def embed(self, clouds: Tensor, signatures: Tensor | None) -> tuple[Tensor, Tensor]:
-        """(B, E) what the head sees, and (B, 1) the logarithm of each cloud's size in metres."""
+    def embed(self, clouds: Tensor, signatures: Tensor | None) -> Embedded:
         clouds, sizes = _normalised(clouds)
         log_sizes = sizes.log() if self.preprocessing.size else torch.zeros_like(sizes)
         if not self.preprocessing.up:
@@ -74,11 +91,18 @@ class Network(nn.Module):
             parts = [self.encoder(clouds, log_sizes).float(), log_sizes]
         if signatures is not None:
             parts.append((signatures / sizes).asinh())
-        return self.neck(torch.cat(parts, dim=1)), log_sizes
+        return Embedded(self.neck(torch.cat(parts, dim=1)), log_sizes, parts[0], clouds)
 
-    def novelty(self, embeddings: Tensor) -> Tensor:
-        """(B,) Mahalanobis distance to the nearest class."""
-        return ((embeddings @ self.whitening)[:, None] - self.class_means).norm(dim=2).amin(dim=1)
+    def descriptions(self, seen: Embedded) -> list[Tensor]:
+        """What each of `views` looks at."""
+        if not self.strict:
+            return [seen.embeddings]
+        # The embedding keeps only what tells the known classes apart, so a new one can hide in it.
+        return [
+            nn.functional.normalize(seen.embeddings, dim=1),
+            seen.features[:, self.encoder.early_features],
+            proportions(seen.clouds) + seen.log_sizes,
+        ]
 
 
 def _normalised(clouds: Tensor) -> tuple[Tensor, Tensor]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Iterable, Mapping
 from functools import partial
+from itertools import compress
 from os import PathLike
 from typing import Any
 
@@ -41,6 +42,7 @@ def train_classifier(
     seconds: float | None = None,
     validation: float = 0.15,
     keep: float = 0.97,
+    strict: bool = True,
     preprocessing: Preprocessing | None = None,
     augmentation: Augmentation | None = None,
     architecture: str = "compact",
@@ -61,6 +63,7 @@ def train_classifier(
         seconds: Train for this long instead, or until `steps` if that is given and comes first.
         validation: Share held out, to calibrate the probabilities and to measure accuracy.
         keep: Share of familiar frames that are not to be turned away as unlike the training set.
+        strict: Judge that by surface and proportions too. False forgives a change of sensor.
         architecture: "compact", "pointnet", "pointnet++" or "dgcnn".
         settings: The architecture's options, such as `width`.
         checkpoint: A file for the run's state. The same call resumes from it.
@@ -72,12 +75,11 @@ def train_classifier(
     seed, device = options.integer("seed", seed, least=0, most=2**32), resolve_device(device)
     preprocessing = _given("preprocessing", preprocessing, Preprocessing)
     augmentation = _given("augmentation", augmentation, Augmentation)
-    build = partial(_built, preprocessing, architecture, settings or {}, seed)
+    build = partial(_built, preprocessing, architecture, settings or {}, strict, seed)
     build(2)  # so that a bad setting is refused before the frames are read
 
     examples, sources, classes, skipped = gather(frames, labels, groups, preprocessing)
-    generator = Generator().manual_seed(seed)
-    held = held_out(examples.targets.tolist(), sources, validation, generator)
+    held = held_out(examples.targets.tolist(), sources, validation, Generator().manual_seed(seed))
     training, checking = examples.take(~held), examples.take(held)
     network = build(len(classes)).to(device)
     if steps is None:
@@ -93,15 +95,16 @@ def train_classifier(
         wanted = one_hot(targets, len(classes) + 1).float()
         wanted = wanted.lerp(wanted.roll(1, 0), shares).to(device)
         clouds = resampled(clouds.to(device), preprocessing.points)
-        embeddings, _ = network.embed(clouds, signatures.to(device))
+        embeddings = network.embed(clouds, signatures.to(device)).embeddings
         kept = torch.rand(embeddings.shape, generator=chance).to(device) > _DROPOUT
         logits = network.head(embeddings * kept / (1 - _DROPOUT))
         return cross_entropy(logits, wanted, label_smoothing=0.1)
 
-    run = (*training, steps, limit, seed, architecture, network.encoder.settings)
+    run = (*training, steps, limit, seed, strict, architecture, network.encoder.settings)
     saved = checkpoint and Checkpoint(checkpoint, network, *run, preprocessing, augmentation)
     taken = fit(_optimizers(network), loss, steps, seconds=limit, checkpoint=saved or None)
-    calibrate(network.eval(), training, checking, keep, partial(vary, generator=generator))
+    independent = len(set(compress(sources, held)))
+    calibrate(network.eval(), training, checking, independent, keep, vary)
     model = Classifier(network, classes, preprocessing=preprocessing)
     model.report = {
         "steps": taken,
@@ -123,12 +126,13 @@ def _built(
     preprocessing: Preprocessing,
     architecture: str,
     settings: Mapping[str, Any],
+    strict: bool,
     seed: int,
     classes: int,
 ) -> Network:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        return Network(classes, preprocessing, architecture, settings)
+        return Network(classes, preprocessing, architecture, settings, strict)
 
 
 def _optimizers(network: Network) -> list[torch.optim.Optimizer]:

@@ -1,4 +1,5 @@
 import pickle
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 
 import streamgeo as sg
 from streamgeo import models
+from streamgeo.models import fitting, training
 from streamgeo.models.examples import held_out
 from tests.models.helpers import KINDS, TINY, shapes
 
@@ -76,6 +78,46 @@ def test_training_repeats_and_leaves_the_callers_random_numbers_alone():
     assert first.report["accuracy"] is None
 
 
+def test_a_stopped_run_resumes_to_the_weights_of_an_unbroken_one(tmp_path, monkeypatch):
+    frames, labels = shapes(range(3))
+    train = partial(models.train_classifier, frames, labels, steps=8, device="cpu", **TINY)
+    whole, path, real, calls = train(), tmp_path / "run", training.resampled, []
+
+    def failing(*arguments):
+        calls.append(1)
+        if len(calls) == 5:
+            raise MemoryError
+        return real(*arguments)
+
+    monkeypatch.setattr(training, "resampled", failing)
+    monkeypatch.setattr(fitting, "_SECONDS_BETWEEN_CHECKPOINTS", -1)
+    with pytest.raises(MemoryError):
+        train(checkpoint=path)
+    resumed = train(checkpoint=path)
+    assert len(calls) == 9
+    torch.testing.assert_close(resumed.module.state_dict(), whole.module.state_dict())
+    with pytest.raises(sg.InputError, match="other frames or options"):
+        train(checkpoint=path, seed=1)
+    with pytest.raises(sg.FormatError, match="checkpoint"):
+        models.load(path)
+
+
+def test_a_checkpoint_never_replaces_another_file(saved):
+    before = saved.read_bytes()
+    with pytest.raises(sg.FormatError, match="classifier"):
+        models.train_classifier(*shapes([0]), checkpoint=saved, **TINY)
+    assert saved.read_bytes() == before
+
+
+def test_probabilities_follow_how_often_the_labels_agree():
+    frames, labels = shapes(range(150), ["torus", "sheet"])
+    other = {"torus": "sheet", "sheet": "torus"}
+    noisy = [other[label] if row // 2 % 4 == 0 else label for row, label in enumerate(labels)]
+    model = models.train_classifier(frames, noisy, steps=60, validation=0.5, **TINY)
+    fresh = shapes(range(200, 220), ["torus", "sheet"])[0]
+    assert 0.6 < np.mean([model.predict(frame).confidence for frame in fresh]) < 0.85
+
+
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 8)), min_size=1))
 def test_the_split_keeps_groups_whole_and_most_of_each_class_for_training(pairs):
     targets, groups = map(np.array, zip(*pairs, strict=True))
@@ -99,6 +141,11 @@ CLOUD = sg.Frame(np.random.default_rng(0).normal(size=(50, 3)))
         ([CLOUD] * 2, ["a", "b"], {"architecture": "huge"}, "architecture"),
         ([CLOUD] * 2, ["a", "b"], {"settings": {"depth": 3}}, "depth"),
         ([CLOUD] * 2, ["a", "b"], {"steps": 0}, "steps"),
+        (iter([CLOUD] * 3), ["a", "b"], {}, "more frames than the 2 labels"),
+        ([CLOUD] * 2, iter("abc"), {}, "2 frames but more labels"),
+        ([CLOUD] * 2, ["a", "b"], {"groups": iter([1, 2, 3])}, "2 frames but more groups"),
+        ("scans/", ["a", "b"], {}, "frames must be a list"),
+        ([CLOUD] * 2, ["a", "b"], {"augmentation": {"mix": 1}}, "models.Augmentation"),
     ],
 )
 def test_bad_training_input_is_named(frames, labels, options, message):

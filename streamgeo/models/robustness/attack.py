@@ -19,7 +19,8 @@ from streamgeo.models.robustness.distortion import Distortion
 
 # The paper's graph has ten neighbours, and counts the point itself.
 _NEIGHBORS = 9
-_FIRST_WEIGHT = 10.0
+# Of the distortion in the loss. It starts high, so that the search comes from small changes.
+_FIRST_WEIGHT, _STEERING = 5000.0, 1.2
 # In logits. An answer that wins by less might be undone by rounding.
 _MARGIN = 0.02
 
@@ -29,16 +30,14 @@ class Attack:
     """A search for the least change that alters an answer. Lengths are in radii of the cloud.
 
     Attributes:
-        steps: Of Adam in a round.
-        rounds: Each weighs distortion more if the last succeeded, and less if it failed.
-        rate: Adam's step.
+        steps: Of Adam. More find smaller changes.
+        rate: Adam's first step, which falls to zero.
         domain: "spectral" moves the graph Fourier coefficients, and "coordinates" the points.
         band: The part of the spectrum that may change, as shares of it from the lowest frequency.
         bound: If given, no coefficient changes by more than this share of itself.
     """
 
-    steps: int = 60
-    rounds: int = 3
+    steps: int = 120
     rate: float = 0.003
     domain: str = "spectral"
     band: tuple[float, float] = (0.0, 1.0)
@@ -46,7 +45,6 @@ class Attack:
 
     def __post_init__(self) -> None:
         options.integer("steps", self.steps)
-        options.integer("rounds", self.rounds, most=50)
         options.positive("rate", self.rate)
         options.choice("domain", self.domain, ("spectral", "coordinates"))
         low, high = options.array("band", self.band, (2,)).tolist()
@@ -90,30 +88,24 @@ class Attack:
 
         best, least = start.clone(), start.new_full((len(clouds),), torch.inf)
         weights = torch.full_like(least, _FIRST_WEIGHT)
-        too_low, too_high = torch.zeros_like(least), least.clone()
-        generator = torch.Generator().manual_seed(0)
-        for _ in range(self.rounds):
-            change = 1e-3 * torch.randn(start.shape, generator=generator).to(start.device)
-            optimizer = torch.optim.Adam([change.requires_grad_()], self.rate)
-            succeeded = torch.zeros_like(least, dtype=torch.bool)
-            for _ in range(self.steps):
-                change.data.clamp_(-limits, limits)
-                shifts = vectors @ change
-                moved = start + radii * shifts
-                errors, won = _errors(model, _logits(model, moved, sizes), truths, targets)
-                lengths = shifts.detach().norm(dim=(1, 2))
-                better, succeeded = won & (lengths < least), succeeded | won
-                least = torch.where(better, lengths, least)
-                best = torch.where((better | least.isinf())[:, None, None], moved.detach(), best)
-                loss = (errors + weights * distortion(shifts)).sum()
-                change.grad = torch.autograd.grad(loss, change)[0].nan_to_num_(0.0, 0.0, 0.0)
-                optimizer.step()
-            too_low, too_high = (
-                weights.where(succeeded, too_low),
-                too_high.where(succeeded, weights),
-            )
-            middle = (too_low * too_high).sqrt().where(too_low > 0, too_high / 10)
-            weights = middle.where(too_high.isfinite(), 10 * too_low)
+        change = 1e-3 * torch.randn(start.shape, generator=torch.Generator().manual_seed(0))
+        change = change.to(start.device).requires_grad_()
+        optimizer = torch.optim.Adam([change])
+        for step in range(self.steps):
+            change.data.clamp_(-limits, limits)
+            shifts = vectors @ change
+            moved = start + radii * shifts
+            errors, won = _errors(model, _logits(model, moved, sizes), truths, targets)
+            lengths = shifts.detach().norm(dim=(1, 2))
+            better = won & (lengths < least)
+            least = torch.where(better, lengths, least)
+            best = torch.where((better | least.isinf())[:, None, None], moved.detach(), best)
+            # The paper restarts ten times to search for this weight. Here it is steered on the way.
+            weights = (weights * torch.where(won, _STEERING, 1 / _STEERING)).clamp(1e-2, 1e7)
+            loss = (errors + weights * distortion(shifts)).sum()
+            change.grad = torch.autograd.grad(loss, change)[0].nan_to_num_(0.0, 0.0, 0.0)
+            optimizer.param_groups[0]["lr"] = self.rate * (1 - step / self.steps)
+            optimizer.step()
         return [cloud[:size] for cloud, size in zip(best, sizes, strict=True)]
 
 

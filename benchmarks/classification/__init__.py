@@ -1,0 +1,1 @@
+"""The classifiers. `python -m benchmarks.classification` runs the quick part, `shipped`."""

@@ -1,0 +1,3 @@
+from benchmarks.classification.shipped import main
+
+main()

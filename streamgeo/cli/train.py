@@ -1,0 +1,110 @@
+"""`streamgeo train`: finding labelled frames on disk, and reporting on the model."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice, tee
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from streamgeo import io, models
+from streamgeo.core.errors import ExistingFileError, InputError, MissingFileError
+from streamgeo.core.frame import Frame
+from streamgeo.io import disk
+from streamgeo.io.recording.stores import is_recording
+from streamgeo.stream.consume import iterate
+from streamgeo.stream.plugins import capture_reader
+from streamgeo.stream.replay import replay
+
+_LAYOUTS = "Give a folder with a subfolder for each class, or recordings whose frames have labels."
+# Files of these kinds in one folder are a sensor's consecutive frames.
+_SEQUENCES = (".png", ".bin")
+
+
+def run_training(
+    paths: Sequence[Path], output: Path, *, overwrite: bool, every: int, **options: Any
+) -> None:
+    output = output.expanduser()
+    if output.is_dir():
+        raise InputError(f"{output} is a folder. Give --output the name of a file.")
+    if output.exists() and not overwrite:
+        raise ExistingFileError(f"{output} exists. Choose another --output, or pass --overwrite.")
+    checkpoint = output.with_name(f"{output.name}.checkpoint")
+    frames, labels, groups = tee(_examples(_sources(paths), every), 3)
+    if checkpoint.exists():
+        typer.echo(f"Resuming from {checkpoint}", err=True)
+    try:
+        model = models.train_classifier(
+            (example[0].pop() for example in frames),
+            (example[1] for example in labels),
+            (example[2] for example in groups),
+            checkpoint=checkpoint,
+            **options,
+        )
+    except KeyboardInterrupt:
+        if checkpoint.exists():
+            typer.echo(f"Stopped. The same command resumes from {checkpoint}", err=True)
+        raise
+    model.save(output, overwrite=overwrite)
+    checkpoint.unlink()
+    typer.echo(f"{model.summary()}\n\nSaved {output}")
+
+
+def _sources(paths: Sequence[Path]) -> list[tuple[Path, str | None]]:
+    """Each independent source with its class, or with None if its frames carry their own."""
+    paths = list(dict.fromkeys(path.expanduser() for path in paths))
+    for path in (path for path in paths if not path.exists()):
+        raise disk.missing(path)
+    if len(paths) == 1 and _is_folder(paths[0]):
+        root = paths[0]
+        paths = [path for path in _entries(root) if path.is_dir() or is_recording(path)]
+        if not paths:
+            raise InputError(f"{root} has no subfolders and no recordings. {_LAYOUTS}")
+    sources: list[tuple[Path, str | None]] = []
+    for path in paths:
+        name = path.absolute().name if _is_folder(path) else None
+        sources += [(source, name) for source in (_in_class(path) if name else [path])]
+    return sources
+
+
+def _in_class(folder: Path) -> list[Path]:
+    try:
+        files = io.list_files(folder)
+    except MissingFileError:
+        files = []
+    if files and files[0].parent != folder:
+        return [folder]
+    loose = [folder] if files and files[0].suffix.lower() in _SEQUENCES else files
+    others = [p for p in _entries(folder) if p.is_dir() or is_recording(p) or capture_reader(p)]
+    if not loose and not others:
+        raise InputError(
+            f"The class {folder.name!r} is empty: {folder} holds no clouds or recordings. Add "
+            "some, or remove the folder."
+        )
+    return [*loose, *others]
+
+
+def _examples(
+    sources: list[tuple[Path, str | None]], every: int
+) -> Iterator[tuple[list[Frame], str | None, Path]]:
+    """The frame is in a list to be taken out of, since `tee` holds on to dozens of examples."""
+    for path, name in sources:
+        frames = (
+            iterate(replay(path, device="cpu")) if capture_reader(path) else io.open_frames(path)
+        )
+        found = False
+        for frame in islice((f for f in frames if name or f.label is not None), 0, None, every):
+            found, label = True, name or str(frame.label)
+            yield [frame], None if label.lower() == "unknown" else label, path
+        if not found:
+            cause = "no frames. Remove it." if name else f"no frame with a label. {_LAYOUTS}"
+            raise InputError(f"{path} has {cause}")
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and not is_recording(path) and not capture_reader(path)
+
+
+def _entries(folder: Path) -> list[Path]:
+    with disk.reading(folder):
+        return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__")))

@@ -1,0 +1,128 @@
+import numpy as np
+import pytest
+import torch
+from scipy.spatial import KDTree
+
+import streamgeo as sg
+from streamgeo import models
+from streamgeo.models.robustness.attack import basis_of
+from tests.models.helpers import TINY, shapes
+
+QUICK = {"steps": 80, "rate": 0.01}
+
+
+class Thickness(torch.nn.Module):
+    """Thick beyond a deviation of 0.1 along z, so the least change that fools it is known."""
+
+    def forward(self, clouds):
+        excess = 400 * (clouds[..., 2].std(dim=1, correction=0) - 0.1)
+        return torch.stack([-excess, excess], dim=1)
+
+
+SLABS = [
+    sg.Frame(np.random.default_rng(n).uniform(-1, 1, (n, 3)) * (1, 1, 0.15)) for n in (64, 90, 32)
+]
+GAUGE = models.Classifier(Thickness(), ["thin", "thick"], preprocessing=TINY["preprocessing"])
+
+
+def gauged(**options):
+    attack = models.Attack(**QUICK | options)
+    return models.robustness_report(GAUGE, SLABS[:1], ["thin"], attack=attack, defences={})
+
+
+def sample_of(frame):
+    return models.inputs.prepare(frame, GAUGE.preprocessing).clouds[0]
+
+
+@pytest.fixture(scope="module")
+def model():
+    signed = models.Preprocessing(points=64, candidates=256)
+    return models.train_classifier(*shapes(range(12)), steps=60, **TINY | {"preprocessing": signed})
+
+
+def test_the_basis_is_that_of_the_unweighted_union_of_neighbours():
+    points = SLABS[0].points.numpy()
+    adjacency = np.zeros((64, 64))
+    np.put_along_axis(adjacency, KDTree(points).query(points, 10)[1][:, 1:], 1, axis=1)
+    adjacency = np.maximum(adjacency, adjacency.T)
+    laplacian, basis = np.diag(adjacency.sum(1)) - adjacency, basis_of(SLABS[0].points).numpy()
+    expected = np.diag(np.linalg.eigvalsh(laplacian))
+    np.testing.assert_allclose(basis.T @ laplacian @ basis, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("domain", ["spectral", "coordinates"])
+def test_the_attack_comes_near_the_least_possible_distortion(domain):
+    cloud, report = sample_of(SLABS[0]), gauged(domain=domain, steps=200, rate=0.002)
+    least = float((0.1 - cloud[:, 2].std(correction=0)) / cloud.norm(dim=1).max())
+    assert report.success == 1
+    assert least <= report.distortion < 1.6 * least
+    assert report.success_within(0.99 * least) == 0
+
+
+def test_a_band_and_a_bound_hold():
+    cloud = sample_of(SLABS[0])
+    basis, report = basis_of(cloud), gauged(band=(0.5, 1))
+    assert report.success == 1
+    assert (basis.T @ (report.frames[0].points - cloud))[:32].abs().max() < 1e-5
+    assert report.bands[-1].energy == pytest.approx(1, abs=1e-4)
+    report = gauged(bound=0.01)
+    change = basis.T @ (report.frames[0].points - cloud)
+    assert (change.abs() <= 0.01 * (basis.T @ cloud).abs() + 1e-5).all()
+    assert report.success == 0 and "0%" in str(report)
+
+
+def test_wrong_frames_are_left_out_and_defences_are_scored(device):
+    flatten = {"flatten": lambda frame: frame.with_points(frame.points * 0.5)}
+    frames, labels = (
+        [f.to(device) for f in [*SLABS, sg.Frame([])]],
+        ["thin", "thick", "thin", "thin"],
+    )
+    with torch.no_grad():
+        report = models.robustness_report(
+            GAUGE, iter(frames), labels, attack=models.Attack(**QUICK), defences=flatten
+        )
+    assert (report.given, report.rows) == (4, (0, 2))
+    assert [len(frame) for frame in report.frames] == [64, 32]
+    assert report.defences == {"none": (1, 0), "flatten": (1, 1)}
+
+
+def test_the_band_that_a_model_leans_on_shows():
+    points = np.random.default_rng(0).uniform(-1, 1, (64, 3)) * (1, 0.2, 0)
+    points[:, 2] = 0.2 * points[:, 0]
+    report = models.robustness_report(
+        GAUGE, [sg.Frame(points)], ["thick"], attack=models.Attack(steps=1)
+    )
+    assert [band.accuracy for band in report.bands] == [1, 0, 1, 1, 1, 1]
+
+
+@pytest.mark.parametrize("targeted", [False, True])
+def test_a_trained_model_really_gives_the_answers_that_are_reported(model, targeted):
+    frames, labels = shapes([50, 51])
+    attack = models.Attack(**QUICK)
+    report = models.robustness_report(model, frames, labels, targeted=targeted, attack=attack)
+    assert report.success >= 0.5
+    for row, frame, won in zip(report.rows, report.frames, report.succeeded, strict=True):
+        assert not won or model.predict(frame).label not in (labels[row], None)
+    assert list(report.defences) == ["none", "denoise", "low-pass"]
+
+
+class Blind(Thickness):
+    def forward(self, clouds):
+        return super().forward(clouds.detach())
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: models.Attack(band=(0.6, 0.2)), "rising shares"),
+        (lambda: models.Attack(domain="coordinates", bound=1), "spectral"),
+        (lambda: models.robustness_report("objects", SLABS, "abc"), "models.load"),
+        (lambda: models.robustness_report(GAUGE, SLABS, ["thin"]), "3 frames but 1 labels"),
+        (lambda: models.robustness_report(GAUGE, SLABS, ["Thin"] * 3), "'thin', 'thick'"),
+        (lambda: models.robustness_report(GAUGE, SLABS, ["thick"] * 3), "none of the 3"),
+        (lambda: models.robustness_report(models.Classifier(Blind()), SLABS, [0] * 3), "gradient"),
+    ],
+)
+def test_bad_input_is_named(call, message):
+    with pytest.raises(sg.InputError, match=message):
+        call()
