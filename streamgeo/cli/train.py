@@ -69,13 +69,13 @@ def _sources(paths: Sequence[Path]) -> list[tuple[Path, str | None]]:
 
 def _in_class(folder: Path) -> list[Path]:
     try:
-        files = io.list_files(folder)
+        files = [file for file in io.list_files(folder) if file.parent == folder]
     except MissingFileError:
         files = []
-    if files and files[0].parent != folder:
-        return [folder]
     loose = [folder] if files and files[0].suffix.lower() in _SEQUENCES else files
     others = [p for p in _entries(folder) if p.is_dir() or is_recording(p) or capture_reader(p)]
+    # An RGB-D data set keeps its pictures in a folder beside the depth images.
+    others = [path for path in others if path.name.lower() not in ("rgb", "color", "colour")]
     if not loose and not others:
         raise InputError(
             f"The class {folder.name!r} is empty: {folder} holds no clouds or recordings. Add "

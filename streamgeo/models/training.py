@@ -106,14 +106,13 @@ def train_classifier(
     independent = len(set(compress(sources, held)))
     calibrate(network.eval(), training, checking, independent, keep, vary)
     model = Classifier(network, classes, preprocessing=preprocessing)
-    model.report = {
+    report = {
         "steps": taken,
         "trained_on": len(training.targets),
         "skipped": skipped,
         **_measured(model, checking, device),
     }
-    network.cpu()
-    return model
+    return Classifier(network.cpu(), classes, preprocessing=preprocessing, report=report)
 
 
 def _given(name: str, value: Any, kind: type) -> Any:

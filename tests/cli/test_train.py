@@ -36,8 +36,9 @@ def write(folder, kind, count=4):
 def test_a_folder_a_class_may_hold_files_and_recordings(tmp_path):
     write(tmp_path / "data/ring", "torus", 8)
     write(tmp_path / "data/Unknown", "cone")
-    for take in range(2):
-        record(tmp_path / f"data/flat [b]/{take}.zarr", "sheet", range(5 * take, 5 * take + 5))
+    write(tmp_path / "data/flat [b]/depth", "sheet", 5)
+    (tmp_path / "data/flat [b]/rgb").mkdir()
+    record(tmp_path / "data/flat [b]/take.zarr", "sheet", range(5, 10))
     (tmp_path / "data/README.md").write_text("notes")
     printed = train("data").stdout
     model = models.load("model.safetensors")
