@@ -1,9 +1,9 @@
 """Operators that save frames and pass them on unchanged."""
 
 from collections.abc import Callable, Collection, Mapping
-from functools import partial
 from itertools import count
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 from reactivex import Observable, abc
@@ -27,39 +27,42 @@ def record(
 ) -> Operator:
     """Add each frame to a crash-safe zarr recording, which is whole before the stream ends.
 
+    The path is left alone until the first frame, so a source that fails to start costs nothing.
+
     Args:
         append: Continue the recording at `path` if there is one.
         overwrite: Replace it.
         settings: Notes of your own, in values that JSON can hold. The operators before this
             one are saved with their options anyway.
     """
-    target = check_target(path, append=append, overwrite=overwrite)
+    target = check_target(path, append=append, overwrite=overwrite).absolute()
     to_json("settings", settings)
-    open_writer = partial(
-        RecordingWriter, target, append=append, overwrite=overwrite, settings=settings
-    )
+    modes = {"append": append, "overwrite": overwrite}
 
     def operator(frames: Observable[Frame]) -> Observable[Frame]:
         def subscribe(
             observer: abc.ObserverBase[Frame], scheduler: abc.SchedulerBase | None = None
         ) -> abc.DisposableBase:
+            check_target(target, **modes)
+            after = scope.current()
             chain: list[dict[str, Any]] = []
-            writer = open_writer(chain=chain)
-
-            def save(frame: Frame) -> Frame:
-                writer.write(frame)
-                return frame
+            writer = _LateWriter(
+                lambda: RecordingWriter(target, settings=settings, chain=chain, **modes)
+            )
 
             def finish(error: Exception | None = None) -> None:
                 try:
+                    if error is None:
+                        writer.open()
                     writer.close()
                 except Exception as failure:
                     error = error or failure
                 observer.on_completed() if error is None else observer.on_error(error)
 
             try:
-                saved = frames.pipe(lift("record", save, warm=False))
-                with scope.upstream(chains=(*scope.current().chains, chain)):
+                saved = frames.pipe(lift("record", writer.save, warm=False))
+                overwritten = after.overwritten + ((target.resolve(),) if overwrite else ())
+                with scope.upstream(chains=(*after.chains, chain), overwritten=overwritten):
                     running = saved.subscribe(observer.on_next, finish, finish, scheduler=scheduler)
             except BaseException:
                 writer.close()
@@ -69,6 +72,31 @@ def record(
         return Observable(subscribe)
 
     return operator
+
+
+class _LateWriter:
+    """A writer that opens when it is first needed, unless another thread has closed it by then."""
+
+    def __init__(self, make: Callable[[], RecordingWriter]) -> None:
+        self._make, self._lock, self._is_closed = make, Lock(), False
+        self._writer: RecordingWriter | None = None
+
+    def open(self) -> RecordingWriter | None:
+        with self._lock:
+            if self._writer is None and not self._is_closed:
+                self._writer = self._make()
+            return self._writer
+
+    def save(self, frame: Frame) -> Frame:
+        if writer := self.open():
+            writer.write(frame)
+        return frame
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+        if self._writer is not None:
+            self._writer.close()
 
 
 def write(

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from functools import partial
-from pathlib import Path
 from threading import Event
 from typing import Any
 
@@ -16,6 +15,7 @@ from streamgeo import geometry, io
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.options import choice, positive
+from streamgeo.io.disk import as_path, reading
 from streamgeo.kernels.devices import DeviceLike, resolve_device
 from streamgeo.stream import plugins, scope
 from streamgeo.stream.channel import Channel
@@ -48,12 +48,16 @@ def replay(
         raise InputError(
             f"path must be a file or a folder, not {path!r}. For a sensor use sg.live."
         )
-    if speed is not None:
-        positive("speed", speed)
+    speed = None if speed is None else positive("speed", speed)
     choice("loop", loop, (False, True))
     open_frames = _opener(path, resolve_device(device), options)
 
     def subscribe(observer: abc.ObserverBase[Frame], _: Any = None) -> abc.DisposableBase:
+        if as_path(path).resolve() in scope.current().overwritten:
+            raise InputError(
+                f"Recording over {path} would destroy it before it has been replayed. Record to "
+                "another path."
+            )
         channel: Channel[Frame] = Channel(READ_AHEAD)
         frames = _looped(open_frames) if loop else open_frames()
         read = guarded("read", partial(next, frames, None), scope.current())
@@ -77,8 +81,9 @@ def replay(
 
 def _opener(given: Any, device: torch.device, options: dict[str, Any]) -> Callable[[], Frames]:
     """A function that starts a pass over a path. A bad path or option is refused here and now."""
-    path = Path(given).expanduser()
-    read_capture = plugins.capture_reader(path)
+    path = as_path(given)
+    with reading(path):
+        read_capture = plugins.capture_reader(path)
     opened: list[Frames] = []
     if read_capture is None:
         # As it was given, since a recording may be a URL.

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING, Any
 
@@ -31,6 +32,7 @@ class Scope:
         warmers: Each makes the method of a stage downstream, in the order that frames meet them.
         live_flags: A live source sets these, to tell stages that they must never make it wait.
         chains: For each `record` downstream, the operators before it with their options.
+        overwritten: The recordings that a `record` downstream will replace, resolved.
     """
 
     crew: "Crew | None" = None
@@ -38,6 +40,7 @@ class Scope:
     warmers: tuple[Callable[[], Method], ...] = ()
     live_flags: tuple[Event, ...] = ()
     chains: tuple[list[dict[str, Any]], ...] = ()
+    overwritten: tuple[Path, ...] = ()
 
     def stage(self, name: str) -> Stage:
         """A tally of time and drops, which every `measure` downstream reports."""
@@ -58,7 +61,7 @@ def joined(after: Scope, branches: list[Scope]) -> Scope:
     """The scope of a source that feeds all of `branches`, which meet again in `after`."""
     lists: dict[str, Any] = {
         name: tuple({id(item): item for one in branches for item in getattr(one, name)}.values())
-        for name in ("meters", "warmers", "live_flags", "chains")
+        for name in ("meters", "warmers", "live_flags", "chains", "overwritten")
     }
     return replace(after, **lists)
 

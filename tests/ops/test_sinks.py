@@ -60,3 +60,24 @@ def test_a_recording_keeps_the_operators_that_made_it(tmp_path):
     assert (crop["low"], crop["high"], crop["invert"]) == ([0, 0, 0], ["inf", 2, 2], False)
     assert queue["operator"] == "queue"
     assert voxels == {"operator": "voxel_downsample", "size": 0.5}
+
+
+@pytest.mark.parametrize("branched", [False, True])
+def test_a_stream_cannot_overwrite_the_recording_that_it_replays(tmp_path, monkeypatch, branched):
+    monkeypatch.chdir(tmp_path)
+    sg.run(reactivex.from_iterable(FRAMES).pipe(ops.record("a.zarr")))
+    record = ops.record(tmp_path / "a.zarr", overwrite=True)
+    with pytest.raises(sg.InputError, match="another path"):
+        sg.run(sg.replay("a.zarr").pipe(ops.queue(), ops.fan_out(record) if branched else record))
+    assert_same(list(sg.Recording("a.zarr")), FRAMES)
+
+
+def test_a_source_that_fails_to_start_leaves_the_path_as_it_was(tmp_path):
+    old, new = tmp_path / "old.zarr", tmp_path / "new.zarr"
+    sg.run(reactivex.from_iterable(FRAMES).pipe(ops.record(old)))
+    absent = reactivex.throw(sg.SensorError("absent"))
+    with pytest.raises(sg.SensorError):
+        sg.run(absent.pipe(ops.record(old, overwrite=True), ops.record(new)))
+    assert_same(list(sg.Recording(old)), FRAMES)
+    sg.run(reactivex.empty().pipe(ops.record(new)))
+    assert len(sg.Recording(new)) == 0
