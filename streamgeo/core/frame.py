@@ -6,10 +6,11 @@ from types import MappingProxyType
 from typing import Any
 
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from streamgeo.core import options
-from streamgeo.core.errors import InputError
+from streamgeo.core.errors import DeviceError, InputError
 from streamgeo.core.graph import Graph
 from streamgeo.core.prediction import Prediction
 from streamgeo.core.sensor import Sensor
@@ -98,13 +99,15 @@ class Frame:
             timestamp_ns = options.integer("timestamp_ns", timestamp_ns, least=-(2**63))
         if not isinstance(sensor, Sensor | None):
             raise InputError(f"sensor must be an sg.Sensor, not {sensor!r}.")
+        if not isinstance(info, Mapping | None):
+            raise InputError(f'info must map names to values, as in {{"site": 4}}, not {info!r}.')
         vars(self).update(
             points=points,
             attrs=MappingProxyType(_checked_attrs(attrs or {}, points)),
             index=index.long(),
             sequence=options.integer("sequence", sequence, least=0),
             timestamp_ns=timestamp_ns,
-            clock=clock,
+            clock=None if clock is None else options.text("clock", clock),
             sensor=sensor or _DEFAULT_SENSOR,
             label=label,
             info=MappingProxyType(dict(info or {})),
@@ -136,7 +139,9 @@ class Frame:
         """A frame for each object that `split_objects` found, with its own `prediction`."""
         if "object" not in self.attrs:
             return ()
-        numbers, order = self.attrs["object"].sort(stable=True)
+        if self.attrs["object"].ndim != 1:
+            raise InputError("attrs['object'] must be one number a point. Use split_objects.")
+        numbers, order = self.attrs["object"].long().sort(stable=True)
         present, sizes = numbers.unique_consecutive(return_counts=True)
         answers = self.object_predictions
         return tuple(
@@ -194,7 +199,14 @@ class Frame:
 
     def to(self, device: torch.device | str) -> "Frame":
         """The frame with its tensors on `device`. `depth` and predictions stay on the CPU."""
-        points = self.points.to(device)
+        try:
+            points = self.points.to(torch.device(device))
+        except torch.OutOfMemoryError:
+            raise
+        except (AssertionError, RuntimeError, TypeError) as error:
+            raise DeviceError(
+                f'Cannot move a frame to {device!r} ({error}). Pass "cpu", or a card that exists.'
+            ) from error
         if points is self.points:
             return self
         device = points.device
@@ -233,6 +245,13 @@ class Frame:
 
 
 _FIELDS = tuple(field.name for field in fields(Frame))
+
+Cloud = Frame | ArrayLike
+
+
+def as_frame(cloud: Cloud) -> Frame:
+    """`cloud` if it is a frame, and otherwise a frame of those (N, 3) points."""
+    return cloud if isinstance(cloud, Frame) else Frame(cloud)
 
 
 def _per_point(name: str, value: Any, points: Tensor) -> Tensor:

@@ -16,6 +16,7 @@ Choice = TypeVar("Choice")
 
 def integer(name: str, value: Any, *, least: int = 1, most: float = math.inf) -> int:
     """`value` as an int from `least` to `most`."""
+    value = _scalar(value)
     if (
         isinstance(value, bool)
         or not isinstance(value, Integral)
@@ -28,6 +29,7 @@ def integer(name: str, value: Any, *, least: int = 1, most: float = math.inf) ->
 
 def number(name: str, value: Any, *, least: float = -math.inf, most: float = math.inf) -> float:
     """`value` as a finite float from `least` to `most`."""
+    value = _scalar(value)
     if not _is_finite(value) or not least <= value <= most:
         raise InputError(f"{name} must be a finite number from {least} to {most}, not {value!r}.")
     return float(value)
@@ -35,6 +37,7 @@ def number(name: str, value: Any, *, least: float = -math.inf, most: float = mat
 
 def positive(name: str, value: Any) -> float:
     """`value` as a finite float above zero."""
+    value = _scalar(value)
     if not _is_finite(value) or value <= 0:
         raise InputError(f"{name} must be a finite number above 0, not {value!r}.")
     return float(value)
@@ -44,6 +47,13 @@ def choice(name: str, value: Choice, allowed: Collection[Choice]) -> Choice:
     """`value`, which has to be one of `allowed`."""
     if value not in tuple(allowed):
         raise InputError(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}.")
+    return value
+
+
+def text(name: str, value: Any) -> str:
+    """`value`, which has to be a string."""
+    if not isinstance(value, str):
+        raise InputError(f"{name} must be text, not {value!r}.")
     return value
 
 
@@ -58,7 +68,8 @@ def array(name: str, value: Any, shape: tuple[int, ...], *, finite: bool = True)
     if result.shape != shape:
         raise InputError(f"{name} must have shape {shape}, not {result.shape}.")
     if np.isnan(result).any() or (finite and np.isinf(result).any()):
-        raise InputError(f"{name} must hold finite numbers, not {result.tolist()}.")
+        allowed = "finite numbers" if finite else "numbers or infinity"
+        raise InputError(f"{name} must hold {allowed}, not {result.tolist()}.")
     result.flags.writeable = False
     return result
 
@@ -74,6 +85,12 @@ def affine(name: str, value: Any) -> NDArray[Any]:
     if np.linalg.matrix_rank(matrix[:3, :3]) < 3:
         raise InputError(f"{name} flattens space: its upper 3x3 block must be invertible.")
     return matrix
+
+
+def _scalar(value: Any) -> Any:
+    """The number in a tensor or array of no axes, such as `argmax` and `median` give."""
+    is_boxed = isinstance(value, torch.Tensor | np.ndarray) and value.ndim == 0
+    return value.item() if is_boxed else value
 
 
 def _is_finite(value: Any) -> bool:

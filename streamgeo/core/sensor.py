@@ -54,10 +54,12 @@ class Sensor:
         # A unit vector is kept to the bit, so that a saved sensor comes back equal.
         if abs(length - 1) > 1e-12:
             up = options.array("up", up / length, (3,))
+        if not isinstance(intrinsics, Intrinsics | None):
+            raise InputError(f"intrinsics must be an sg.Intrinsics, not {intrinsics!r}.")
         vars(self).update(
-            name=name,
+            name=options.text("name", name),
             kind=options.choice("kind", kind, KINDS),
-            coordinate_frame=coordinate_frame,
+            coordinate_frame=options.text("coordinate_frame", coordinate_frame),
             pose=pose,
             up=up,
             intrinsics=intrinsics,

@@ -20,15 +20,19 @@ def as_tensor(name: str, value: Any, *, copy: bool = False) -> Tensor:
         value = value.detach()
         return value.clone(memory_format=torch.contiguous_format) if copy else value.contiguous()
     try:
-        array = np.asarray(value)
+        # Masked values are missing ones, which np.asarray would bring back.
+        array = np.ma.filled(value * 1.0, np.nan) if np.ma.is_masked(value) else np.asarray(value)
         # torch takes neither read-only, reversed nor byte-swapped arrays.
-        native = array.dtype.newbyteorder("=")
+        native = np.dtype(array.dtype.newbyteorder("=").str)
         plain = array.flags.writeable and min(array.strides, default=0) >= 0
-        return torch.from_numpy(
-            np.array(array, dtype=native, order="C", copy=True if copy or not plain else None)
-        )
+        array = np.array(array, dtype=native, order="C", copy=True if copy or not plain else None)
+        # The view gives C's two names for uint64 the one that torch knows.
+        return torch.from_numpy(array.view(native))
     except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be a rectangular array of numbers ({error})") from error
+        found = f"an array of {value.dtype}" if isinstance(value, np.ndarray) else repr(value)
+        raise InputError(
+            f"{name} must be a rectangular array of numbers of up to 64 bits, not {found:.80}."
+        ) from error
 
 
 def as_coordinates(name: str, value: Any, *, copy: bool = False) -> Tensor:

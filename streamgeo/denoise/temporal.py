@@ -15,7 +15,7 @@ from torch import Tensor
 
 from streamgeo import kernels
 from streamgeo.core import options
-from streamgeo.core.frame import Frame
+from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.core.sensor import Sensor
 from streamgeo.denoise.links import link_by_direction, link_by_pixel, link_on_image
 from streamgeo.geometry.placement import from_sensor
@@ -76,7 +76,7 @@ class TemporalDenoiser:
         self._memory = check_memory(memory)
         self._past: _Past | None = None
 
-    def __call__(self, frame: Frame, pose: ArrayLike | None = None) -> Frame:
+    def __call__(self, frame: Cloud, pose: ArrayLike | None = None) -> Frame:
         """The frame with the same points, in order, each moved along its ray.
 
         `info["averaged"]` is the mean number of frames behind a point: 1 if nothing was smoothed.
@@ -84,6 +84,7 @@ class TemporalDenoiser:
         Args:
             pose: (4, 4) from the points' coordinates to a fixed world, if those move.
         """
+        frame = as_frame(frame)
         placed = np.eye(4) if pose is None else options.affine("pose", pose).copy()
         if len(frame) < _FEWEST_POINTS:
             return frame.with_info(averaged=1.0)

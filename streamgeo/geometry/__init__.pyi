@@ -7,6 +7,5 @@ from .placement import transform as transform
 from .plane import find_plane as find_plane
 from .plane import remove_plane as remove_plane
 from .sampling import sample as sample
-from .sampling import spread_rows as spread_rows
 from .transfer import to_device as to_device
 from .voxels import voxel_downsample as voxel_downsample

@@ -4,7 +4,7 @@ import torch
 
 from streamgeo import kernels
 from streamgeo.core import options
-from streamgeo.core.frame import Frame
+from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.geometry.placement import ranges
 from streamgeo.geometry.sampling import scattered_rows
 
@@ -15,13 +15,12 @@ _CELLS_A_GAP = 3
 _LINKS = 48
 
 
-def check_split_options(gap: float | None, min_points: int) -> None:
-    if gap is not None:
-        options.positive("gap", gap)
-    options.integer("min_points", min_points)
+def check_split_options(gap: float | None, min_points: int) -> tuple[float | None, int]:
+    gap = None if gap is None else options.positive("gap", gap)
+    return gap, options.integer("min_points", min_points)
 
 
-def split_objects(frame: Frame, *, gap: float | None = None, min_points: int = MIN_POINTS) -> Frame:
+def split_objects(frame: Cloud, *, gap: float | None = None, min_points: int = MIN_POINTS) -> Frame:
     """The frame with `attrs["object"]`, and so with `frame.objects`.
 
     The attribute is int32, 0 for the object with the most points and so on, and -1 for points in
@@ -32,7 +31,8 @@ def split_objects(frame: Frame, *, gap: float | None = None, min_points: int = M
             of it, they are. By default it follows the points' spacing, and for a depth camera or
             LiDAR it widens with range, as their rays do.
     """
-    check_split_options(gap, min_points)
+    frame = as_frame(frame)
+    gap, min_points = check_split_options(gap, min_points)
     numbers = torch.full((len(frame),), -1, dtype=torch.int32, device=frame.device)
     if len(frame) >= min_points:
         widens = gap is None and frame.sensor.kind != "unknown"

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from streamgeo import kernels
 from streamgeo.core import options
-from streamgeo.core.frame import Frame
+from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.geometry.placement import ranges
 from streamgeo.geometry.sampling import scattered_rows
 from streamgeo.graph.knn import DEFAULT_K, check_k, graph_of
@@ -14,9 +14,8 @@ from streamgeo.graph.knn import DEFAULT_K, check_k, graph_of
 _FLAT = 0.02
 
 
-def check_outlier_options(k: int, ratio: float) -> None:
-    check_k(k, least=2)
-    options.number("ratio", ratio, least=1)
+def check_outlier_options(k: int, ratio: float) -> tuple[int, float]:
+    return check_k(k, least=2), options.number("ratio", ratio, least=1)
 
 
 def find_outliers(frame: Frame, k: int = DEFAULT_K, *, ratio: float = 2.0) -> Tensor:
@@ -27,7 +26,7 @@ def find_outliers(frame: Frame, k: int = DEFAULT_K, *, ratio: float = 2.0) -> Te
     depth camera or LiDAR, than most of the frame would be at its range). One threshold on
     spacing alone would take away the far field of every scan.
     """
-    check_outlier_options(k, ratio)
+    k, ratio = check_outlier_options(k, ratio)
     graph = graph_of(frame, k)[1]
     if graph.k < k:
         return torch.zeros(len(frame), dtype=torch.bool, device=frame.device)
@@ -46,8 +45,9 @@ def find_outliers(frame: Frame, k: int = DEFAULT_K, *, ratio: float = 2.0) -> Te
     return strays
 
 
-def remove_outliers(frame: Frame, k: int = DEFAULT_K, *, ratio: float = 2.0) -> Frame:
+def remove_outliers(frame: Cloud, k: int = DEFAULT_K, *, ratio: float = 2.0) -> Frame:
     """The frame less the points that `find_outliers` marks."""
+    frame = as_frame(frame)
     check_outlier_options(k, ratio)
     frame = graph_of(frame, k)[0]
     return frame.select(~find_outliers(frame, k, ratio=ratio))

@@ -10,16 +10,17 @@ from torch import Tensor
 
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
-from streamgeo.core.frame import Frame
+from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.kernels.devices import constant
 
 
-def transform(frame: Frame, matrix: ArrayLike, *, coordinate_frame: str | None = None) -> Frame:
+def transform(frame: Cloud, matrix: ArrayLike, *, coordinate_frame: str | None = None) -> Frame:
     """The frame with its points, normals and sensor sent through a (4, 4) affine `matrix`.
 
     float32 points become float64 if they go so far that float32 would blur them, as into map
     coordinates. A graph outlives a rigid motion, and a metric turns with the points.
     """
+    frame = as_frame(frame)
     affine = options.affine("matrix", matrix)
     linear, shift = affine[:3, :3], affine[:3, 3]
     is_far = np.abs(shift).max() > _FLOAT32_REACH * np.abs(linear).max()
@@ -72,10 +73,11 @@ class Region:
             object.__setattr__(self, name, options.array(name, corner, (3,), finite=False))
         if (self.low > self.high).any():
             raise InputError(f"low {self.low} is above high {self.high} on some axis: swap them.")
-        if self.min_range is not None:
-            options.number("min_range", self.min_range, least=0)
-        if self.max_range is not None:
-            options.number("max_range", self.max_range, least=self.min_range or 0)
+        least = 0.0
+        for name in ("min_range", "max_range"):
+            if getattr(self, name) is not None:
+                least = vars(self)[name] = options.number(name, getattr(self, name), least=least)
+        options.choice("invert", self.invert, (False, True))
 
     def contains(self, frame: Frame) -> Tensor:
         """(N,) mask of the frame's points in the region."""
@@ -90,8 +92,9 @@ class Region:
         return ~inside if self.invert else inside
 
 
-def crop(frame: Frame, low: Any = None, high: Any = None, **limits: Any) -> Frame:
+def crop(frame: Cloud, low: Any = None, high: Any = None, **limits: Any) -> Frame:
     """The frame's points in `Region(low, high, **limits)`."""
+    frame = as_frame(frame)
     return frame.select(Region(low, high, **limits).contains(frame))
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from streamgeo.core import options
-from streamgeo.core.frame import Frame
+from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.geometry.sampling import scattered_rows
 
 _SAMPLE = 4096
@@ -24,15 +24,15 @@ class Plane(NamedTuple):
     distance: float
 
 
-def check_plane_options(distance: float | None, max_tilt: float | None) -> None:
-    if distance is not None:
-        options.positive("distance", distance)
-    if max_tilt is not None:
-        options.number("max_tilt", max_tilt, least=0, most=90)
+def check_plane_options(distance: float | None, max_tilt: float | None) -> tuple[float | None, ...]:
+    return (
+        None if distance is None else options.positive("distance", distance),
+        None if max_tilt is None else options.number("max_tilt", max_tilt, least=0, most=90),
+    )
 
 
 def find_plane(
-    frame: Frame, *, distance: float | None = None, max_tilt: float | None = None
+    frame: Cloud, *, distance: float | None = None, max_tilt: float | None = None
 ) -> Plane | None:
     """The plane that holds the most points, by seeded RANSAC on a sample; None if there is none.
 
@@ -40,7 +40,8 @@ def find_plane(
         distance: Its half thickness in metres; by default 3.5 deviations of its own roughness.
         max_tilt: Consider only planes within this many degrees of level: a floor, not a wall.
     """
-    check_plane_options(distance, max_tilt)
+    frame = as_frame(frame)
+    distance, max_tilt = check_plane_options(distance, max_tilt)
     if len(frame) < 3:
         return None
     sample = frame.points[scattered_rows(len(frame), _SAMPLE, frame.device)].cpu().double()
@@ -87,12 +88,13 @@ def find_plane(
 
 
 def remove_plane(
-    frame: Frame, *, distance: float | None = None, max_tilt: float | None = None
+    frame: Cloud, *, distance: float | None = None, max_tilt: float | None = None
 ) -> Frame:
     """The frame less the plane that `find_plane` gives.
 
     `info["plane"]` is then [a, b, c, d] of ax + by + cz + d = 0, positive on the sensor's side.
     """
+    frame = as_frame(frame)
     plane = find_plane(frame, distance=distance, max_tilt=max_tilt)
     if plane is None:
         return frame

@@ -6,27 +6,26 @@ from torch import Tensor
 
 from streamgeo import kernels
 from streamgeo.core import options
-from streamgeo.core.frame import Frame
+from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.kernels.devices import upload
 
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
-_CANDIDATES_A_PICK = 8
 
 
-def check_sample_options(n: int, method: str, seed: int) -> None:
-    options.integer("n", n)
+def check_sample_options(n: int, method: str, seed: int) -> tuple[int, int]:
     options.choice("method", method, ("farthest", "random"))
-    options.integer("seed", seed, least=0)
+    return options.integer("n", n), options.integer("seed", seed, least=0)
 
 
-def sample(frame: Frame, n: int, *, method: str = "farthest", seed: int = 0) -> Frame:
+def sample(frame: Cloud, n: int, *, method: str = "farthest", seed: int = 0) -> Frame:
     """`n` distinct points of the frame, or all of a smaller one.
 
     "farthest" starts from the first point and goes on to the farthest from those taken, so every
     prefix is evenly spread. "random" keeps the frame's order; its draw is fixed by `seed` and the
     frame's sequence number.
     """
-    check_sample_options(n, method, seed)
+    frame = as_frame(frame)
+    n, seed = check_sample_options(n, method, seed)
     if len(frame) <= n:
         return frame
     if method == "farthest":
@@ -46,12 +45,3 @@ def scattered_rows(count: int, n: int, device: torch.device) -> Tensor:
     places = steps * _GOLDEN_RATIO
     rows = steps * count // n + ((places - np.floor(places)) * (count // n)).astype(np.int64)
     return upload(torch.from_numpy(rows), device)
-
-
-def spread_rows(points: Tensor, n: int) -> Tensor:
-    """(min(n, N),) rows spread evenly over (N, 3) `points`, at a cost that does not grow with N.
-
-    Every prefix is evenly spread too.
-    """
-    rows = scattered_rows(len(points), n * _CANDIDATES_A_PICK, points.device)
-    return rows[kernels.farthest_points(points.index_select(0, rows), n)]

@@ -1,15 +1,16 @@
 """Sending a frame to a compute device."""
 
-from streamgeo.core.frame import Frame
+from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.geometry.depth import deproject
 from streamgeo.kernels.devices import DeviceLike, resolve_device, upload
 
 
-def to_device(frame: Frame, device: DeviceLike = "auto") -> Frame:
+def to_device(frame: Cloud, device: DeviceLike = "auto") -> Frame:
     """The frame on `device`. It reaches a card from pinned memory, so the host does not wait.
 
     An unprocessed depth frame crosses as its 16-bit image, a tenth of its points and index.
     """
+    frame = as_frame(frame)
     target = resolve_device(device)
     has_results = any(x is not None for x in (frame.graph, frame.metric, frame.signature))
     if target.type == "cpu" or frame.device.type != "cpu" or has_results:

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from streamgeo import kernels
 from streamgeo.core import options
-from streamgeo.core.frame import Frame
+from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.core.tensors import signed_view, take_rows
 
 # The dtype says whether an attribute is a measure or a category, but for these names: files
@@ -14,12 +14,13 @@ _MEASURES = {"colors", "intensity", "reflectivity", "signal", "near_ir", "range"
 _CATEGORIES = {"class", "classes", "classification", "instance", "object", "ring", "segment", "id"}
 
 
-def voxel_downsample(frame: Frame, size: float) -> Frame:
+def voxel_downsample(frame: Cloud, size: float) -> Frame:
     """The mean of the points in each cube of side `size` metres, on a grid through the origin.
 
     Measures (floats, colours, intensity) are averaged. Categories (labels, rings, other integers)
     take the commonest value, the earliest on a tie. `index` is that of the cube's first point.
     """
+    frame = as_frame(frame)
     groups, firsts = kernels.voxel_groups(frame.points, options.positive("size", size))
     attrs = {}
     for name, values in frame.attrs.items():

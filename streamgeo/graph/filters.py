@@ -10,7 +10,8 @@ from torch import Tensor
 
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
-from streamgeo.core.frame import Frame
+from streamgeo.core.frame import Cloud, Frame, as_frame
+from streamgeo.core.tensors import as_tensor
 from streamgeo.graph.knn import graph_of
 from streamgeo.graph.laplacians import KINDS, Laplacian
 from streamgeo.graph.responses import Response
@@ -29,7 +30,7 @@ _NODES = np.append((np.cos(_ANGLES) + 1) / 2, 0)
 
 
 def graph_filter(
-    frame: Frame,
+    frame: Cloud,
     response: Response,
     *,
     attr: str | None = None,
@@ -41,6 +42,7 @@ def graph_filter(
 
     An attribute keeps its dtype. With `into`, the result goes to that attribute instead, as floats.
     """
+    frame = as_frame(frame)
     check_filter(response, attr, into, kind, order)
     frame = frame if frame.graph is not None else graph_of(frame)[0]
     signal = frame.points if attr is None else attribute(frame, attr)
@@ -130,11 +132,13 @@ def _jackson(order: int) -> NDArray[Any]:
 
 
 def _gains(response: Response, frequencies: NDArray[Any]) -> NDArray[Any]:
-    if not callable(response):
+    try:
+        gains = as_tensor("gains", response(torch.tensor(frequencies))).double().cpu().numpy()
+    except (RuntimeError, TypeError, ValueError) as error:
         raise InputError(
-            f"response must be a function of frequency, such as graph.low_pass(0.2): {response!r}."
-        )
-    gains = torch.as_tensor(response(torch.from_numpy(frequencies))).detach().double().cpu().numpy()
+            "response must be a function from a tensor of frequencies to their gains, such as "
+            f"graph.low_pass(0.2) or lambda f: torch.exp(-f). {response!r} failed: {error}"
+        ) from error
     if gains.ndim == 0:
         gains = np.full_like(frequencies, gains)
     if gains.ndim > 2 or len(gains) != len(frequencies) or not np.isfinite(gains).all():

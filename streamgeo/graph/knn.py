@@ -4,7 +4,7 @@ from typing import Any
 
 from streamgeo import kernels
 from streamgeo.core import options
-from streamgeo.core.frame import Frame
+from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.core.graph import Graph
 from streamgeo.core.tensors import as_points
 
@@ -17,12 +17,14 @@ def check_k(k: int, *, least: int = 1) -> int:
 
 
 def knn_graph(points: Any, k: int = DEFAULT_K) -> Graph:
-    """The exact graph from each of (N, 3) `points` to its `k` nearest others."""
-    return Graph(*kernels.nearest_neighbors(as_points("points", points), check_k(k)))
+    """The exact graph from each of (N, 3) `points`, or a frame's, to its `k` nearest others."""
+    points = points.points if isinstance(points, Frame) else as_points("points", points)
+    return Graph(*kernels.nearest_neighbors(points, check_k(k)))
 
 
-def with_graph(frame: Frame, k: int = DEFAULT_K) -> Frame:
+def with_graph(frame: Cloud, k: int = DEFAULT_K) -> Frame:
     """The frame with a graph of exactly `k` neighbours."""
+    frame = as_frame(frame)
     return frame.replace(graph=graph_of(frame, k)[1])
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
-from streamgeo.core.frame import Frame
+from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.core.graph import Graph
 from streamgeo.core.tensors import as_tensor
 from streamgeo.geometry.normals import with_normals
@@ -35,7 +35,7 @@ _COLD_STEPS, _WARM_STEPS = 12, 3
 
 
 def learn_metric(
-    frame: Frame,
+    frame: Cloud,
     *,
     attrs: Sequence[str] = (),
     signal: Any = None,
@@ -52,6 +52,7 @@ def learn_metric(
         solver: "multiplicative", or "gershgorin" for a balanced signed metric.
         start: (F, F) metric of a similar frame, from which a few steps are enough.
     """
+    frame = as_frame(frame)
     options.choice("solver", solver, SOLVERS)
     frame, graph, features = _prepared(frame, attrs)
     if signal is None:
@@ -69,8 +70,9 @@ def learn_metric(
     return _weighted(frame, features, metric, attrs)
 
 
-def with_metric(frame: Frame, metric: Any, *, attrs: Sequence[str] = ()) -> Frame:
+def with_metric(frame: Cloud, metric: Any, *, attrs: Sequence[str] = ()) -> Frame:
     """The frame weighted by an (F, F) `metric` that was learned before, with the same `attrs`."""
+    frame = as_frame(frame)
     metric = check_metric(metric).to(frame.device)
     frame, _, features = _prepared(frame, attrs)
     if len(metric) != features.count:
@@ -81,7 +83,7 @@ def with_metric(frame: Frame, metric: Any, *, attrs: Sequence[str] = ()) -> Fram
     return _weighted(frame, features, metric, attrs)
 
 
-def regularizer(frame: Frame, metric: Any = None, *, signal: Any = None) -> float:
+def regularizer(frame: Cloud, metric: Any = None, *, signal: Any = None) -> float:
     """x' L x for the combinatorial Laplacian: half the sum over edges of weight x difference^2.
 
     Args:
@@ -89,6 +91,7 @@ def regularizer(frame: Frame, metric: Any = None, *, signal: Any = None) -> floa
         signal: As for `learn_metric`; an edge with an unobserved end counts for nothing. The
             default is the points, in units of each one's distance to its last neighbour.
     """
+    frame = as_frame(frame)
     if metric is None and frame.graph is None:
         metric = frame.metric
     if metric is not None:
@@ -151,12 +154,14 @@ def check_attrs(attrs: Sequence[str]) -> tuple[str, ...]:
     return tuple(attrs)
 
 
-def check_metric(metric: Any) -> Tensor:
-    metric = as_tensor("metric", metric, copy=True).float()
+def check_metric(metric: Any, name: str = "metric") -> Tensor:
+    metric = as_tensor(name, metric, copy=True).float()
     if metric.ndim != 2 or not ATTRIBUTES.start <= len(metric) == metric.shape[1]:
-        raise InputError(f"metric must be (F, F) with F >= 6, not {tuple(metric.shape)}.")
+        raise InputError(
+            f"{name} must be (F, F) with F >= 6, as frame.metric is, not {tuple(metric.shape)}."
+        )
     if not torch.allclose(metric, metric.T, atol=1e-6) or torch.linalg.cholesky_ex(metric).info:
-        raise InputError("metric must be symmetric and positive definite, as frame.metric is.")
+        raise InputError(f"{name} must be symmetric and positive definite, as frame.metric is.")
     return metric
 
 

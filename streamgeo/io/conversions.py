@@ -6,13 +6,14 @@ import numpy as np
 import torch
 
 from streamgeo.core.errors import InputError
-from streamgeo.core.frame import Frame
+from streamgeo.core.frame import Frame, as_frame
 from streamgeo.core.graph import Graph
 from streamgeo.io.formats import columns as cols
 
 
 def to_numpy(frame: Frame) -> cols.Columns:
     """Copies of the frame's attributes by name, and of its (N, 3) "points"."""
+    frame = as_frame(frame)
     tensors = {**frame.attrs, "points": frame.points}
     return {name: cols.to_numpy(values).copy() for name, values in tensors.items()}
 

@@ -33,6 +33,8 @@ def crop(
 def transform(matrix: ArrayLike, *, coordinate_frame: str | None = None) -> Operator:
     """Send points, normals and sensor through a (4, 4) matrix, into `coordinate_frame`."""
     matrix = options.affine("matrix", matrix)
+    if coordinate_frame is not None:
+        options.text("coordinate_frame", coordinate_frame)
     method = partial(geometry.transform, matrix=matrix, coordinate_frame=coordinate_frame)
     return lift("transform", method)
 

@@ -48,7 +48,7 @@ def learn_metric(
     lessons = (
         float("inf") if freeze_after is None else options.integer("freeze_after", freeze_after)
     )
-    given = None if frozen is None else check_metric(frozen)
+    given = None if frozen is None else check_metric(frozen, "frozen")
 
     def start() -> Method:
         metric: Tensor | None = given

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from reactivex import Observable, abc, operators
 
+from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.stream import scope
 from streamgeo.stream.stages import guarded
@@ -29,10 +30,22 @@ def lift_stateful(name: str, start: Callable[[], Method], *, warm: bool = True) 
             observer: abc.ObserverBase[Frame], scheduler: abc.SchedulerBase | None = None
         ) -> abc.DisposableBase:
             after = scope.current()
-            results = frames.pipe(operators.map(guarded(name, start(), after)))
+            method = guarded(name, start(), after)
+            results = frames.pipe(operators.map(lambda item: method(_checked(name, item))))
             with scope.upstream(warmers=(start, *after.warmers) if warm else after.warmers):
                 return results.subscribe(observer, scheduler=scheduler)
 
         return Observable(subscribe)
 
     return operator
+
+
+def _checked(name: str, item: object) -> Frame:
+    if not isinstance(item, Frame):
+        remedy = (
+            "Pick one frame of it, or give synchronize merge=True"
+            if isinstance(item, tuple)
+            else "Make one with sg.Frame(points) in the stage before"
+        )
+        raise InputError(f"{name} takes an sg.Frame, and got {type(item).__name__}. {remedy}.")
+    return item

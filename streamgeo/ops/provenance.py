@@ -1,4 +1,4 @@
-"""Letting a recording learn which operators, with which options, came before it."""
+"""Each operator's call: checked against its signature, and made known to a later recording."""
 
 import inspect
 import math
@@ -11,7 +11,9 @@ import numpy as np
 import torch
 from reactivex import Observable, abc
 
+from streamgeo.core.errors import InputError
 from streamgeo.stream import scope
+from streamgeo.stream.plugins import check_options
 
 _LARGEST_ARRAY = 1024
 
@@ -22,6 +24,10 @@ def described(factory: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(factory)
     def build(*args: Any, **kwargs: Any) -> Any:
+        name = f"ops.{factory.__name__}"
+        if args and isinstance(args[0], Observable) and name != "ops.synchronize":
+            raise InputError(f"{name} was piped without being called. Write {name}(...).")
+        check_options(name, factory, *args, **kwargs)
         operator, given = factory(*args, **kwargs), signature.bind(*args, **kwargs)
         given.apply_defaults()
         entry = {"operator": factory.__name__, **_plain(given.arguments)}

@@ -16,6 +16,8 @@ def sample_surface(mesh: Mesh, n: int, *, even: bool = False, seed: int = 0) -> 
 
     With `even`, no two are close together, as in Poisson-disk sampling.
     """
+    if not isinstance(mesh, Mesh):
+        raise InputError(f"mesh must be an sg.Mesh, not {mesh!r:.80}.")
     rng, n = seeded(seed), options.integer("n", n)
     corners = mesh.vertices[mesh.faces].cpu().numpy()
     edges = (corners[:, 1:] - corners[:, :1]).astype(np.float64)

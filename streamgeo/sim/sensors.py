@@ -46,11 +46,13 @@ class DepthCamera:
     imu: bool = False
 
     def __post_init__(self) -> None:
-        options.integer("width", self.width, least=2, most=8192)
-        options.integer("height", self.height, least=2, most=8192)
-        options.number("fov", self.fov, least=1, most=170)
-        options.number("max_range", self.max_range, least=0.1, most=65)
-        options.number("noise", self.noise, least=0)
+        vars(self).update(
+            width=options.integer("width", self.width, least=2, most=8192),
+            height=options.integer("height", self.height, least=2, most=8192),
+            fov=options.number("fov", self.fov, least=1, most=170),
+            max_range=options.number("max_range", self.max_range, least=0.1, most=65),
+            noise=options.number("noise", self.noise, least=0),
+        )
 
     @property
     def intrinsics(self) -> Intrinsics:
@@ -143,13 +145,17 @@ class Lidar:
     imu: bool = False
 
     def __post_init__(self) -> None:
-        options.integer("beams", self.beams, most=1024)
-        options.integer("columns", self.columns, most=16384)
+        vars(self).update(
+            beams=options.integer("beams", self.beams, most=1024),
+            columns=options.integer("columns", self.columns, most=16384),
+        )
         options.array("elevation", self.elevation, (2,))
         options.array("azimuth", self.azimuth, (2,))
-        options.positive("max_range", self.max_range)
-        options.number("noise", self.noise, least=0)
-        options.number("dropout", self.dropout, least=0, most=1)
+        vars(self).update(
+            max_range=options.positive("max_range", self.max_range),
+            noise=options.number("noise", self.noise, least=0),
+            dropout=options.number("dropout", self.dropout, least=0, most=1),
+        )
 
     def scan(
         self,

@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 from threading import Event, Lock
 
-from streamgeo.core.errors import FileError, SensorTimeoutError
+from streamgeo.core.errors import FileError, InputError, SensorTimeoutError
 from streamgeo.core.frame import Frame
 from streamgeo.stream.source import Source
 
@@ -80,7 +80,7 @@ def _read(
             yield frame
             heard = time.monotonic()
         elif frame is not None:
-            raise TypeError(f"{source!r}.read must return an sg.Frame or None, not {type(frame)}.")
+            raise InputError(f"{source!r}.read must return an sg.Frame or None, not {type(frame)}.")
         elif asked - heard >= timeout:
             refused = getattr(source, "bad_packets", 0)
             reason = f" ({why})" if (why := getattr(source, "last_refusal", "")) else ""

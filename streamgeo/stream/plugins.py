@@ -13,6 +13,10 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 
 
+class _CallError(InputError, TypeError):
+    """Arguments that do not fit a function, which Python itself calls a TypeError."""
+
+
 def capture_reader(path: Path) -> Callable[..., Generator[Frame, None, None]] | None:
     """The `read_capture` of the driver that claims `path`, if any does."""
     for entry in _registered("streamgeo.captures"):
@@ -46,13 +50,14 @@ def source_from_url(url: str) -> Any:
 
 
 def check_options(subject: object, function: Callable[..., Any], /, *args: Any, **kw: Any) -> None:
-    """Refuse arguments that a driver's `function` does not take, naming those that it does."""
+    """Refuse arguments that `function` does not take, naming the options that it does."""
     signature = inspect.signature(function)
     try:
         signature.bind(*args, **kw)
     except TypeError as error:
-        known = [p.name for p in signature.parameters.values() if p.kind is p.KEYWORD_ONLY]
-        raise InputError(
+        unfilled = list(signature.parameters.values())[len(args) :]
+        known = [p.name for p in unfilled if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        raise _CallError(
             f"{subject}: {error}. Its options are: {', '.join(known) or 'none'}."
         ) from None
 

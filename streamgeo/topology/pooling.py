@@ -4,7 +4,7 @@ import torch
 
 from streamgeo import kernels
 from streamgeo.core import options
-from streamgeo.core.frame import Frame
+from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.core.graph import Graph
 from streamgeo.geometry.sampling import scattered_rows
 from streamgeo.kernels.devices import upload
@@ -18,12 +18,12 @@ _VECTOR_LENGTH = 15
 SIGNATURE_LENGTH = 2 * (1 + _VECTOR_LENGTH)
 
 
-def check_persistence_options(landmarks: int, samples: int) -> None:
-    options.integer("landmarks", landmarks, most=1024)
-    options.integer("samples", samples, least=2, most=100_000)
+def check_persistence_options(landmarks: int, samples: int) -> tuple[int, int]:
+    landmarks = options.integer("landmarks", landmarks, most=1024)
+    return landmarks, options.integer("samples", samples, least=2, most=100_000)
 
 
-def with_persistence(frame: Frame, *, landmarks: int = LANDMARKS, samples: int = SAMPLES) -> Frame:
+def with_persistence(frame: Cloud, *, landmarks: int = LANDMARKS, samples: int = SAMPLES) -> Frame:
     """The frame with a diagram for each landmark, and a signature that pools them.
 
     The diagrams are taken on the 8-neighbour graph of `samples` evenly spread points, so that
@@ -31,7 +31,8 @@ def with_persistence(frame: Frame, *, landmarks: int = LANDMARKS, samples: int =
     distance and the first 15 values of its `signatures` vector. The frame's signature is the mean
     of those over the landmarks, then their maximum: 32 values in metres, zeros for no points.
     """
-    check_persistence_options(landmarks, samples)
+    frame = as_frame(frame)
+    landmarks, samples = check_persistence_options(landmarks, samples)
     if len(frame) == 0:
         return frame.replace(
             diagrams=(), signature=torch.zeros(SIGNATURE_LENGTH, device=frame.device)

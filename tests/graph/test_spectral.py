@@ -164,7 +164,7 @@ def test_smoothing_solves_its_system_and_fills_gaps(frame):
 @pytest.mark.parametrize(
     ("build", "message"),
     [
-        (lambda: ops.graph_filter("low"), "function of frequency"),
+        (lambda: ops.graph_filter("low"), "must be a function"),
         (lambda: ops.graph_filter(lambda f: 1 / f), "finite gain"),
         (lambda: ops.graph_filter(graph.wavelets()), "into="),
         (lambda: ops.graph_filter(graph.heat(1), order=0), "order"),

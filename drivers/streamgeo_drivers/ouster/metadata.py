@@ -29,7 +29,7 @@ def parse(text: str | bytes, origin: object) -> Any:
 
 def load(path: str | Path) -> Any:
     try:
-        with Path(path).open("rb") as file:
+        with Path(str(path)).expanduser().open("rb") as file:
             text = file.read(_MOST_BYTES)
     except OSError as error:
         raise FileError(f"The Ouster metadata {path} cannot be read: {error.strerror}.") from error

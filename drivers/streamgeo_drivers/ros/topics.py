@@ -85,7 +85,7 @@ def depth_images(
     bag: Bag, topic: str, *, camera_info: str | None = None, depth_unit: float = 0.001
 ) -> Iterator[Frame]:
     """Each image through the latest message on `camera_info`, by default the topic beside it."""
-    options.positive("depth_unit", depth_unit)
+    depth_unit = options.positive("depth_unit", depth_unit)
     camera_info = camera_info or bag.beside(topic, "camera_info")
     known = [name for name, kind in bag.types.items() if kind == "CameraInfo"]
     if camera_info not in known:
