@@ -47,8 +47,13 @@ def as_coordinates(name: str, value: Any, *, copy: bool = False) -> Tensor:
         )
     if points.is_complex() or points.dtype == torch.bool:
         raise InputError(f"{name} must be real numbers, not {points.dtype}.")
-    fits_float32 = points.dtype == torch.float32 or points.element_size() < 4
-    return points.to(torch.float32 if fits_float32 else torch.float64)
+    return points.to(float_type(points))
+
+
+def float_type(values: Tensor) -> torch.dtype:
+    """float32 if that holds every value of this dtype, and otherwise float64."""
+    fits = values.dtype == torch.float32 or values.element_size() < 4
+    return torch.float32 if fits else torch.float64
 
 
 def finite_rows(name: str, points: Tensor) -> Tensor | None:

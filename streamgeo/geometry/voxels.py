@@ -6,19 +6,21 @@ from torch import Tensor
 from streamgeo import kernels
 from streamgeo.core import options
 from streamgeo.core.frame import Cloud, Frame, as_frame
-from streamgeo.core.tensors import signed_view, take_rows
+from streamgeo.core.tensors import float_type, signed_view, take_rows
 
 # The dtype says whether an attribute is a measure or a category, but for these names: files
 # store colours as integers, and text formats store everything as floats.
 _MEASURES = {"colors", "intensity", "reflectivity", "signal", "near_ir", "range"}
-_CATEGORIES = {"class", "classes", "classification", "instance", "object", "ring", "segment", "id"}
+_CATEGORIES = {"class", "classes", "classification", "category", "semantic", "cluster"}
+_CATEGORIES |= {"instance", "object", "ring", "segment", "id"}
 
 
 def voxel_downsample(frame: Cloud, size: float) -> Frame:
     """The mean of the points in each cube of side `size` metres, on a grid through the origin.
 
-    Measures (floats, colours, intensity) are averaged. Categories (labels, rings, other integers)
-    take the commonest value, the earliest on a tie. `index` is that of the cube's first point.
+    Measures (floats, colours, intensity) are averaged, passing over NaN. Categories (labels, rings,
+    other integers) take the commonest value, the earliest on a tie. `index` is that of the cube's
+    first point.
     """
     frame = as_frame(frame)
     groups, firsts = kernels.voxel_groups(frame.points, options.positive("size", size))
@@ -44,17 +46,22 @@ def _is_category(name: str, values: Tensor) -> bool:
 
 
 def _mean(values: Tensor, groups: Tensor, count: int) -> Tensor:
-    narrow = values.dtype == torch.float32 or values.element_size() < 4
-    columns = values.reshape(len(values), -1).to(torch.float32 if narrow else torch.float64)
-    means = kernels.group_means(columns, groups, count).reshape(count, *values.shape[1:])
+    columns = values.reshape(len(values), -1).to(float_type(values))
+    means = kernels.group_means(columns, groups, count)
+    if means.sum().isnan():
+        known = ~columns.isnan()
+        shares = kernels.group_means(known.to(columns.dtype), groups, count)
+        means = kernels.group_means(columns.where(known, 0), groups, count) / shares
+    means = means.reshape(count, *values.shape[1:])
     return (means if values.is_floating_point() else means.round()).to(values.dtype)
 
 
 def _mean_direction(normals: Tensor, groups: Tensor, firsts: Tensor) -> Tensor:
+    normals = normals if normals.is_floating_point() else normals.float()
     # Opposite normals, as on the two faces of a sheet, would cancel.
     agreement = (normals * normals[firsts[groups]]).sum(dim=1, keepdim=True)
     means = _mean(torch.where(agreement < 0, -normals, normals), groups, len(firsts))
-    return torch.nn.functional.normalize(means, dim=1) if means.is_floating_point() else means
+    return torch.nn.functional.normalize(means, dim=1)
 
 
 def _majority_rows(values: Tensor, groups: Tensor, count: int) -> Tensor:

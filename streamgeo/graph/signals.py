@@ -1,5 +1,6 @@
 """Values on a graph's nodes: checking them, and putting results back in their form."""
 
+import math
 from typing import Any
 
 import torch
@@ -7,7 +8,7 @@ from torch import Tensor
 
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
-from streamgeo.core.tensors import as_tensor
+from streamgeo.core.tensors import as_tensor, float_type
 
 
 def attribute(frame: Frame, name: str) -> Tensor:
@@ -26,14 +27,14 @@ def signal_of(frame: Frame, signal: Any) -> Tensor:
 
 
 def as_signal(signal: Any, count: int, device: torch.device, *, name: str = "signal") -> Tensor:
-    """(count, ...) `signal` on `device`, as float32 unless it is float64."""
+    """(count, ...) `signal` on `device`, as float32, or float64 where that could not hold it."""
     values = as_tensor(name, signal)
     if values.shape[:1] != (count,) or values.is_complex():
         raise InputError(
             f"{name} must be real numbers in {count} rows, not {values.dtype} of shape "
             f"{tuple(values.shape)}."
         )
-    return values.to(device, torch.float64 if values.dtype == torch.float64 else torch.float32)
+    return values.to(device, float_type(values))
 
 
 def columns_of(values: Tensor) -> Tensor:
@@ -46,5 +47,7 @@ def stored_as(values: Tensor, dtype: torch.dtype) -> Tensor:
     if dtype == torch.bool:
         return values > 0.5
     if not dtype.is_floating_point:
-        values = values.double().round().clamp(torch.iinfo(dtype).min, torch.iinfo(dtype).max)
+        # The largest 64-bit integer rounds up to a float64 that would wrap round.
+        most = math.nextafter(torch.iinfo(dtype).max + 1, 0)
+        values = values.double().round().clamp(torch.iinfo(dtype).min, most)
     return values.to(dtype)

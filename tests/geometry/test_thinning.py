@@ -78,3 +78,19 @@ def test_the_far_field_of_a_real_scan_stays(data):
     far = [(frame.points.norm(dim=1) > 30).sum() for frame in (scan, kept)]
     assert 0.95 * len(scan) < len(kept) < len(scan)
     assert far[1] > 0.85 * far[0]
+
+
+def test_a_voxel_passes_over_missing_values():
+    points = [[0.1, 0, 0], [0.2, 0, 0], [0.3, 0, 0], [5, 0, 0]]
+    normals = [[np.nan] * 3, [0, 0, 1], [0, 0, 1], [1, 0, 0]]
+    attrs = {"heat": [np.nan, 1, 3, np.nan], "normals": normals, "category": [1.0, 9, 9, 2]}
+    thinned = geometry.voxel_downsample(sg.Frame(points, attrs), 1).attrs
+    np.testing.assert_array_equal(thinned["heat"], [2, np.nan])
+    assert thinned["normals"].tolist() == [[0, 0, 1], [1, 0, 0]]
+    assert thinned["category"].tolist() == [9, 2]
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint16])
+def test_a_voxel_makes_whole_number_normals_unit(dtype):
+    frame = sg.Frame(np.zeros((2, 3)), {"normals": np.array([[0, 0, 127]] * 2, dtype)})
+    assert geometry.voxel_downsample(frame, 1).attrs["normals"].tolist() == [[0, 0, 1]]

@@ -183,3 +183,13 @@ def test_bad_options_are_named(build, message):
 def test_nan_is_not_spread(frame):
     with pytest.raises(sg.InputError, match="NaN"):
         graph.filter_signal(graph.Laplacian(frame), np.full(400, np.nan), graph.heat(1))
+
+
+def test_a_filter_keeps_the_digits_of_wide_integers():
+    small = np.arange(100)
+    attrs = {"small": small, "large": small + 10**9, "top": np.full(100, 2**63 - 1)}
+    frame = sg.Frame(sheet(10), attrs)
+    for name in attrs:
+        frame = graph.graph_filter(frame, graph.heat(1), attr=name)
+    assert torch.equal(frame.attrs["large"] - 10**9, frame.attrs["small"])
+    assert frame.attrs["top"].min() > 2**62
