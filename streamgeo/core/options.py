@@ -57,6 +57,16 @@ def text(name: str, value: Any) -> str:
     return value
 
 
+def names(attrs: Any) -> tuple[str, ...]:
+    """The option `attrs`, which is one attribute's name or several."""
+    if isinstance(attrs, str):
+        return (attrs,)
+    if not isinstance(attrs, Collection) or not all(isinstance(name, str) for name in attrs):
+        raise InputError(f'attrs must be a list of names, such as ["intensity"], not {attrs!r}.')
+    # A set's order changes from run to run, and a saved metric depends on it.
+    return tuple(sorted(attrs) if isinstance(attrs, set | frozenset) else attrs)
+
+
 def array(name: str, value: Any, shape: tuple[int, ...], *, finite: bool = True) -> NDArray[Any]:
     """A read-only float64 copy of `value`, which has to have `shape` and no NaN."""
     if isinstance(value, torch.Tensor):

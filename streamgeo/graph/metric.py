@@ -12,6 +12,7 @@ from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.core.graph import Graph
+from streamgeo.core.options import names as check_attrs
 from streamgeo.core.tensors import as_tensor
 from streamgeo.geometry.normals import with_normals
 from streamgeo.geometry.sampling import scattered_rows
@@ -144,14 +145,6 @@ def fit_metric(differences: Tensor, variation: Tensor, start: Tensor | None = No
 
 
 _fit_captured = Captured(fit_metric)
-
-
-def check_attrs(attrs: Sequence[str]) -> tuple[str, ...]:
-    if isinstance(attrs, str):
-        return (attrs,)
-    if not isinstance(attrs, Sequence) or not all(isinstance(name, str) for name in attrs):
-        raise InputError(f'attrs must be a list of names, such as ["intensity"], not {attrs!r}.')
-    return tuple(attrs)
 
 
 def check_metric(metric: Any, name: str = "metric") -> Tensor:

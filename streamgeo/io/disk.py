@@ -23,9 +23,10 @@ MAX_POINTS = 200_000_000
 
 
 def as_path(path: PathLike) -> Path:
-    if not isinstance(path, str | os.PathLike) or path == "":
+    if not isinstance(path, str | os.PathLike) or path == "" or "\0" in str(path):
         raise InputError(f"path must be the name of a file or folder, not {path!r}.")
-    return Path(path).expanduser()
+    # Path.expanduser raises on a name such as "~scan.ply".
+    return Path(os.path.expanduser(path))
 
 
 def missing(path: object) -> MissingFileError:

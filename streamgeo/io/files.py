@@ -9,7 +9,7 @@ from typing import Any
 
 from streamgeo.core import options as checks
 from streamgeo.core.errors import FileError, FormatError, InputError
-from streamgeo.core.frame import Frame
+from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.core.mesh import Mesh
 from streamgeo.io import disk
 from streamgeo.kernels.devices import DeviceLike, resolve_device
@@ -61,7 +61,7 @@ def read_mesh(path: disk.PathLike, *, max_points: int = disk.MAX_POINTS) -> Mesh
 
 
 def write(
-    path: disk.PathLike, frame: Frame, *, attrs: Collection[str] | None = None, **options: Any
+    path: disk.PathLike, frame: Cloud, *, attrs: Collection[str] | None = None, **options: Any
 ) -> None:
     """Save a frame, or (N, 3) points. Whatever is at `path` stands until the new file is whole.
 
@@ -70,11 +70,12 @@ def write(
         options: For PLY, `encoding` ("binary" or "ascii"); for PCD, `encoding` (also
             "binary_compressed") and `organized`; for LAS and LAZ, `scale` (metres a step).
     """
+    path = disk.as_path(path)
     if isinstance(frame, Mesh):
         raise InputError("sg.write saves a cloud. For a mesh, call sg.write_mesh.")
-    frame = frame if isinstance(frame, Frame) else Frame(frame)
+    frame = as_frame(frame)
     if attrs is not None:
-        names = [checks.choice("Each of attrs", name, frame.attrs) for name in attrs]
+        names = [checks.choice("Each of attrs", name, frame.attrs) for name in checks.names(attrs)]
         frame = frame.replace(attrs={name: frame.attrs[name] for name in names})
     _write(CLOUDS, path, frame, options)
 
@@ -93,7 +94,10 @@ def handler(
     suffix = path.suffix.lower()
     if suffix not in formats:
         error = FormatError if verb == "read" else InputError
-        raise error(f"Cannot {verb} {path}: its name must end in one of {', '.join(formats)}.")
+        other = "sg.replay opens captures" if verb == "read" else "ops.record makes recordings"
+        raise error(
+            f"Cannot {verb} {path}: its name must end in one of {', '.join(formats)}. {other}."
+        )
     function, known = _load(formats[suffix].format(verb))
     for name in options.keys() - known:
         raise InputError(

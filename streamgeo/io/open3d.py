@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import torch
 
 from streamgeo.core.errors import InputError
 from streamgeo.core.extras import import_extra
@@ -30,6 +31,7 @@ def to_open3d(shape: Frame | Mesh, *, tensor: bool = False) -> Any:
             if name == "positions":
                 raise InputError("Open3D keeps the name positions for the points. Rename it.")
             values = values[:, None] if values.ndim == 1 else values
+            values = values.float() if values.dtype == torch.float16 else values
             cloud.point[name] = o3d.core.Tensor(cols.to_numpy(values))
         return cloud
     cloud = o3d.geometry.PointCloud()

@@ -75,7 +75,8 @@ def list_files(path: disk.PathLike) -> list[Path]:
             raise disk.missing(path)
     if not found:
         raise MissingFileError(
-            f"Found no point clouds at {path}. Their names end in one of {', '.join(files.CLOUDS)}."
+            f"Found no point clouds at {path}. Their names end in one of "
+            f"{', '.join(files.CLOUDS)}. For a capture or a recording, give its own name."
         )
     return sorted(found, key=_natural)
 

@@ -1,6 +1,7 @@
 """Operators that save frames and pass them on unchanged."""
 
 from collections.abc import Callable, Collection, Mapping
+from io import BytesIO
 from itertools import count
 from pathlib import Path
 from threading import Lock
@@ -11,6 +12,7 @@ from reactivex.disposable import CompositeDisposable, Disposable
 
 from streamgeo.core.errors import ExistingFileError, InputError
 from streamgeo.core.frame import Frame
+from streamgeo.core.options import names
 from streamgeo.io import disk, files
 from streamgeo.io.recording.records import to_json
 from streamgeo.io.recording.writer import RecordingWriter, check_target
@@ -115,7 +117,11 @@ def write(
         overwrite: Replace files that exist.
     """
     name_of = _namer(disk.as_path(path))
-    files.handler(files.CLOUDS, "write", name_of(0, 0, 0), options)
+    attrs = None if attrs is None else names(attrs)
+    writer = files.handler(files.CLOUDS, "write", name_of(0, 0, 0), options)
+    # The format itself checks the options that do not depend on the frame.
+    if fixed := {name: value for name, value in options.items() if name != "organized"}:
+        writer(BytesIO(), name_of(0, 0, 0), Frame([]), **fixed)
 
     def start() -> Method:
         numbers = count()

@@ -209,3 +209,40 @@ def test_numpy_and_scipy():
     indices = torch.tensor([[2, 1], [2, 0], [0, 1]], dtype=torch.int32)
     graph = sg.Graph(indices, torch.tensor([[0.0, 3], [2, 3], [0, 2]]))
     assert_same(vars(sg.io.from_scipy(graph.to_scipy(distances=True))), vars(graph))
+
+
+@pytest.mark.parametrize("name", ["a" * 300 + ".ply", "a\0.ply"], ids=["long", "null"])
+@pytest.mark.parametrize(
+    "call", [sg.read, sg.replay, sg.Recording, lambda path: sg.write(path, np.eye(3))]
+)
+def test_a_name_that_the_system_refuses_is_our_error(tmp_path, call, name):
+    with pytest.raises(sg.StreamGeoError):
+        call(tmp_path / name)
+
+
+def test_a_name_may_start_with_a_tilde_and_one_attribute_needs_no_list(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame = sg.Frame(np.eye(3), {"heat": [1, 2, 3], "ring": [4, 5, 6]})
+    sg.write("~scan.ply", frame, attrs="heat")
+    (back,) = sg.iterate(sg.replay("~scan.ply"))
+    assert list(back.attrs) == ["heat"]
+
+
+def test_a_file_for_another_call_gets_the_right_remedy(tmp_path):
+    (tmp_path / "a.pcap").touch()
+    with pytest.raises(sg.FormatError, match=r"sg\.replay opens captures"):
+        sg.read(tmp_path / "a.pcap")
+    with pytest.raises(sg.MissingFileError, match="For a capture"):
+        sg.replay(tmp_path)
+    sg.write(tmp_path / "a.png", sg.sim.DepthCamera(width=8, height=8).scan(sg.sim.scene("room")))
+    (tmp_path / "camera.yaml").write_text("f_u: 425.0\n")
+    with pytest.raises(sg.InputError, match="not YAML"):
+        sg.read(tmp_path / "a.png", intrinsics=tmp_path / "camera.yaml")
+
+
+def test_open3d_takes_half_floats_and_gives_back_wide_integers(sdk):
+    sdk("open3d")
+    attrs = {"half": np.arange(3, dtype=np.float16), "wide": np.full(3, 2**64 - 1, np.uint64)}
+    back = sg.from_open3d(sg.to_open3d(sg.Frame(np.eye(3), attrs), tensor=True))
+    for name, values in attrs.items():
+        assert back.attrs[name].tolist() == values.tolist()

@@ -66,3 +66,8 @@ def test_any_table_reads_back(tmp_path_factory, rows, marks):
         marks[0].join(repr(v).replace(".", marks[1]) for v in row) + "\n" for row in rows
     )
     assert np.array_equal(read(tmp_path_factory.getbasetemp(), text).points, rows)
+
+
+def test_a_word_among_whole_numbers_is_not_blamed_on_a_decimal_comma(tmp_path):
+    with pytest.raises(sg.FormatError, match=r"line 3 has 'oops'.*'\.'"):
+        read(tmp_path, "x,y,z\n1,2,3\n4,oops,6\n")

@@ -41,7 +41,17 @@ def test_write_makes_a_file_a_frame(tmp_path, name):
         sg.run(stream)
 
 
-@pytest.mark.parametrize(("name", "options"), [("a.doc", {}), ("{x}.ply", {}), ("a.ply", {"b": 1})])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("a.doc", {}),
+        ("{x}.ply", {}),
+        ("a.ply", {"b": 1}),
+        ("a.pcd", {"encoding": "x"}),
+        ("a.las", {"scale": -1}),
+        ("a.ply", {"attrs": 3}),
+    ],
+)
 def test_write_checks_its_options_when_built(tmp_path, name, options):
     with pytest.raises(sg.InputError):
         ops.write(tmp_path / name, **options)

@@ -83,6 +83,11 @@ def _values(given: Any) -> dict[str, Any]:
             text = file.read(_MAX_BYTES)
             if text.lstrip().startswith(("{", "[")):
                 return _values(json.loads(text))
+            if ":" in text.partition("#")[0]:
+                raise InputError(
+                    "intrinsics files are Open3D's JSON or a 3x3 matrix, not YAML. Save one of "
+                    "those, or pass intrinsics=(fx, fy, cx, cy)."
+                )
             return _values(_text_matrix(text))
     if hasattr(given, "intrinsic_matrix"):  # Open3D's PinholeCameraIntrinsic.
         return {"width": given.width, "height": given.height, **_pinhole(given.intrinsic_matrix)}

@@ -133,7 +133,8 @@ def _parse_by_cell(
         rows[number] = cells[:width]
     if decimal is None:
         numbers = (cell for cells in rows.values() for cell in cells if dialects.is_number(cell))
-        decimal = "." if any("." in cell for cell in numbers) else ","
+        marks = {mark for cell in numbers for mark in ".," if mark in cell}
+        decimal = "," if marks == {","} else "."
     return [
         _parse_column({number: cells[n] for number, cells in rows.items()}, decimal)
         for n in range(width or 3)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from streamgeo.core.errors import MissingExtraError
-from streamgeo.io.disk import as_path, missing
+from streamgeo.io.disk import as_path, missing, reading
 from streamgeo.io.recording.layout import METADATA
 
 Fetch = Callable[[str, int, int | None], bytes]
@@ -23,8 +23,9 @@ def is_recording(source: Any) -> bool:
     if is_url(source) or hasattr(source, "supports_listing"):
         return True
     path = as_path(source)
-    named = path.suffix.lower() in (".zarr", ".zip") and path.exists()
-    return named or (path / METADATA).exists()
+    with reading(path):
+        named = path.suffix.lower() in (".zarr", ".zip") and path.exists()
+        return named or (path / METADATA).exists()
 
 
 class Store:
@@ -36,8 +37,9 @@ class Store:
         self._source = as_path(source).absolute() if local else source
         self._options = storage_options or {}
         self._opened: tuple[int, Fetch] | None = None
-        if local and not self._source.exists():
-            raise missing(source)
+        with reading(source):
+            if local and not self._source.exists():
+                raise missing(source)
 
     def read(self, key: str, start: int = 0, stop: int | None = None) -> bytes:
         """Bytes `start` to `stop` of the file `key`. Raises FileNotFoundError if it is absent."""
