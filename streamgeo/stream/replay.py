@@ -53,6 +53,7 @@ def replay(
     open_frames = _opener(path, resolve_device(device), options)
 
     def subscribe(observer: abc.ObserverBase[Frame], _: Any = None) -> abc.DisposableBase:
+        # The writer refuses too, but only once the thread below has begun to read.
         if as_path(path).resolve() in scope.current().overwritten:
             raise InputError(
                 f"Recording over {path} would destroy it before it has been replayed. Record to "

@@ -91,3 +91,14 @@ def test_a_source_that_fails_to_start_leaves_the_path_as_it_was(tmp_path):
     assert_same(list(sg.Recording(old)), FRAMES)
     sg.run(reactivex.empty().pipe(ops.record(new)))
     assert len(sg.Recording(new)) == 0
+
+
+def test_a_recording_is_not_overwritten_while_it_is_iterated(tmp_path):
+    path = tmp_path / "a.zarr"
+    sg.run(reactivex.from_iterable(FRAMES).pipe(ops.record(path)))
+    record = ops.record(path, overwrite=True)
+    trimmed = list(sg.Recording(path)[1:])
+    sg.run(reactivex.from_iterable(trimmed).pipe(record))
+    with pytest.raises(sg.InputError, match="being read"):
+        sg.run(reactivex.from_iterable(sg.Recording(path)[1:]).pipe(record))
+    assert_same(list(sg.Recording(path)), FRAMES[1:])

@@ -17,6 +17,7 @@ from streamgeo.io.disk import MAX_POINTS
 from streamgeo.io.recording import records
 from streamgeo.io.recording.contents import Contents
 from streamgeo.io.recording.layout import NO_TIME
+from streamgeo.io.recording.stores import being_read
 from streamgeo.kernels.devices import DeviceLike, resolve_device
 
 # Frames differ in length, so a DataLoader's batch of them is a list. This map is the way that
@@ -96,16 +97,20 @@ class Recording(Dataset[Frame]):
 
     def frames(self, *, skip_damaged: bool = False) -> Generator[Frame, None, None]:
         """Each frame in turn. With `skip_damaged`, one that is damaged is a warning."""
-        for number in self._numbers:
-            try:
-                frame = self._read(number)
-            except FormatError as error:
-                if not skip_damaged:
-                    raise
-                message = f"Skipped frame {number} of {self._contents.name}: {error.__cause__}."
-                warnings.warn(message, stacklevel=2)
-            else:
-                yield frame
+        being_read.append(self._contents.store.path)
+        try:
+            for number in self._numbers:
+                try:
+                    frame = self._read(number)
+                except FormatError as error:
+                    if not skip_damaged:
+                        raise
+                    message = f"Skipped frame {number} of {self._contents.name}: {error.__cause__}."
+                    warnings.warn(message, stacklevel=2)
+                else:
+                    yield frame
+        finally:
+            being_read.remove(self._contents.store.path)
 
     def damaged(self) -> list[int]:
         """Read every frame, and return the positions of those that are damaged."""

@@ -13,6 +13,9 @@ from streamgeo.io.recording.layout import METADATA
 
 Fetch = Callable[[str, int, int | None], bytes]
 
+# The path of each local recording that this process is part way through, once for each reader.
+being_read: list[Path | None] = []
+
 
 def is_url(source: object) -> bool:
     return isinstance(source, str) and "://" in source
@@ -35,6 +38,7 @@ class Store:
         local = not (is_url(source) or hasattr(source, "supports_listing"))
         self.name = str(source)
         self._source = as_path(source).absolute() if local else source
+        self.path = self._source.resolve() if local else None
         self._options = storage_options or {}
         self._opened: tuple[int, Fetch] | None = None
         with reading(source):

@@ -23,7 +23,7 @@ from streamgeo.io import disk
 from streamgeo.io.recording import records, shards
 from streamgeo.io.recording.contents import Contents
 from streamgeo.io.recording.layout import FRAMES, METADATA, NO_TIME, RECORDS, Array, Header
-from streamgeo.io.recording.stores import is_url
+from streamgeo.io.recording.stores import being_read, is_url
 
 # Seconds that a frame waits for others to share its commit.
 _COMMIT_DELAY = 0.25
@@ -133,6 +133,10 @@ class RecordingWriter:
             _create(self.path)
         elif not (append or overwrite):
             raise _exists(self.path)
+        elif overwrite and self.path.resolve() in being_read:
+            raise InputError(
+                f"{self.path} is still being read, and would be lost. Record to another path."
+            )
         try:
             self._lock.acquire()
         except filelock.Timeout:
