@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.graph import Graph
 from streamgeo.geometry.sampling import scattered_rows
 from streamgeo.graph.features import ATTRIBUTES, MAX_FEATURES, Features
 from streamgeo.graph.knn import DEFAULT_K, graph_of, knn_graph
-from streamgeo.graph.metric import check_attrs
 from streamgeo.graph.signals import attribute, columns_of, stored_as
 from streamgeo.kernels.edges import difference_sums
 
@@ -30,7 +30,7 @@ def denoise_attributes(frame: Frame, names: Sequence[str]) -> Frame:
 
     Points and dtypes stay, and so does an attribute with no noise, or a row that is not finite.
     """
-    given = {name: attribute(frame, name) for name in check_attrs(names)}
+    given = {name: attribute(frame, name) for name in options.names(names)}
     frame, graph = graph_of(frame)
     results = {}
     for name, stored in given.items():

@@ -12,7 +12,7 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.graph.filters import check_filter
 from streamgeo.graph.knn import DEFAULT_K, check_k
-from streamgeo.graph.metric import SOLVERS, check_attrs, check_metric
+from streamgeo.graph.metric import SOLVERS, check_metric
 from streamgeo.graph.responses import Response
 from streamgeo.ops.lifting import Method, Operator, lift, lift_stateful
 
@@ -39,7 +39,7 @@ def learn_metric(
         freeze_after: Learn from this many frames, then keep the metric.
         frozen: Learn nothing, and use this (F, F) metric, such as a saved `frame.metric`.
     """
-    attrs = check_attrs(attrs)
+    attrs = options.names(attrs)
     options.choice("solver", solver, SOLVERS)
     if not isinstance(signal, str | None):
         raise InputError(f"signal must be the name of an attribute, not {signal!r}.")
