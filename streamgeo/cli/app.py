@@ -1,5 +1,6 @@
 """The commands and their options. Each imports its work when it runs, so that --help is quick."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -44,7 +45,7 @@ def run(
     frames: Annotated[int | None, typer.Option(min=1, help="Stop after this many.")] = None,
     topic: Annotated[str | None, typer.Option(help="The topic of a ROS bag.")] = None,
     intrinsics: Annotated[
-        Path | None, typer.Option(help="The calibration of depth PNGs, if not beside them.")
+        str | None, typer.Option(help="For depth PNGs: a file, or fx,fy,cx,cy in pixels.")
     ] = None,
     depth_unit: Annotated[
         float | None, typer.Option(help="Metres a step of depth PNGs, if not millimetres.")
@@ -59,6 +60,8 @@ def run(
 
     given: dict[str, object] = {"topic": topic, "intrinsics": intrinsics, "depth_unit": depth_unit}
     options = {name: value for name, value in given.items() if value is not None}
+    with suppress(ValueError, KeyError):
+        options["intrinsics"] = tuple(map(float, str(options["intrinsics"]).split(",")))
     source = replay(path, None, False, device, **options)
     if frames is not None:
         source = source.pipe(operators.take(frames))

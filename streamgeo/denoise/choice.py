@@ -6,16 +6,13 @@ from typing import Any
 
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
-from streamgeo.core.frame import Frame
+from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.denoise.prior import check_strength, denoise_graph
-from streamgeo.graph.metric import check_attrs
 
 
-def denoise(frame: Frame, method: str = "graph", **settings: Any) -> Frame:
-    """The frame after `denoiser(method, **settings)`."""
-    if not isinstance(frame, Frame):
-        raise InputError(f"frame must be an sg.Frame(points), not {type(frame).__name__}.")
-    return denoiser(method, **settings)(frame)
+def denoise(frame: Cloud, method: str = "graph", **settings: Any) -> Frame:
+    """A frame, or (N, 3) points, after `denoiser(method, **settings)`."""
+    return denoiser(method, **settings)(as_frame(frame))
 
 
 def denoiser(
@@ -39,7 +36,7 @@ def denoiser(
     """
     options.choice("method", method, ("graph", "field"))
     options.choice("even", even, (False, True))
-    attrs, steps = check_attrs(attrs), []
+    attrs, steps = options.names(attrs), []
     if attrs:
         from streamgeo.denoise.attributes import denoise_attributes
 

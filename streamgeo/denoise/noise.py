@@ -21,6 +21,8 @@ from streamgeo.kernels.pointwise import pointwise
 
 # Where a neighbourhood is rougher than the first number, it is widened to the second.
 WIDENINGS = ((0.236, 40), (0.335, 128))
+# Roughness across more of the cloud than this is the cloud's shape, and is left alone.
+LARGEST_SHARE = 1 / 8
 
 # Noise scatters each point on its own, and detail moves neighbours together. So a point's height
 # over its very nearest neighbours, as a share of the thickness, tells them apart.
@@ -90,8 +92,11 @@ def estimate_noise(frame: Frame, graph: Graph) -> Noise:
 
     widths, rough = [Neighborhoods(near, None)], roughness
     for limit, k in WIDENINGS if on_image is None else ():
-        rows = (rough > limit).nonzero()[:, 0]
+        rows = (rough > limit * min(1, LARGEST_SHARE * len(points) / graph.k)).nonzero()[:, 0]
         if len(rows) == 0:
+            break
+        if k > LARGEST_SHARE * len(points):
+            certainty.index_fill_(0, rows, 0)
             break
         indices, distances = kernels.nearest_neighbors(points, k, rows=rows)
         if len(widths) == 1:

@@ -12,7 +12,6 @@ from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.core.graph import Graph
-from streamgeo.core.options import names as check_attrs
 from streamgeo.core.tensors import as_tensor
 from streamgeo.geometry.normals import with_normals
 from streamgeo.geometry.sampling import scattered_rows
@@ -163,7 +162,7 @@ def _prepared(frame: Frame, attrs: Sequence[str]) -> tuple[Frame, Graph, Feature
         frame = with_normals(frame)
     frame = frame if frame.graph is not None else graph_of(frame)[0]
     assert frame.graph is not None
-    return frame, frame.graph, Features.of(frame, frame.graph, check_attrs(attrs))
+    return frame, frame.graph, Features.of(frame, frame.graph, options.names(attrs))
 
 
 def _observed_edges(graph: Graph, features: Features, values: Tensor) -> tuple[Tensor, Tensor]:
@@ -184,4 +183,4 @@ def _variation(mine: Tensor, values: Tensor, near: Tensor) -> Tensor:
 def _weighted(frame: Frame, features: Features, metric: Tensor, attrs: Sequence[str]) -> Frame:
     assert frame.graph is not None
     graph = replace(frame.graph, weigh=partial(features.weights, metric))
-    return frame.replace(graph=graph, metric=metric, metric_attrs=check_attrs(attrs))
+    return frame.replace(graph=graph, metric=metric, metric_attrs=options.names(attrs))

@@ -142,3 +142,9 @@ def test_a_real_depth_camera_gets_better_and_keeps_its_mean(data, device, croppe
     before, after = (one.points[scored, 2].numpy() - truth for one in (raw, result))
     assert np.abs(after).mean() < 0.98 * np.abs(before).mean()
     assert abs(after.mean() - before.mean()) < 1e-4
+
+
+def test_a_handful_of_corners_is_a_shape_and_not_noise():
+    corners = np.stack(np.meshgrid(*[[0.0, 1]] * 3), axis=-1).reshape(-1, 3)
+    cubes = np.vstack([corners + np.array([2.5 * n, 0, 0]) for n in range(6)])
+    assert np.abs(denoise(cubes).points.numpy() - cubes).max() < 0.01
