@@ -24,3 +24,4 @@ from .restoration import denoise as denoise
 from .sinks import record as record
 from .sinks import write as write
 from .temporal import denoise_temporal as denoise_temporal
+from .upsampling import upsample as upsample

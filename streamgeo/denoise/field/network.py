@@ -1,0 +1,169 @@
+"""The network: a few steps up a learned field, with a graph Laplacian step after each."""
+
+from collections.abc import Callable
+from os import PathLike
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize, rms_norm
+
+from streamgeo.core import options
+from streamgeo.kernels.pooling import TINY, Edges, fading, pool_neighbors
+from streamgeo.models.storage import write_model
+
+K = 16
+# Neighbours are sought among all points, and among one in 4 and in 16, which see further.
+STRIDES = (1, 4, 16)
+# A step's blocks: the stride of each, and whether it pools by the mean, which averages noise
+# away, or by the maximum, which picks out edges and crowding.
+_BLOCKS = ((1, True), (16, True), (4, False), (1, False))
+_POOLED, _AFFINITIES = 64, 4
+
+Search = Callable[[Tensor, int], tuple[Tensor, Tensor]]
+"""From (N, 3) points and a stride to their (N, K) neighbours' rows and distances."""
+
+
+class Moves(NamedTuple):
+    """
+    Attributes:
+        path: (N, 3) moves from the start, after each step. They also even out the spacing.
+        direct: (N, 3) moves straight to the surface: along the ray, or else the normal.
+        units: (N,) mean distances between neighbours, in which the network measures.
+    """
+
+    path: list[Tensor]
+    direct: Tensor
+    units: Tensor
+
+
+class Field(nn.Module):
+    """A denoising model, from `load_field` or `train_field`. `report` says how it was trained."""
+
+    def __init__(self, *, steps: int = 7, width: int = 128, regularize: bool = True) -> None:
+        super().__init__()
+        steps, width = (
+            options.integer("steps", steps, most=32),
+            options.integer("width", width, most=1024),
+        )
+        self.settings = {"steps": steps, "width": width, "regularize": bool(regularize)}
+        self.report: dict[str, Any] = {}
+        self.steps = nn.ModuleList(_Step(width, regularize) for _ in range(steps))
+        self.direct = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, 8))
+
+    def forward(self, points: Tensor, rays: Tensor, added: Tensor, search: Search) -> Moves:
+        """
+        Args:
+            points: (N, 3).
+            rays: (N, 3) unit vectors from the sensor, or zeros.
+            added: (N,) 1 for a point that upsampling guessed, otherwise 0.
+        """
+        graphs = {stride: search(points, stride) for stride in STRIDES}
+        units = _units(*graphs[1])
+        features, moves, path = None, torch.zeros_like(rays), list[Tensor]()
+        for step in self.steps:
+            at = points + moves.detach()
+            if path:
+                graphs = {stride: search(at, stride) for stride in STRIDES}
+            inputs = torch.cat(
+                [moves / units[:, None], rays, added[:, None], rays.square().sum(1, True)], dim=1
+            )
+            features, move = step(features, inputs, at, graphs, units)
+            moves = moves + move
+            path.append(moves)
+        normals, correction, share, _ = self.direct(features).float().split([3, 3, 1, 1], dim=1)
+        along = torch.where(rays.any(dim=1, keepdim=True), rays, normalize(normals, dim=1))
+        heights = (along * (moves.detach() + correction * units[:, None])).sum(dim=1, keepdim=True)
+        return Moves(path, along * heights * share.sigmoid(), units)
+
+    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the model, at half precision, for `load_field`."""
+        weights = {name: value.half() for name, value in self.state_dict().items()}
+        model = {"kind": "field", "settings": self.settings, "report": self.report}
+        write_model(path, model, weights, overwrite=overwrite)
+
+
+class _Step(nn.Module):
+    def __init__(self, width: int, regularize: bool) -> None:
+        super().__init__()
+        self.regularize = regularize
+        self.enter = nn.Linear(8, width)
+        self.blocks = nn.ModuleList(_Block(width, mean) for _, mean in _BLOCKS)
+        self.leave = nn.Linear(width, 16)
+        self.leave.weight.data *= 0.2
+
+    def forward(
+        self,
+        features: Tensor | None,
+        inputs: Tensor,
+        points: Tensor,
+        graphs: dict[int, tuple[Tensor, Tensor]],
+        units: Tensor,
+    ) -> tuple[Tensor, Tensor]:
+        """The (N, width) features for the next step, and the (N, 3) move."""
+        state = self.enter(inputs) if features is None else self.enter(inputs) + features
+        for block, (stride, _) in zip(self.blocks, _BLOCKS, strict=True):
+            state = block(state, Edges(points, *graphs[stride], units * stride**0.5))
+        with torch.autocast(state.device.type, enabled=False):
+            state = rms_norm(state, state.shape[1:], eps=1e-6)
+        outputs = self.leave(state).float()
+        move = outputs[:, :3] * (0.3 * units[:, None])
+        if self.regularize:
+            move = move + _laplacian_step(
+                points, move, outputs[:, 3:6], outputs[:, 6 : 6 + _AFFINITIES], *graphs[1]
+            )
+        return state, move
+
+
+class _Block(nn.Module):
+    """A graph convolution whose matrices act on points. Only the pooling runs over edges."""
+
+    def __init__(self, width: int, mean: bool) -> None:
+        super().__init__()
+        self.mean = mean
+        self.send = nn.Linear(width, _POOLED)
+        self.slopes = nn.Parameter(0.7 * torch.randn(4, _POOLED))
+        self.own = nn.Linear(width, width)
+        self.heard = nn.Linear(_POOLED, width, bias=False)
+        self.update = nn.Linear(width, width, bias=False)
+        self.update.weight.data *= 0.5
+
+    def forward(self, state: Tensor, graph: Edges) -> Tensor:
+        pooled = pool_neighbors(self.send(state), self.slopes, graph, mean=self.mean)
+        hidden = torch.addmm(self.own(state), pooled, self.heard.weight.T).relu_()
+        return torch.addmm(state, hidden, self.update.weight.T)
+
+
+def _units(indices: Tensor, distances: Tensor) -> Tensor:
+    """(N,) spacings, averaged over neighbours. A stray keeps half its own."""
+    own, weights = distances.mean(dim=1) + TINY, fading(distances)
+    around = (own.log()[indices] * weights).sum(dim=1) / weights.sum(dim=1)
+    return torch.maximum(around.exp(), own / 2)
+
+
+def _laplacian_step(
+    points: Tensor,
+    moves: Tensor,
+    normals: Tensor,
+    features: Tensor,
+    indices: Tensor,
+    distances: Tensor,
+) -> Tensor:
+    """(N, 3) Jacobi step on the regulariser, sum of w_ij (n_i . (x_j - x_i))^2, at points + moves.
+
+    The network chooses both the `features` that weigh the edges and the `normals`, whose length
+    sets the strength. The plain Laplacian of the coordinates would draw points into clumps.
+    """
+
+    def differences(values: Tensor) -> Tensor:
+        return values.index_select(0, indices.flatten()).view(*indices.shape, -1) - values[:, None]
+
+    weights = fading(distances) * differences(features).square().sum(dim=2).neg().exp()
+    offsets = differences(points).float() + differences(moves)
+    pull = (weights[..., None] * offsets).sum(dim=1) / weights.sum(dim=1, keepdim=True).clamp(min=1)
+    normals = 3 * normals
+    return (
+        normals
+        * (normals * pull).sum(dim=1, keepdim=True)
+        / (1 + normals.square().sum(dim=1, keepdim=True))
+    )
