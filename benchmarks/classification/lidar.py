@@ -1,4 +1,4 @@
-"""Training on real LiDAR objects (LSOOD), with the default options.
+"""Training on real LiDAR objects (LSOOD).
 
 python -m benchmarks.classification.lidar [folds] [few] [unknown]
 """
@@ -23,9 +23,9 @@ def picked(mask):
     return [FRAMES[row] for row in np.flatnonzero(mask)]
 
 
-def trained(mask):
+def trained(mask, **options):
     start, cpu = time.perf_counter(), time.process_time()
-    model = models.train_classifier(picked(mask), LABELS[mask], device="cpu")
+    model = models.train_classifier(picked(mask), LABELS[mask], device="cpu", **options)
     return model, time.perf_counter() - start, time.process_time() - cpu
 
 
@@ -54,7 +54,7 @@ def unknown():
     rows = []
     for name in np.unique(LABELS):
         new, tested = name == LABELS, PLACES % 4 == 0
-        model = trained(~new & ~tested)[0]
+        model = trained(~new & ~tested, keep=0.97)[0]
         groups = picked(new), picked(~new & tested)
         row = shares(model, *groups)
         # The same model with its limit moved, to compare at the target's 90 % kept.
@@ -67,7 +67,7 @@ def unknown():
         rows.append((name, *row, *shares(model, *groups)))
     rows.append(("mean", *np.mean([row[1:] for row in rows], axis=0).tolist()))
     columns = ["left out", "% unknown", "% known kept", "% unknown, limit moved", "% known kept"]
-    print_table("One class left out (targets: 80 % unknown, 90 % kept)", columns, rows)
+    print_table("One class left out, keep=0.97 (targets: 80 % unknown, 90 % kept)", columns, rows)
 
 
 def shares(model, new, known):

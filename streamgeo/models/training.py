@@ -41,7 +41,7 @@ def train_classifier(
     steps: int | None = None,
     seconds: float | None = None,
     validation: float = 0.15,
-    keep: float = 0.97,
+    keep: float = 0.99,
     strict: bool = True,
     preprocessing: Preprocessing | None = None,
     augmentation: Augmentation | None = None,

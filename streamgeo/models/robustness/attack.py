@@ -1,7 +1,7 @@
 """The graph spectral domain attack (Hu, Liu and Hu, 2022), as a test of one's own classifier."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -63,6 +63,7 @@ class Attack:
         bases: Sequence[Tensor],
         truths: Tensor,
         targets: Tensor | None,
+        retries: int = 2,
     ) -> list[Tensor]:
         """The least distorted success for each cloud, or else the last try.
 
@@ -71,6 +72,7 @@ class Attack:
             bases: The `basis_of` each.
             truths: (B,) their class numbers.
             targets: (B,) the classes to reach; by default any other.
+            retries: For the clouds that hold out, each with steps three times as long.
         """
         # Shorter clouds repeat their points, which then move together.
         sizes, points = [len(cloud) for cloud in clouds], model.preprocessing.points
@@ -106,7 +108,20 @@ class Attack:
             change.grad = torch.autograd.grad(loss, change)[0].nan_to_num_(0.0, 0.0, 0.0)
             optimizer.param_groups[0]["lr"] = self.rate * (1 - step / self.steps)
             optimizer.step()
-        return [cloud[:size] for cloud, size in zip(best, sizes, strict=True)]
+
+        results = [cloud[:size] for cloud, size in zip(best, sizes, strict=True)]
+        if retries and (left := least.isinf().nonzero()[:, 0].tolist()):
+            again = replace(self, rate=3 * self.rate).run(
+                model,
+                [clouds[n] for n in left],
+                [bases[n] for n in left],
+                truths[left],
+                None if targets is None else targets[left],
+                retries - 1,
+            )
+            for n, cloud in zip(left, again, strict=True):
+                results[n] = cloud
+        return results
 
 
 def basis_of(cloud: Tensor) -> Tensor:
