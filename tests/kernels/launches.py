@@ -6,7 +6,9 @@ import streamgeo as sg
 from streamgeo import kernels
 from streamgeo.denoise import denoise
 from streamgeo.kernels.clouds import even_rows
+from streamgeo.kernels.patches import patch_neighbors
 from streamgeo.kernels.paths import geodesic_distances
+from streamgeo.kernels.pooling import Edges, pooled, pooled_gradients
 from tests.clouds import awkward, noisy, sheet
 
 
@@ -51,6 +53,27 @@ def paths(n):
     return geodesic_distances(starts, ends, ends + 0.5, torch.tensor([0, 3]))
 
 
+def pooling(n):
+    points, indices = awkward("blob", n), torch.arange(n * 6, dtype=torch.int32).view(n, 6) * 7 % n
+    lengths, order = (points[indices] - points[:, None]).norm(dim=2).sort()
+    graph = Edges(points, indices.gather(1, order), lengths, lengths[:, 1] / 3)
+    values, slopes, gradient = torch.randn(
+        2 * n + 4, 16, generator=torch.Generator().manual_seed(0)
+    ).split([n, 4, n])
+    return [
+        (
+            pooled(values, slopes, graph, mean),
+            pooled_gradients(gradient, values, slopes, graph, mean),
+        )
+        for mean in (False, True)
+    ]
+
+
+def neighbors_in_patches(n):
+    points, queries = awkward("blob", 128).view(2, 64, 3), awkward("blob", n // 10 * 2)
+    return patch_neighbors(points, 5, queries.view(2, -1, 3))
+
+
 def denoised_scan(n):
     points = noisy(sheet(20)[: n // 2 + 20], 0.001) + torch.tensor([0, 0, 1]).numpy()
     return denoise(sg.Frame(points.astype("f4"), sensor=sg.Sensor(kind="lidar"))).points
@@ -65,6 +88,8 @@ LAUNCHES = {
         even_samples,
         neighborhood_sums,
         paths,
+        pooling,
+        neighbors_in_patches,
         denoised_scan,
     )
 }
