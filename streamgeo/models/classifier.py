@@ -141,8 +141,9 @@ class Classifier:
         if device not in self._copies:
             is_there = weight is None or weight.device == device
             module = self.module if is_there else copy.deepcopy(self.module).to(device)
-            # A user's module may branch on values, which a CUDA graph cannot follow.
-            self._copies[device] = Captured(module) if isinstance(module, Network) else module
+            # Only it is known never to wait for the card, which a CUDA graph cannot follow.
+            is_compact = isinstance(module, Network) and module.architecture == "compact"
+            self._copies[device] = Captured(module) if is_compact else module
         return self._copies[device]
 
     def __repr__(self) -> str:

@@ -1,9 +1,10 @@
 """Muon (Jordan and others, 2024): momentum whose singular values are all brought near 1.
 
-torch's own always works in bfloat16, which most processors only emulate, and slowly.
+torch's own always works in bfloat16, which most processors only emulate, and takes the matrices
+one at a time, which on a card is slower than a small network's whole step.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -13,33 +14,40 @@ from streamgeo.kernels.batches import fast_products
 
 _MOMENTUM = 0.95
 # Of the odd polynomial that, applied five times, takes nearly all of (0, 1] to about 1.
-_COEFFICIENTS = (3.4445, -4.775, 2.0315)
+_A, _B, _C = 3.4445, -4.775, 2.0315
 
 
 class Muon(torch.optim.Optimizer):
     """For the matrices of hidden layers. Steps are as large as AdamW's at the same `lr`."""
 
-    def __init__(self, matrices: Iterable[Tensor], *, lr: float, weight_decay: float) -> None:
-        super().__init__(matrices, {"lr": lr, "weight_decay": weight_decay})
+    def __init__(self, matrices: Sequence[Tensor], *, lr: float, weight_decay: float) -> None:
+        shapes = dict.fromkeys(matrix.shape for matrix in matrices)
+        groups = [{"params": [m for m in matrices if m.shape == shape]} for shape in shapes]
+        super().__init__(groups, {"lr": lr, "weight_decay": weight_decay})
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
-            for matrix in group["params"]:
-                mean = self.state[matrix].setdefault("momentum", torch.zeros_like(matrix))
-                mean.lerp_(matrix.grad, 1 - _MOMENTUM)
-                direction = _orthogonal(matrix.grad.lerp(mean, _MOMENTUM))
-                matrix.mul_(1 - group["lr"] * group["weight_decay"])
-                matrix.sub_(direction, alpha=group["lr"] * 0.2 * max(matrix.shape) ** 0.5)
+            matrices, rate = group["params"], group["lr"]
+            gradients = torch.stack([matrix.grad for matrix in matrices]).nan_to_num_(0, 0, 0)
+            mean = self.state[matrices[0]].setdefault("momentum", torch.zeros_like(gradients))
+            mean.lerp_(gradients, 1 - _MOMENTUM)
+            directions = _orthogonal(gradients.lerp(mean, _MOMENTUM)).float().unbind()
+            torch._foreach_mul_(matrices, 1 - rate * group["weight_decay"])
+            torch._foreach_add_(matrices, directions, alpha=-rate * size_factor(mean.shape[1:]))
 
 
-def _orthogonal(matrix: Tensor) -> Tensor:
-    if matrix.shape[0] > matrix.shape[1]:
-        return _orthogonal(matrix.T).T
-    a, b, c = _COEFFICIENTS
-    matrix = matrix / (matrix.norm() + 1e-12)
-    with fast_products(matrix.device):
+def size_factor(shape: Sequence[int]) -> float:
+    """What makes the entries of an orthogonal step as large as those of AdamW's."""
+    return 0.2 * max(shape) ** 0.5
+
+
+def _orthogonal(matrices: Tensor) -> Tensor:
+    if matrices.shape[1] > matrices.shape[2]:
+        return _orthogonal(matrices.mT).mT
+    matrices = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
+    with fast_products(matrices.device):
         for _ in range(5):
-            gram = matrix @ matrix.T
-            matrix = matrix.addmm(gram.addmm(gram, gram, beta=b, alpha=c), matrix, beta=a)
-    return matrix
+            gram = matrices @ matrices.mT
+            matrices = matrices.baddbmm(gram.baddbmm(gram, gram, beta=_B, alpha=_C), matrices, beta=_A)
+    return matrices
