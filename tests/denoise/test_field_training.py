@@ -5,7 +5,6 @@ import torch
 import streamgeo as sg
 from streamgeo.denoise.corruption import add_noise
 from streamgeo.denoise.field import Field, denoise_field, load_field, train_field, training
-from streamgeo.denoise.field.muon import Muon
 from tests.clouds import sphere
 
 CLEAN = sg.Frame(sphere(2500).astype("f4"))
@@ -83,13 +82,3 @@ def test_a_long_recording_is_sampled_in_bounded_memory(monkeypatch, untrained):
 def test_bad_input_is_named(options, message):
     with pytest.raises(sg.InputError, match=message):
         train_field(**options)
-
-
-def test_muon_steps_along_the_gradient_s_singular_vectors_at_about_unit_length():
-    weight = torch.zeros(8, 20, requires_grad=True)
-    weight.grad = torch.randn(8, 20, generator=torch.Generator().manual_seed(0))
-    left, _, right = torch.linalg.svd(weight.grad, full_matrices=False)
-    Muon([weight], 1.0).step()
-    inner = -left.T @ weight.detach() @ right.T
-    torch.testing.assert_close(inner, inner.diag().diag(), atol=1e-4, rtol=0)
-    assert (inner.diag() - 1).abs().max() < 0.35

@@ -16,12 +16,12 @@ from streamgeo.denoise.field import examples
 from streamgeo.denoise.field.examples import PATCH, Patches, varied
 from streamgeo.denoise.field.files import FieldLike, load_field
 from streamgeo.denoise.field.inference import LEAST, denoise_field
-from streamgeo.denoise.field.muon import Muon
 from streamgeo.denoise.field.network import Field, K
 from streamgeo.denoise.prior import denoise_graph
 from streamgeo.kernels.devices import DeviceLike, resolve_device
 from streamgeo.kernels.patches import patch_neighbors
 from streamgeo.models.fitting import fit
+from streamgeo.models.muon import Muon, size_factor
 
 # Past this many patches, 400 MB, a random share of them is kept.
 _MOST_PATCHES = 4096
@@ -148,8 +148,9 @@ def fit_field(
         if "blocks" in name and name.endswith("weight")
     }
     others = [weight for name, weight in field.named_parameters() if name not in inner]
+    factor = size_factor([field.settings["width"]])
     optimizers = [
-        Muon(list(inner.values()), rate),
+        Muon(list(inner.values()), lr=rate / factor, weight_decay=0.03 * factor),
         torch.optim.AdamW(others, rate / 2, (0.9, 0.98), weight_decay=0.0, fused=True),
     ]
 
