@@ -49,5 +49,7 @@ def _orthogonal(matrices: Tensor) -> Tensor:
     with fast_products(matrices.device):
         for _ in range(5):
             gram = matrices @ matrices.mT
-            matrices = matrices.baddbmm(gram.baddbmm(gram, gram, beta=_B, alpha=_C), matrices, beta=_A)
+            matrices = matrices.baddbmm(
+                gram.baddbmm(gram, gram, beta=_B, alpha=_C), matrices, beta=_A
+            )
     return matrices
