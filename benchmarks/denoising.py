@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 import streamgeo as sg
+from benchmarks import peers
 from benchmarks.harness import DATA, print_table
 from streamgeo.denoise import denoise
 from streamgeo.denoise.corruption import add_noise
@@ -42,6 +43,12 @@ def evaluate(method, count):
     return *cells, float(np.median(times))
 
 
+def open3d_mls(frame, k):
+    cloud = peers.open3d_cloud(frame.points)
+    smooth = cloud.smooth_mls(peers.o3d.geometry.KDTreeSearchParamHybrid(0.1, k))
+    return sg.Frame(np.asarray(smooth.points))
+
+
 def main():
     even = partial(denoise, even=True)
     jobs = [
@@ -50,6 +57,10 @@ def main():
         ("denoise()", denoise, 50_000, ""),
         ("denoise(even=True)", even, 10_000, "CD 2.15 / 3.30 / 4.50"),
         ("denoise(even=True)", even, 50_000, ""),
+    ]
+    jobs += [
+        (f"Open3D MLS, {k} neighbours", partial(open3d_mls, k=k), 10_000, "2x even=True's time")
+        for k in (30, 60)
     ]
     rows = [(name, count, *evaluate(job, count), target) for name, job, count, target in jobs]
     print_table(TITLE, COLUMNS, rows)

@@ -42,6 +42,9 @@ def run(
     objects: Annotated[
         bool, typer.Option("--objects", help="Label the objects on the ground, not the scene.")
     ] = False,
+    model: Annotated[
+        Path | None, typer.Option(help="A model from `streamgeo train`, not the shipped one.")
+    ] = None,
     frames: Annotated[int | None, typer.Option(min=1, help="Stop after this many.")] = None,
     topic: Annotated[str | None, typer.Option(help="The topic of a ROS bag.")] = None,
     intrinsics: Annotated[
@@ -65,7 +68,7 @@ def run(
     source = replay(path, None, False, device, **options)
     if frames is not None:
         source = source.pipe(operators.take(frames))
-    run_chain(source, device=device, voxel=voxel, objects=objects)
+    run_chain(source, device=device, voxel=voxel, objects=objects, model=model)
 
 
 @app.command()

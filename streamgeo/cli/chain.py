@@ -1,6 +1,7 @@
 """Running the main chain with a report on the terminal."""
 
 from collections import Counter
+from pathlib import Path
 
 import typer
 from reactivex import Observable, compose
@@ -14,7 +15,12 @@ from streamgeo.stream.meter import Report
 
 
 def run_chain(
-    frames: Observable[Frame], *, device: str, voxel: float | None = None, objects: bool = False
+    frames: Observable[Frame],
+    *,
+    device: str,
+    voxel: float | None = None,
+    objects: bool = False,
+    model: Path | None = None,
 ) -> None:
     """Print a line for each frame through the chain, then a table of time for each stage."""
     stages = [] if voxel is None else [ops.voxel_downsample(voxel)]
@@ -24,9 +30,13 @@ def run_chain(
         ops.denoise(),
     ]
     if objects:
-        stages += [ops.remove_plane(max_tilt=45), ops.split_objects(), ops.classify("objects")]
+        stages += [
+            ops.remove_plane(max_tilt=45),
+            ops.split_objects(),
+            ops.classify(model or "objects"),
+        ]
     else:
-        stages += [ops.persistence(), ops.classify()]
+        stages += [ops.persistence(), ops.classify(model)]
     reports: list[Report] = []
     results = iterate(frames.pipe(compose(*stages), ops.measure(reports.append)))
     with Console(stderr=True).status("Loading kernels (the first run compiles them)"):

@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 import streamgeo as sg
 from streamgeo import sim
 from streamgeo.cli.app import app
+from streamgeo.models.files import SHIPPED
 
 
 def python(*arguments):
@@ -47,3 +48,10 @@ def test_a_missing_path_is_one_line_and_a_failure(tmp_path):
 def test_the_command_starts_without_torch():
     done = python("-c", "import sys, streamgeo.cli; sys.exit('torch' in sys.modules)")
     assert done.returncode == 0, done.stderr
+
+
+def test_run_takes_a_model_of_the_users(tmp_path):
+    sg.write(tmp_path / "scan.ply", sim.Lidar(beams=16).scan(sim.scene("street")))
+    arguments = ["run", str(tmp_path / "scan.ply"), "--model", str(SHIPPED["objects"])]
+    result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+    assert result.stdout.splitlines()[0].endswith("unknown")
