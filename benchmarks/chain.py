@@ -10,12 +10,11 @@ from concurrent.futures import ProcessPoolExecutor
 from itertools import pairwise
 from multiprocessing import get_context
 
-import psutil
 import reactivex
 from reactivex import operators
 
 import streamgeo as sg
-from benchmarks.harness import median_ms, print_table
+from benchmarks.harness import median_ms, own_memory_mb, print_table
 from benchmarks.inputs import D435, KITTI, frames_of
 from streamgeo import ops
 
@@ -51,7 +50,7 @@ def speed():
 def memory():
     """Runs in a fresh process, which holds no peer."""
     frames = sg.replay(D435, loop=True, device="cpu").pipe(operators.take(1000), *main_chain())
-    sizes = [psutil.Process().memory_info().rss / 1e6 for _ in sg.iterate(frames)]
+    sizes = [own_memory_mb() for _ in sg.iterate(frames)]
     growth = statistics.mean(sizes[900:]) / statistics.mean(sizes[100:200]) - 1
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
     return [

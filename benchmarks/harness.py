@@ -5,6 +5,7 @@ import statistics
 import time
 from pathlib import Path
 
+import psutil
 from rich.console import Console
 from rich.table import Table
 
@@ -20,6 +21,12 @@ def median_ms(job, *, repeats=7):
         job()
         times.append(1e3 * (time.perf_counter() - start))
     return statistics.median(times)
+
+
+def own_memory_mb():
+    """Resident memory less the pages of libraries, which the system drops and loads as it likes."""
+    memory = psutil.Process().memory_info()
+    return (memory.rss - memory.shared) / 1e6
 
 
 def print_table(title, columns, rows):

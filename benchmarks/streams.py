@@ -7,14 +7,13 @@ import statistics
 import time
 
 import numpy as np
-import psutil
 import reactivex
 from reactivex import operators
 from streamgeo_drivers import Ouster
 from streamgeo_drivers.datagrams import datagrams
 
 import streamgeo as sg
-from benchmarks.harness import DATA, print_table
+from benchmarks.harness import DATA, own_memory_mb, print_table
 from streamgeo import ops
 from streamgeo.stream import SimulatedSensor
 
@@ -60,15 +59,15 @@ def overhead():
 
 
 def soak(seconds):
-    process, memory, reports = psutil.Process(), [], []
+    memory, reports = [], []
     live = sg.live(Camera(rate=30))
     stage = ops.lift("100 ms", lambda frame: time.sleep(0.1) or frame, warm=False)
     stream = live.pipe(stage, ops.measure(reports.append), for_seconds(seconds))
-    sg.run(stream, lambda _: memory.append(process.memory_info().rss / 2**20))
+    sg.run(stream, lambda _: memory.append(own_memory_mb()))
     # The first tenth is left out: the allocator is still finding its size.
     tenths = [np.median(part) for part in np.array_split(memory, 10)[1:]]
     stats, name = live.stats, f"Soak of {seconds:g} s"
-    yield f"{name}: memory, MB", float(tenths[-1]), ""
+    yield f"{name}: memory by tenths, MB", " ".join(f"{mb:.0f}" for mb in tenths), ""
     yield (
         f"{name}: spread of memory between tenths, %",
         100 * (max(tenths) / min(tenths) - 1),
