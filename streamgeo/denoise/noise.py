@@ -77,9 +77,9 @@ def estimate_noise(frame: Frame, graph: Graph) -> Noise:
     if frame.sensor.kind == "lidar":
         normals, variances = across_scan_lines(frame, graph, normals, variances)
 
-    def pooled(roots: Tensor) -> Tensor:
+    def pooled(roots: Tensor, around: Tensor) -> Tensor:
         # The mean of square roots, over two hops, is not swayed by a crease or a stray.
-        return kernels.neighbor_mean(kernels.neighbor_mean(roots, near), near)
+        return kernels.neighbor_mean(kernels.neighbor_mean(roots, near), around)
 
     metric = torch.eye(6, device=frame.device) / NEAREST_BANDWIDTH**2
     no_attributes = radius.new_empty(0, len(points))
@@ -87,7 +87,7 @@ def estimate_noise(frame: Frame, graph: Graph) -> Noise:
         points, normals, no_attributes, near, None, metric, radius, radius * 100, 1e-6
     )
     (roots,) = _roots(variances, radius, scatter)
-    means = pooled(roots)
+    means = pooled(roots, near)
     deviation, roughness, certainty, plausible = _judged(means, _ceiling(frame, means[:, 0]))
 
     widths, rough = [Neighborhoods(near, None)], roughness
@@ -104,7 +104,7 @@ def estimate_noise(frame: Frame, graph: Graph) -> Noise:
         widths.append(Neighborhoods(indices, rows))
         normals[rows], variances, peaks = kernels.fit_planes(points, indices, viewpoint, rows)
         roots[rows] = _roots(variances, distances[:, -1], peaks)[0]
-        deviation[rows], wide = _judged_wider(pooled(roots)[rows], plausible[rows])
+        deviation[rows], wide = _judged_wider(pooled(roots, near[rows]), plausible[rows])
         rough = torch.zeros_like(rough).index_copy_(0, rows, wide)
     return Noise(deviation, radius, roughness, certainty, normals, tuple(widths))
 

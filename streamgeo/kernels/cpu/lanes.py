@@ -302,9 +302,6 @@ def _transposing_gather(width: int) -> Any:
 gather3 = _transposing_gather(3)
 """The three columns of `values[table[row]]`, for (N, 3) values."""
 
-gather4 = _transposing_gather(4)
-"""The four columns of `values[table[row]]`, for (N, 4) values."""
-
 
 @intrinsic
 def scatter(_: Any, values: Any, table: Any, row: Any, column: Any, lanes: Any) -> Any:

@@ -10,7 +10,7 @@ from torch import Tensor
 from streamgeo.kernels.cpu.arrays import Array, empty
 from streamgeo.kernels.cpu.lanes import LANES, gather, gather3, lane_numbers, scatter, splat, store
 from streamgeo.kernels.cpu.vectors import allow_in_kernels, scatter3
-from streamgeo.kernels.jit import INLINE, copy_for, serial
+from streamgeo.kernels.jit import INLINE, copy_for, parallel
 from streamgeo.kernels.pointwise import Formula, rank_of, result_shapes
 
 
@@ -18,22 +18,24 @@ def apply(first: Tensor, formula: Formula, inputs: tuple[Any, ...]) -> tuple[Ten
     shapes = result_shapes(formula, tuple(map(rank_of, inputs)))
     results = tuple(empty((len(first), *shape)) for shape in shapes)
     arrays = tuple(x.numpy() if rank_of(x) > 0 else np.float32(x) for x in inputs)
-    _compiled(formula)(len(first), arrays, tuple(result.numpy() for result in results))
+    _compiled(formula, len(inputs))(len(first), 8192, *arrays, *results)
     return results
 
 
 @cache
-def _compiled(formula: Formula) -> Any:
-    return serial(copy_for(formula, _loop, _formula=allow_in_kernels(formula)))
+def _compiled(formula: Formula, count: int) -> Any:
+    return parallel(copy_for(formula, _loop, _formula=allow_in_kernels(formula), _INPUTS=count))
 
 
 _formula: Any = None
+_INPUTS = 0
 
 
-def _loop(count: int, inputs: tuple[Array, ...], results: tuple[Array, ...]) -> None:
+def _loop(start: int, stop: int, *arrays: Array) -> None:
+    inputs, results = arrays[:_INPUTS], arrays[_INPUTS:]
     rows = np.empty(LANES, np.int32)
-    for first in range(0, count, LANES):
-        store(rows, 0, min(lane_numbers() + first, count - 1))
+    for first in range(start, stop, LANES):
+        store(rows, 0, min(lane_numbers() + first, stop - 1))
         _store_all(results, rows, _formula(*_load_all(inputs, rows)))
 
 
