@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from streamgeo.kernels.batches import squared_distances
-from streamgeo.kernels.dispatch import primitive
+from streamgeo.kernels.dispatch import primitive, torch_form
 
 # 2**16 over the golden ratio: steps of it scatter candidates across an image's columns.
 SCATTER = 40503
@@ -60,7 +60,7 @@ def local_moments(clouds: Tensor, centres: int, radii: Tensor) -> Tensor:
     Returns:
         (B, S, 10, centres): mean weight; x, y, z; xx, yy, zz, xy, xz, yz.
     """
-    form = moments.__wrapped__ if clouds.requires_grad else moments  # type: ignore[attr-defined]
+    form = torch_form(moments) if clouds.requires_grad else moments
     return form(clouds.contiguous(), centres, radii)
 
 

@@ -1,14 +1,11 @@
 """The primitives over many small clouds, a cloud to a thread and 16 points to a vector."""
 
-from typing import Any
-
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from streamgeo.kernels.clouds import SCATTER
-from streamgeo.kernels.cpu.arrays import empty
+from streamgeo.kernels.cpu.arrays import Array, empty
 from streamgeo.kernels.cpu.lanes import (
     LANES,
     gather3,
@@ -22,8 +19,6 @@ from streamgeo.kernels.cpu.lanes import (
     where,
 )
 from streamgeo.kernels.jit import parallel, serial
-
-Array = NDArray[Any]
 
 
 def even_rows(

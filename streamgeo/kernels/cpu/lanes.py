@@ -265,42 +265,37 @@ def gather(_: Any, values: Any, table: Any, row: Any) -> Any:
     return emit
 
 
-def _transposing_gather(width: int) -> Any:
-    """Whole rows are loaded and transposed, which beats the processor's gather instruction."""
+@intrinsic
+def gather3(_: Any, values: Any, table: Any, row: Any) -> Any:
+    """The three columns of `values[table[row]]`, for (N, 3) values.
 
-    @intrinsic
-    def gather_rows(_: Any, values: Any, table: Any, row: Any) -> Any:
-        result = types.UniTuple(Lanes(values.dtype), width)
+    Whole rows are loaded and transposed, which beats the processor's gather instruction.
+    """
+    result = types.UniTuple(Lanes(values.dtype), 3)
 
-        @emits(result, values, table, types.intp)
-        def emit(context: Any, b: Any, data: Any, numbers: Any, at: Any) -> Any:
-            rows = []
-            for number in _rows(context, b, table, numbers, at):
-                address = _address(context, b, values, data, b.mul(number, at.type(width)), width)
-                loaded = b.load(address, align=1)
-                rows.append(_shuffle(b, loaded, loaded.type(ir.Undefined), range(4)))
+    @emits(result, values, table, types.intp)
+    def emit(context: Any, b: Any, data: Any, numbers: Any, at: Any) -> Any:
+        rows = []
+        for number in _rows(context, b, table, numbers, at):
+            address = _address(context, b, values, data, b.mul(number, at.type(3)), 3)
+            loaded = b.load(address, align=1)
+            rows.append(_shuffle(b, loaded, loaded.type(ir.Undefined), range(4)))
 
-            def join(first: Any, second: Any) -> Any:
-                return _shuffle(b, first, second, range(2 * first.type.count))
+        def join(first: Any, second: Any) -> Any:
+            return _shuffle(b, first, second, range(2 * first.type.count))
 
-            def weave(first: Any, second: Any, picks: tuple[int, ...]) -> Any:
-                return _shuffle(b, first, second, [p + q for q in (0, 4, 8, 12) for p in picks])
+        def weave(first: Any, second: Any, picks: tuple[int, ...]) -> Any:
+            return _shuffle(b, first, second, [p + q for q in (0, 4, 8, 12) for p in picks])
 
-            # A 4x4 transpose within each quarter of the vector.
-            r = [join(join(*rows[i:8:4]), join(*rows[8 + i :: 4])) for i in range(4)]
-            columns = []
-            for picks in ((0, 16, 1, 17), (2, 18, 3, 19)):
-                upper, lower = weave(r[0], r[1], picks), weave(r[2], r[3], picks)
-                columns += [weave(upper, lower, p) for p in ((0, 1, 16, 17), (2, 3, 18, 19))]
-            return context.make_tuple(b, result, columns[:width])
+        # A 4x4 transpose within each quarter of the vector.
+        r = [join(join(*rows[i:8:4]), join(*rows[8 + i :: 4])) for i in range(4)]
+        columns = []
+        for picks in ((0, 16, 1, 17), (2, 18, 3, 19)):
+            upper, lower = weave(r[0], r[1], picks), weave(r[2], r[3], picks)
+            columns += [weave(upper, lower, p) for p in ((0, 1, 16, 17), (2, 3, 18, 19))]
+        return context.make_tuple(b, result, columns[:3])
 
-        return emit
-
-    return gather_rows
-
-
-gather3 = _transposing_gather(3)
-"""The three columns of `values[table[row]]`, for (N, 3) values."""
+    return emit
 
 
 @intrinsic
