@@ -5,6 +5,7 @@ from . import io as io
 from . import kernels as kernels
 from . import models as models
 from . import ops as ops
+from . import shapes as shapes
 from . import sim as sim
 from . import topology as topology
 from .core.errors import DeviceError as DeviceError
