@@ -1,4 +1,4 @@
-"""A triangle mesh."""
+"""A triangle mesh, and shapes, which are meshes or clouds."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from streamgeo.core.errors import InputError
-from streamgeo.core.tensors import as_coordinates, as_tensor, finite_rows
+from streamgeo.core.frame import Cloud, Frame
+from streamgeo.core.tensors import as_coordinates, as_points, as_tensor, finite_rows
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -39,3 +40,16 @@ class Mesh:
 
     def __repr__(self) -> str:
         return f"Mesh({len(self.vertices):,} vertices, {len(self.faces):,} faces)"
+
+
+Shape = Mesh | Cloud
+
+
+def as_shape(shape: Shape, name: str = "shape") -> Mesh | Frame:
+    """`shape` if it is a mesh or a frame, and otherwise a frame of those (N, 3) finite points."""
+    return shape if isinstance(shape, Mesh | Frame) else Frame(as_points(name, shape))
+
+
+def points_of(shape: Mesh | Frame) -> Tensor:
+    """A mesh's (N, 3) vertices or a frame's points."""
+    return shape.vertices if isinstance(shape, Mesh) else shape.points

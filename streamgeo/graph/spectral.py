@@ -3,21 +3,17 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
-from scipy import linalg, sparse
-from scipy.sparse.linalg import LinearOperator, eigsh, splu
 from torch import Tensor
 
 from streamgeo.core import options
-from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.graph import Graph
 from streamgeo.graph.laplacians import KINDS, Laplacian
 from streamgeo.graph.signals import as_signal
+from streamgeo.graph.solvers import lowest_eigenpairs
 
 MAX_WHOLE, DEFAULT_BAND = 4096, 64
-MAX_ENTRIES = 2**28
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,26 +55,7 @@ def fourier_basis(
         count = size if size <= MAX_WHOLE else DEFAULT_BAND
     else:
         count = min(options.integer("count", count), size)
-    is_dense = size <= max(8 * count, 256)
-    if size * (size if is_dense else count) > MAX_ENTRIES:
-        raise InputError(
-            f"{count:,} eigenvectors of {size:,} points are past the limit of {MAX_ENTRIES:,} "
-            "numbers. Lower count, thin the points, or use graph_filter, which needs none."
-        )
-    matrix = laplacian.to_scipy()
-    found = linalg.eigh(matrix.toarray(), driver="evd") if is_dense else _lowest(matrix, count)
-    values, vectors = (torch.from_numpy(part[..., :count].copy()).to(degrees) for part in found)
+    found = lowest_eigenpairs(laplacian.to_scipy(), count)
+    values, vectors = (torch.from_numpy(part).to(degrees) for part in found)
     masses = degrees.where((degrees > 0) & (kind == "random_walk"), 1)
-    return FourierBasis(values.clamp(min=0), vectors / masses.sqrt()[:, None], masses)
-
-
-def _lowest(matrix: Any, count: int) -> tuple[Any, Any]:
-    """Lanczos on the inverse, for which the lowest eigenvalues are the best separated."""
-    shift = 1e-6
-    shifted = (matrix + shift * sparse.eye_array(matrix.shape[0])).tocsc()
-    factors = splu(shifted, "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
-    inverse = LinearOperator(matrix.shape, factors.solve, dtype=float)
-    start = np.random.default_rng(0).normal(size=matrix.shape[0])
-    values, vectors = eigsh(matrix, count, sigma=-shift, OPinv=inverse, v0=start)
-    order = values.argsort()
-    return values[order], vectors[:, order]
+    return FourierBasis(values, vectors / masses.sqrt()[:, None], masses)

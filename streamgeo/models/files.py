@@ -1,8 +1,10 @@
-"""What a classifier's file holds."""
+"""Opening a saved model of any kind, and what a classifier's file holds."""
 
+from collections.abc import Iterable
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import torch
@@ -17,6 +19,13 @@ from streamgeo.models.storage import read_model, write_model
 SHIPPED = {
     name: Path(__file__).with_name("weights") / f"{name}.safetensors"
     for name in ("scenes", "objects")
+}
+
+# For each kind of file, the function that makes a model of its description and weights. It is
+# imported when such a file is opened.
+_BUILDERS = {
+    "classifier": "streamgeo.models.files:_rebuilt",
+    "field": "streamgeo.denoise.field.files:_rebuilt",
 }
 
 
@@ -41,11 +50,34 @@ def save(model: Classifier, path: str | PathLike[str], *, overwrite: bool = Fals
     write_model(path, description, network.state_dict(), overwrite=overwrite)
 
 
-def load(path: str | PathLike[str]) -> Classifier:
-    """The model in a file that `save` wrote, or the shipped one named "scenes" or "objects"."""
+def load(path: str | PathLike[str]) -> Any:
+    """The model of any kind that was saved at `path`, or the shipped "scenes" or "objects"."""
+    return _load(path, _BUILDERS)
+
+
+def load_classifier(path: str | PathLike[str]) -> Classifier:
+    """`load`, where no other kind of model will do."""
+    return _load(path, ["classifier"])
+
+
+def model_with(method: str, model: Any) -> Any:
+    """`model`, or the one saved at that path, which has to have `method`."""
+    found = load(model) if isinstance(model, str | PathLike) else model
+    if not callable(getattr(found, method, None)):
+        raise InputError(
+            f"model must have the method {method}(frame), which a {type(found).__name__} lacks. "
+            "Give a model that was trained for this operator, or its path."
+        )
+    return found
+
+
+def _load(path: str | PathLike[str], kinds: Iterable[str]) -> Any:
+    def build(model: dict[str, Any], weights: dict[str, Tensor]) -> Any:
+        return resolve_name(_BUILDERS[model["kind"]])(model, weights)
+
     return read_model(
         SHIPPED.get(path, path) if isinstance(path, str) else path,
-        {"classifier": _rebuilt},
+        dict.fromkeys(kinds, build),
         otherwise=f", or the name of a shipped one: {' or '.join(map(repr, SHIPPED))}",
     )
 

@@ -8,7 +8,8 @@ from torch import nn
 
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
-from streamgeo.models import Classifier, load
+from streamgeo.models import Classifier
+from streamgeo.models.files import load_classifier
 from streamgeo.models.stability import Stabilizer
 from streamgeo.ops.batching import lift_batched
 from streamgeo.ops.lifting import Operator, lift, lift_stateful
@@ -41,7 +42,7 @@ def classify(
     elif classes is not None:
         raise InputError("classes is for a torch module. Leave it out: a model has its own.")
     elif model is None or isinstance(model, str | PathLike):
-        model = load("scenes" if model is None else model)
+        model = load_classifier("scenes" if model is None else model)
     elif not isinstance(model, Classifier):
         raise InputError(
             f'model must be "scenes", "objects", a model, a path or a torch module, not {model!r}.'
