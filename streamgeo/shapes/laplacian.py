@@ -16,7 +16,7 @@ from streamgeo.kernels.cpu.cells import tangent_cells
 
 # The least height of a triangle, as a share of its size.
 THINNEST = 1e-7
-_NEIGHBORS, _PLANE_NEIGHBORS = 20, 12
+_NEIGHBORS, _PLANE_NEIGHBORS = 32, 12
 
 
 class Laplacian(NamedTuple):

@@ -6,6 +6,7 @@ from streamgeo.kernels.cpu.arrays import Array
 from streamgeo.kernels.jit import parallel
 
 _SIDES = 8
+_RIM = 0.4
 
 
 @parallel
@@ -21,7 +22,8 @@ def tangent_cells(
     """Fill (N,) `areas`, and zeroed (N, k) `weights` with each wall's length over its edge's."""
     k = indices.shape[1]
     # A polygon's corners, and the neighbour behind the wall that leaves each; -1 for none.
-    cell, cut, flat = np.empty((k + _SIDES, 3)), np.empty((k + _SIDES, 3)), np.empty((k, 2))
+    cell, cut = np.empty((k + 2 * _SIDES, 3)), np.empty((k + 2 * _SIDES, 3))
+    flat = np.empty((k + _SIDES, 2))
     for row in range(start, stop):
         x, y, z = normals[row, 0], normals[row, 1], normals[row, 2]
         sign = 1.0 if z >= 0 else -1.0
@@ -38,13 +40,15 @@ def tangent_cells(
                 flat[rank, 0] += offset * u[axis]
                 flat[rank, 1] += offset * v[axis]
             reach = max(reach, np.hypot(flat[rank, 0], flat[rank, 1]))
-        # Past half way to the last neighbour nothing is known, so an open cell ends there.
         size = _SIDES
         for at in range(size):
             angle = 2 * np.pi * at / size
-            cell[at, 0], cell[at, 1] = reach / 2 * np.cos(angle), reach / 2 * np.sin(angle)
-            cell[at, 2] = -1
-        for rank in range(k):
+            cell[at, 0], cell[at, 1], cell[at, 2] = reach * np.cos(angle), reach * np.sin(angle), -1
+            flat[k + at, 0], flat[k + at, 1] = _RIM * cell[at, 0], _RIM * cell[at, 1]
+        for rank in range(k + _SIDES):
+            # A cell that the neighbours leave open is on the rim, and made-up ones close it.
+            if rank == k and cell[:size, 2].min() >= 0:
+                break
             x, y, kept = flat[rank, 0], flat[rank, 1], 0
             for at in range(size):
                 to = at + 1 if at + 1 < size else 0
@@ -64,7 +68,7 @@ def tangent_cells(
         for at in range(size):
             to, rank = at + 1 if at + 1 < size else 0, int(cell[at, 2])
             areas[row] += (cell[at, 0] * cell[to, 1] - cell[at, 1] * cell[to, 0]) / 2
-            if rank >= 0:
+            if 0 <= rank < k:
                 wall = np.hypot(cell[to, 0] - cell[at, 0], cell[to, 1] - cell[at, 1])
                 weights[row, rank] += wall / max(
                     np.hypot(flat[rank, 0], flat[rank, 1]), reach / 1e4
