@@ -1,3 +1,4 @@
+from . import batch as batch
 from . import denoise as denoise
 from . import geometry as geometry
 from . import graph as graph
@@ -8,6 +9,7 @@ from . import ops as ops
 from . import shapes as shapes
 from . import sim as sim
 from . import topology as topology
+from . import viewer as viewer
 from .core.errors import DeviceError as DeviceError
 from .core.errors import ExistingFileError as ExistingFileError
 from .core.errors import FileError as FileError
@@ -32,10 +34,13 @@ from .io.files import write_mesh as write_mesh
 from .io.open3d import from_open3d as from_open3d
 from .io.open3d import to_open3d as to_open3d
 from .io.recording.dataset import Recording as Recording
+from .ops.chains import Chain as Chain
 from .stream.callback import CallbackSource as CallbackSource
 from .stream.consume import aiterate as aiterate
 from .stream.consume import iterate as iterate
 from .stream.consume import run as run
 from .stream.live import live as live
+from .stream.opening import open_stream as open_stream
+from .stream.player import play as play
 from .stream.replay import replay as replay
 from .stream.source import Source as Source

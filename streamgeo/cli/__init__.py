@@ -1,5 +1,5 @@
 """The `streamgeo` command."""
 
-from streamgeo.cli.app import main
+from streamgeo.cli.entry import main
 
 __all__ = ["main"]

@@ -1,114 +1,254 @@
 """The commands and their options. Each imports its work when it runs, so that --help is quick."""
 
-from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-import typer
+from typer import Argument, BadParameter, Option, Typer
 
-from streamgeo.core.errors import StreamGeoError
+from streamgeo.cli import arguments as shared
 
-app = typer.Typer(
+app = Typer(
     help="Point-cloud streams: graphs, denoising, persistence and classification.",
-    no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
 
-Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+_DEFAULT_CHAIN, _BATCH = "The default chain", "Batch runs"
 
 
 @app.command()
 def demo(
     picture: Annotated[
         Path | None,
-        typer.Option(help="Where to save the picture. By default a new streamgeo-demo.png here."),
+        Option(help="Where to save the picture. By default a new streamgeo-demo.png here."),
     ] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace that picture.")] = False,
-    device: Device = "auto",
+    overwrite: shared.Overwrite = False,
+    device: shared.Device = "auto",
+    as_json: shared.Json = False,
 ) -> None:
     """Run the whole chain on simulated scans, and save a before-and-after picture."""
     from streamgeo.cli.demo import run_demo
 
-    run_demo(picture, overwrite=overwrite, device=device)
+    run_demo(picture, overwrite=overwrite, device=device, as_json=as_json)
+
+
+@app.command()
+def devices(as_json: shared.Json = False) -> None:
+    """List the sensors and the compute devices."""
+    from streamgeo.cli.machine import show_devices
+
+    show_devices(as_json)
+
+
+@app.command()
+def doctor(as_json: shared.Json = False) -> None:
+    """Say what is installed, which device is used, and how to get what is missing."""
+    from streamgeo.cli.machine import show_doctor
+
+    show_doctor(as_json)
+
+
+@app.command()
+def info(
+    source: shared.Source,
+    as_json: shared.Json = False,
+    topic: shared.Topic = None,
+    intrinsics: shared.Intrinsics = None,
+    depth_unit: shared.DepthUnit = None,
+    settings: shared.Settings = None,
+) -> None:
+    """Describe a source: its frames, rate, points and attributes."""
+    from streamgeo.cli.info import show_info
+    from streamgeo.cli.sources import Input
+
+    show_info(Input.parse(source, topic, intrinsics, depth_unit, settings), as_json)
+
+
+@app.command()
+def record(
+    source: Annotated[str, Argument(help="realsense://, ouster://HOST, velodyne:// or sim://.")],
+    output: Annotated[Path, Argument(help="The recording, such as drive.zarr.")],
+    frames: shared.Frames = None,
+    seconds: Annotated[float | None, Option(help="Stop after this long.")] = None,
+    label: shared.Label = None,
+    append: Annotated[bool, Option("--append", help="Continue the recording.")] = False,
+    overwrite: shared.Overwrite = False,
+    as_json: shared.Json = False,
+    settings: shared.Settings = None,
+) -> None:
+    """Record every frame of a sensor, until Ctrl-C."""
+    from streamgeo.cli import saving
+    from streamgeo.cli.sources import Input
+
+    given = Input.parse(source, None, None, None, settings, limit=frames)
+    modes = {"append": append, "overwrite": overwrite}
+    saving.record(given, output, seconds=seconds, label=label, as_json=as_json, **modes)
 
 
 @app.command()
 def run(
-    path: Annotated[Path, typer.Argument(help="A recording, capture, file, folder or glob.")],
+    source: shared.Source,
+    chain: shared.ChainFile = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="Save results: .jsonl, .csv or .zarr.")
+    ] = None,
+    attrs: Annotated[
+        list[str] | None, Option("--attr", help="Give this attribute of each point in results.")
+    ] = None,
+    record: Annotated[Path | None, Option(help="Also record every raw frame of a sensor.")] = None,
+    overwrite: shared.Overwrite = False,
+    frames: shared.Frames = None,
+    view: Annotated[bool, Option("--view", help="Show the results in a browser.")] = False,
+    port: shared.Port = 8080,
+    device: shared.Device = "auto",
+    as_json: shared.Json = False,
     voxel: Annotated[
-        float | None, typer.Option(help="First keep one point a cube of this many metres.")
+        float | None,
+        Option(
+            help="First keep one point a cube of this many metres.", rich_help_panel=_DEFAULT_CHAIN
+        ),
     ] = None,
     objects: Annotated[
-        bool, typer.Option("--objects", help="Label the objects on the ground, not the scene.")
+        bool,
+        Option(
+            "--objects", help="Label the objects on the ground.", rich_help_panel=_DEFAULT_CHAIN
+        ),
     ] = False,
     model: Annotated[
-        Path | None, typer.Option(help="A model from `streamgeo train`, not the shipped one.")
+        Path | None, Option(help="A model from streamgeo train.", rich_help_panel=_DEFAULT_CHAIN)
     ] = None,
-    frames: Annotated[int | None, typer.Option(min=1, help="Stop after this many.")] = None,
-    topic: Annotated[str | None, typer.Option(help="The topic of a ROS bag.")] = None,
-    intrinsics: Annotated[
-        str | None, typer.Option(help="For depth PNGs: a file, or fx,fy,cx,cy in pixels.")
+    workers: Annotated[
+        int | None, Option(min=1, help="Run on this many processes.", rich_help_panel=_BATCH)
     ] = None,
-    depth_unit: Annotated[
-        float | None, typer.Option(help="Metres a step of depth PNGs, if not millimetres.")
+    scheduler: Annotated[
+        str | None,
+        Option(help="Run on the dask scheduler at this address.", rich_help_panel=_BATCH),
     ] = None,
-    device: Device = "auto",
+    overlap: Annotated[
+        int | None, Option(min=0, help="Frames to run ahead of each range.", rich_help_panel=_BATCH)
+    ] = None,
+    topic: shared.Topic = None,
+    intrinsics: shared.Intrinsics = None,
+    depth_unit: shared.DepthUnit = None,
+    settings: shared.Settings = None,
 ) -> None:
-    """Run the whole chain on PATH: a line a frame, then the time that each stage took."""
-    from reactivex import operators
+    """Run a chain on a source: a line a frame, then the time that each stage took."""
+    is_batch = workers is not None or scheduler is not None
+    if is_batch and (view or record or frames):
+        raise BadParameter("--view, --record and --frames do not go with a batch run.")
+    if overlap is not None and not is_batch:
+        raise BadParameter("--overlap needs --workers or --scheduler.")
+    from streamgeo.cli.chain import choose_chain, run_batch, run_source
+    from streamgeo.cli.sources import Input
 
-    from streamgeo.cli.chain import run_chain
-    from streamgeo.stream.replay import replay
+    given = Input.parse(
+        source, topic, intrinsics, depth_unit, settings, device=device, limit=frames
+    )
+    stages = choose_chain(chain, voxel, objects, model)
+    saving: dict[str, Any] = {"overwrite": overwrite, "attrs": attrs or (), "as_json": as_json}
+    if is_batch:
+        run_batch(
+            given, stages, output, workers=workers, scheduler=scheduler, overlap=overlap, **saving
+        )
+    else:
+        run_source(given, stages, output, record=record, port=port if view else None, **saving)
 
-    given: dict[str, object] = {"topic": topic, "intrinsics": intrinsics, "depth_unit": depth_unit}
-    options = {name: value for name, value in given.items() if value is not None}
-    with suppress(ValueError, KeyError):
-        options["intrinsics"] = tuple(map(float, str(options["intrinsics"]).split(",")))
-    source = replay(path, None, False, device, **options)
-    if frames is not None:
-        source = source.pipe(operators.take(frames))
-    run_chain(source, device=device, voxel=voxel, objects=objects, model=model)
+
+@app.command()
+def convert(
+    source: shared.Source,
+    output: shared.Target,
+    chain: shared.ChainFile = None,
+    label: shared.Label = None,
+    frames: shared.Frames = None,
+    overwrite: shared.Overwrite = False,
+    device: shared.Device = "auto",
+    as_json: shared.Json = False,
+    topic: shared.Topic = None,
+    intrinsics: shared.Intrinsics = None,
+    depth_unit: shared.DepthUnit = None,
+    settings: shared.Settings = None,
+) -> None:
+    """Save a source as a recording, or as point-cloud files in another format."""
+    from streamgeo.cli import saving
+    from streamgeo.cli.sources import Input
+    from streamgeo.ops.chains import Chain
+
+    given = Input.parse(
+        source, topic, intrinsics, depth_unit, settings, device=device, limit=frames
+    )
+    stages = [Chain.load(chain)] if chain else []
+    saving.convert(given, output, stages, label=label, overwrite=overwrite, as_json=as_json)
+
+
+@app.command()
+def denoise(
+    source: shared.Source,
+    output: shared.Target,
+    method: Annotated[str, Option(help="graph, or field for the slower learned one.")] = "graph",
+    strength: Annotated[float, Option(help="For graph: how far smoothing reaches.")] = 1.0,
+    model: Annotated[Path | None, Option(help="For field: one that you trained.")] = None,
+    even: Annotated[bool, Option("--even", help="Also space the points evenly.")] = False,
+    outliers: Annotated[bool, Option("--outliers", help="First drop stray points.")] = False,
+    temporal: Annotated[bool, Option("--temporal", help="First average across frames.")] = False,
+    frames: shared.Frames = None,
+    overwrite: shared.Overwrite = False,
+    device: shared.Device = "auto",
+    as_json: shared.Json = False,
+    topic: shared.Topic = None,
+    intrinsics: shared.Intrinsics = None,
+    depth_unit: shared.DepthUnit = None,
+    settings: shared.Settings = None,
+) -> None:
+    """Move the points onto their surfaces, and save them."""
+    from streamgeo import ops
+    from streamgeo.cli import saving
+    from streamgeo.cli.sources import Input
+
+    given = Input.parse(
+        source, topic, intrinsics, depth_unit, settings, device=device, limit=frames
+    )
+    stages = [ops.denoise_temporal()] * temporal + [ops.remove_outliers()] * outliers
+    stages.append(ops.denoise(method, even=even, strength=strength, model=model))
+    saving.convert(given, output, stages, overwrite=overwrite, as_json=as_json)
 
 
 @app.command()
 def train(
-    paths: Annotated[
-        list[Path],
-        typer.Argument(help="A folder with a subfolder for each class, or labelled recordings."),
-    ],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The model file.")] = Path(
+    paths: shared.Labelled,
+    output: Annotated[Path, Option("--output", "-o", help="The model file.")] = Path(
         "model.safetensors"
     ),
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace that file.")] = False,
+    overwrite: shared.Overwrite = False,
+    chain: shared.ChainFile = None,
     architecture: Annotated[
-        str, typer.Option(help="compact, pointnet, pointnet++ or dgcnn.")
+        str, Option(help="compact, pointnet, pointnet++ or dgcnn.")
     ] = "compact",
     steps: Annotated[
-        int | None, typer.Option(help="Batches to train on. By default about 150 a class.")
+        int | None, Option(help="Batches to train on. By default about 150 a class.")
     ] = None,
-    seconds: Annotated[float | None, typer.Option(help="Train for this long instead.")] = None,
-    every: Annotated[
-        int, typer.Option(min=1, help="Use one in so many frames of a recording.")
-    ] = 1,
-    size: Annotated[bool, typer.Option(help="Use the size in metres.")] = True,
-    up: Annotated[bool, typer.Option(help="Use which way is up.")] = True,
-    mirror: Annotated[bool, typer.Option(help="A mirror image has the same class.")] = True,
+    seconds: Annotated[float | None, Option(help="Train for this long instead.")] = None,
+    every: shared.Every = 1,
+    size: Annotated[bool, Option(help="Use the size in metres.")] = True,
+    up: Annotated[bool, Option(help="Use which way is up.")] = True,
+    mirror: Annotated[bool, Option(help="A mirror image has the same class.")] = True,
     spectral: Annotated[
-        float, typer.Option(help="Vary the bands of graph frequencies by this share.")
+        float, Option(help="Vary the bands of graph frequencies by this share.")
     ] = 0.0,
-    seed: Annotated[int, typer.Option(help="Of the split and the training.")] = 0,
-    device: Device = "auto",
+    seed: Annotated[int, Option(help="Of the split and the training.")] = 0,
+    device: shared.Device = "auto",
+    as_json: shared.Json = False,
 ) -> None:
     """Train a classifier on your own scans. After a stop, the same command resumes."""
+    from streamgeo.cli.labelled import examples
     from streamgeo.cli.train import run_training
     from streamgeo.models import Augmentation, Preprocessing
 
     run_training(
-        paths,
+        examples(paths, every, chain),
         output,
         overwrite=overwrite,
-        every=every,
+        as_json=as_json,
         architecture=architecture,
         steps=steps,
         seconds=seconds,
@@ -119,9 +259,41 @@ def train(
     )
 
 
-def main() -> None:
-    try:
-        app(prog_name="streamgeo")
-    except StreamGeoError as error:
-        typer.echo(f"error: {error}", err=True)
-        raise SystemExit(1) from None
+@app.command()
+def evaluate(
+    model: Annotated[str, Argument(help="A model from streamgeo train, scenes or objects.")],
+    paths: shared.Labelled,
+    chain: shared.ChainFile = None,
+    every: shared.Every = 1,
+    device: shared.Device = "auto",
+    as_json: shared.Json = False,
+) -> None:
+    """Score a classifier on labelled scans that it was not trained on."""
+    from streamgeo.cli.labelled import examples
+    from streamgeo.cli.train import run_evaluation
+
+    run_evaluation(model, examples(paths, every, chain), device, as_json)
+
+
+@app.command()
+def view(
+    source: shared.Source,
+    chain: shared.ChainFile = None,
+    denoise: Annotated[bool, Option("--denoise", help="Show raw beside denoised.")] = False,
+    color: Annotated[str | None, Option(help="An attribute, height, range or shading.")] = None,
+    port: shared.Port = 8080,
+    device: shared.Device = "auto",
+    topic: shared.Topic = None,
+    intrinsics: shared.Intrinsics = None,
+    depth_unit: shared.DepthUnit = None,
+    settings: shared.Settings = None,
+) -> None:
+    """Show a source in a browser, with play, pause and scrub for a recording."""
+    from streamgeo import ops
+    from streamgeo.cli.chain import view_source
+    from streamgeo.cli.sources import Input
+    from streamgeo.ops.chains import Chain
+
+    given = Input.parse(source, topic, intrinsics, depth_unit, settings, device=device)
+    stages = [ops.denoise()] * denoise + ([Chain.load(chain)] if chain else [])
+    view_source(given, stages, port=port, color=color or ("shading" if denoise else None))

@@ -1,57 +1,176 @@
-"""Running the main chain with a report on the terminal."""
+"""`run` and `view`: a chain over a source, with its results on the terminal or in a file."""
 
+import logging
 from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
-import typer
-from reactivex import Observable, compose
-from rich.console import Console
+from reactivex import Observable
 
-from streamgeo import ops
+from streamgeo import io, ops
+from streamgeo.cli import terminal
+from streamgeo.cli.sources import Input, check_free
+from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
+from streamgeo.io.disk import as_path
+from streamgeo.io.results import SUFFIXES
 from streamgeo.kernels.devices import resolve_device
-from streamgeo.stream.consume import iterate
+from streamgeo.ops.chains import Chain
+from streamgeo.ops.lifting import Operator
+from streamgeo.stream.consume import iterate, run
 from streamgeo.stream.meter import Report
+from streamgeo.stream.player import play
 
 
-def run_chain(
-    frames: Observable[Frame],
-    *,
-    device: str,
+def choose_chain(
+    file: Path | None = None,
     voxel: float | None = None,
     objects: bool = False,
     model: Path | None = None,
-) -> None:
-    """Print a line for each frame through the chain, then a table of time for each stage."""
-    stages = [] if voxel is None else [ops.voxel_downsample(voxel)]
-    stages += [
-        ops.knn_graph(),
-        ops.learn_metric(),
-        ops.denoise(),
-    ]
+) -> Chain:
+    """The chain in `file`, or else the main one."""
+    if file is not None:
+        if voxel is not None or objects or model is not None:
+            raise InputError(
+                f"--voxel, --objects and --model are for the default chain. Add steps to {file}."
+            )
+        return Chain.load(file)
+    steps: list[tuple[str, dict[str, Any]]] = []
+    if voxel is not None:
+        steps.append(("voxel_downsample", {"size": voxel}))
+    steps += [("knn_graph", {}), ("learn_metric", {}), ("denoise", {})]
     if objects:
-        stages += [
-            ops.remove_plane(max_tilt=45),
-            ops.split_objects(),
-            ops.classify(model or "objects"),
-        ]
+        steps += [("remove_plane", {"max_tilt": 45}), ("split_objects", {})]
     else:
-        stages += [ops.persistence(), ops.classify(model)]
+        steps.append(("persistence", {}))
+    steps.append(("classify", {"model": str(model) if model else "objects" if objects else None}))
+    return Chain([{"operator": name, **options} for name, options in steps])
+
+
+def run_source(
+    source: Input,
+    chain: Chain,
+    output: Path | None,
+    *,
+    record: Path | None,
+    overwrite: bool,
+    attrs: Sequence[str],
+    port: int | None,
+    as_json: bool,
+) -> None:
+    """Run in this process. With a `port`, the viewer shows the results."""
+    stages: list[Operator] = [chain]
+    if output is not None:
+        stages.append(_sink(source, output, overwrite, attrs))
+    recording = {}
+    if record is not None:
+        if not source.is_live:
+            raise InputError("--record is for a sensor. To copy a file, use streamgeo convert.")
+        check_free(record, overwrite)
+        recording = {"record": record, "overwrite": overwrite}
+    frames = source.open(**recording).pipe(*stages)
+    with ExitStack() as stack:
+        if port is not None:
+            frames = frames.pipe(ops.view(stack.enter_context(_viewer(port, None))))
+        print_results(frames, source, as_json=as_json, attrs=attrs, output=output)
+
+
+def print_results(
+    frames: Observable[Frame],
+    source: Input,
+    *,
+    as_json: bool,
+    attrs: Sequence[str] = (),
+    output: Path | None = None,
+) -> None:
+    """A line for each frame, unless they go to `output`, and then each stage's time."""
     reports: list[Report] = []
-    results = iterate(frames.pipe(compose(*stages), ops.measure(reports.append)))
-    with Console(stderr=True).status("Loading kernels (the first run compiles them)"):
-        first = next(results, None)
-    if first is not None:
-        typer.echo(_describe(first))
-    for frame in results:
-        typer.echo(_describe(frame))
-    typer.echo(f"\n{reports[-1]}\n\nOn {resolve_device(device)}. p99 includes loading the kernels.")
+    results = iterate(frames.pipe(ops.measure(reports.append)))
+    total = None if output is None else source.count()
+    counted = terminal.progress(results, total, only_start=output is None)
+    # Ctrl-C is the usual end of a sensor's stream.
+    with suppress(*[KeyboardInterrupt] * source.is_live), closing(results), closing(counted):
+        for frame in counted:
+            if as_json:
+                terminal.say_json(io.result(frame, attrs))
+            elif output is None:
+                terminal.say(_describe(frame))
+    if reports:
+        where = f"On {resolve_device(source.device)}."
+        where += "" if source.is_live else " p99 includes loading the kernels."
+        saved = [f"Saved {reports[-1].frames:,} frames' results to {output}"] if output else []
+        show = terminal.note if as_json else terminal.say
+        show("", *str(reports[-1]).splitlines(), "", where, *saved)
+
+
+def run_batch(
+    source: Input, chain: Chain, output: Path | None, *, as_json: bool, **options: Any
+) -> None:
+    from streamgeo import batch
+
+    if output is None:
+        raise InputError("A batch run needs --output: a .jsonl or .csv file, or a .zarr recording.")
+    check_free(output, options["overwrite"])
+    log = logging.getLogger("streamgeo")
+    log.setLevel(logging.INFO)
+    log.addHandler(handler := logging.StreamHandler())
+    try:
+        done = batch.run(
+            source.name, chain, output, device=source.device, **options, **source.options
+        )
+    except KeyboardInterrupt:
+        terminal.note("Stopped. The same command resumes.")
+        raise
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(logging.NOTSET)
+    resumed = f", {done.resumed:,} of them from an earlier run" if done.resumed else ""
+    line = f"Saved {done.frames:,} frames' results to {output} in {done.seconds:.1f} s{resumed}"
+    terminal.report({"output": str(output), **asdict(done)}, [line], as_json)
+
+
+def view_source(source: Input, stages: Sequence[Operator], *, port: int, color: str | None) -> None:
+    if source.is_live:
+        frames = source.open()
+    else:
+        frames = play(source.name, device=source.device, **source.options)
+    with _viewer(port, color) as viewer, suppress(KeyboardInterrupt):
+        run(frames.pipe(*stages).pipe(ops.view(viewer)))
+
+
+def _viewer(port: int, color: str | None) -> Any:
+    from streamgeo.viewer import Viewer
+
+    viewer = Viewer(port=port, color=color)
+    terminal.note(f"Open {viewer.url} in a browser. Ctrl-C stops.")
+    return viewer
+
+
+def _sink(source: Input, output: Path, overwrite: bool, attrs: Sequence[str]) -> Operator:
+    suffix = output.suffix.lower()
+    if suffix not in (*SUFFIXES, ".zarr"):
+        raise InputError(
+            f"--output must end in .jsonl, .csv or .zarr, and {output} does not. For point-cloud "
+            "files, use streamgeo convert with --chain."
+        )
+    check_free(output, overwrite)
+    if as_path(output).resolve() == as_path(source.name).resolve():
+        raise InputError(f"{output} is the source itself. Write to another path.")
+    if suffix == ".zarr":
+        return ops.record(output, overwrite=overwrite)
+    return ops.save_results(output, overwrite=overwrite, attrs=attrs)
 
 
 def _describe(frame: Frame) -> str:
-    answer = str(frame.prediction)
+    parts = [f"frame {frame.sequence:<5}{len(frame):>9,} points"]
+    if "moved" in frame.info:
+        parts.append(f"moved {1e3 * frame.info['moved']:5.1f} mm")
+    if frame.prediction is not None:
+        parts.append(str(frame.prediction))
     if frame.object_predictions is not None:
         counts = Counter(one.label or "unknown" for one in frame.object_predictions)
-        answer = ", ".join(f"{n} {label}" for label, n in counts.most_common()) or "no objects"
-    moved = f"moved {1e3 * frame.info['moved']:5.1f} mm"
-    return f"frame {frame.sequence:<5}{len(frame):>9,} points   {moved}   {answer}"
+        parts.append(", ".join(f"{n} {label}" for label, n in counts.most_common()) or "no objects")
+    return "   ".join(parts)

@@ -5,11 +5,12 @@ from itertools import count
 from pathlib import Path
 
 import reactivex
-import typer
 
 from streamgeo import sim
-from streamgeo.cli.chain import run_chain
-from streamgeo.core.errors import ExistingFileError, FileError
+from streamgeo.cli import terminal
+from streamgeo.cli.chain import choose_chain, print_results
+from streamgeo.cli.sources import Input, check_free
+from streamgeo.core.errors import FileError
 from streamgeo.core.frame import Frame
 from streamgeo.denoise import denoise
 from streamgeo.geometry import to_device
@@ -26,17 +27,16 @@ _SCANS: tuple[tuple[str, sim.Lidar | sim.DepthCamera], ...] = (
 )
 
 
-def run_demo(picture: Path | None, *, overwrite: bool, device: str) -> None:
+def run_demo(picture: Path | None, *, overwrite: bool, device: str, as_json: bool) -> None:
     target = resolve_device(device)
     if picture is None:
         names = (Path(f"streamgeo-demo{f'-{n}' if n > 1 else ''}.png") for n in count(1))
         picture = next(name for name in names if overwrite or not name.exists())
-    elif picture.exists() and not overwrite:
-        raise ExistingFileError(f"{picture} exists. Choose another name, or pass --overwrite.")
-    typer.echo(f"Simulated scans of: {', '.join(kind for kind, _ in _SCANS)}\n")
-    run_chain(
-        reactivex.from_iterable(to_device(frame, target) for frame in _scans()), device=device
-    )
+    check_free(picture, overwrite)
+    tell = terminal.note if as_json else terminal.say
+    tell(f"Simulated scans of: {', '.join(kind for kind, _ in _SCANS)}", "")
+    scans = reactivex.from_iterable(to_device(frame, target) for frame in _scans())
+    print_results(scans.pipe(choose_chain()), Input("demo", device=device), as_json=as_json)
 
     raw = _still_life().to(target)
     panels = {"Simulated LiDAR scan": raw, "After ops.denoise()": denoise(raw)}
@@ -47,7 +47,7 @@ def run_demo(picture: Path | None, *, overwrite: bool, device: str) -> None:
         image.save(picture, format="PNG")
     except OSError as error:
         raise FileError(f"Cannot save {picture}: {error.strerror}. Use --picture.") from error
-    typer.echo(f"Before and after denoising: {picture}")
+    tell(f"Before and after denoising: {picture}")
 
 
 def _scans() -> Iterator[Frame]:

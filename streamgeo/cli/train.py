@@ -1,110 +1,77 @@
-"""`streamgeo train`: finding labelled frames on disk, and reporting on the model."""
+"""`train` and `evaluate`: making a classifier, and scoring it on other scans."""
 
-from collections.abc import Iterator, Sequence
-from itertools import islice, tee
+from collections import Counter
+from collections.abc import Iterator
+from itertools import tee
 from pathlib import Path
 from typing import Any
 
-import typer
+from streamgeo import models
+from streamgeo.cli import terminal
+from streamgeo.cli.labelled import Example
+from streamgeo.cli.sources import check_free
+from streamgeo.core.errors import InputError
+from streamgeo.kernels.devices import resolve_device
 
-from streamgeo import io, models
-from streamgeo.core.errors import ExistingFileError, InputError, MissingFileError
-from streamgeo.core.frame import Frame
-from streamgeo.io import disk
-from streamgeo.io.recording.stores import is_recording
-from streamgeo.stream.consume import iterate
-from streamgeo.stream.plugins import capture_reader
-from streamgeo.stream.replay import replay
-
-_LAYOUTS = "Give a folder with a subfolder for each class, or recordings whose frames have labels."
-# Files of these kinds in one folder are a sensor's consecutive frames.
-_SEQUENCES = (".png", ".bin")
+_UNKNOWN = "unknown"
 
 
 def run_training(
-    paths: Sequence[Path], output: Path, *, overwrite: bool, every: int, **options: Any
+    examples: Iterator[Example], output: Path, *, overwrite: bool, as_json: bool, **options: Any
 ) -> None:
     output = output.expanduser()
     if output.is_dir():
         raise InputError(f"{output} is a folder. Give --output the name of a file.")
-    if output.exists() and not overwrite:
-        raise ExistingFileError(f"{output} exists. Choose another --output, or pass --overwrite.")
+    check_free(output, overwrite)
     checkpoint = output.with_name(f"{output.name}.checkpoint")
-    frames, labels, groups = tee(_examples(_sources(paths), every), 3)
+    frames, labels, groups = tee(examples, 3)
     if checkpoint.exists():
-        typer.echo(f"Resuming from {checkpoint}", err=True)
+        terminal.note(f"Resuming from {checkpoint}")
     try:
         model = models.train_classifier(
-            (example[0].pop() for example in frames),
-            (example[1] for example in labels),
-            (example[2] for example in groups),
+            (example.frame.pop() for example in frames),
+            (example.label for example in labels),
+            (example.group for example in groups),
             checkpoint=checkpoint,
             **options,
         )
     except KeyboardInterrupt:
         if checkpoint.exists():
-            typer.echo(f"Stopped. The same command resumes from {checkpoint}", err=True)
+            terminal.note(f"Stopped. The same command resumes from {checkpoint}")
         raise
     model.save(output, overwrite=overwrite)
     checkpoint.unlink()
-    typer.echo(f"{model.summary()}\n\nSaved {output}")
+    facts = {"output": str(output), "classes": model.classes, **model.report}
+    terminal.report(facts, [*model.summary().split("\n"), "", f"Saved {output}"], as_json)
 
 
-def _sources(paths: Sequence[Path]) -> list[tuple[Path, str | None]]:
-    """Each independent source with its class, or with None if its frames carry their own."""
-    paths = list(dict.fromkeys(path.expanduser() for path in paths))
-    for path in (path for path in paths if not path.exists()):
-        raise disk.missing(path)
-    if len(paths) == 1 and _is_folder(paths[0]):
-        root = paths[0]
-        paths = [path for path in _entries(root) if path.is_dir() or is_recording(path)]
-        if not paths:
-            raise InputError(f"{root} has no subfolders and no recordings. {_LAYOUTS}")
-    sources: list[tuple[Path, str | None]] = []
-    for path in paths:
-        name = path.absolute().name if _is_folder(path) else None
-        sources += [(source, name) for source in (_in_class(path) if name else [path])]
-    return sources
-
-
-def _in_class(folder: Path) -> list[Path]:
-    try:
-        files = [file for file in io.list_files(folder) if file.parent == folder]
-    except MissingFileError:
-        files = []
-    loose = [folder] if files and files[0].suffix.lower() in _SEQUENCES else files
-    others = [p for p in _entries(folder) if p.is_dir() or is_recording(p) or capture_reader(p)]
-    # An RGB-D data set keeps its pictures in a folder beside the depth images.
-    others = [path for path in others if path.name.lower() not in ("rgb", "color", "colour")]
-    if not loose and not others:
-        raise InputError(
-            f"The class {folder.name!r} is empty: {folder} holds no clouds or recordings. Add "
-            "some, or remove the folder."
-        )
-    return [*loose, *others]
-
-
-def _examples(
-    sources: list[tuple[Path, str | None]], every: int
-) -> Iterator[tuple[list[Frame], str | None, Path]]:
-    """The frame is in a list to be taken out of, since `tee` holds on to dozens of examples."""
-    for path, name in sources:
-        frames = (
-            iterate(replay(path, device="cpu")) if capture_reader(path) else io.open_frames(path)
-        )
-        found = False
-        for frame in islice((f for f in frames if name or f.label is not None), 0, None, every):
-            found, label = True, name or str(frame.label)
-            yield [frame], None if label.lower() == "unknown" else label, path
-        if not found:
-            cause = "no frames. Remove it." if name else f"no frame with a label. {_LAYOUTS}"
-            raise InputError(f"{path} has {cause}")
-
-
-def _is_folder(path: Path) -> bool:
-    return path.is_dir() and not is_recording(path) and not capture_reader(path)
-
-
-def _entries(folder: Path) -> list[Path]:
-    with disk.reading(folder):
-        return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__")))
+def run_evaluation(name: str, examples: Iterator[Example], device: str, as_json: bool) -> None:
+    model, target = models.load(name), resolve_device(device)
+    if not isinstance(model, models.Classifier):
+        raise InputError(f"{name} is not a classifier. Give a model from streamgeo train.")
+    pairs: Counter[tuple[str, str]] = Counter()
+    for example in terminal.progress(examples):
+        answer = model.predict(example.frame.pop().to(target))
+        pairs[example.label or _UNKNOWN, answer.label or _UNKNOWN] += 1
+    if not pairs:
+        raise InputError("The chain left no frames or objects to evaluate. Loosen it.")
+    answers = list(dict.fromkeys([*model.classes, _UNKNOWN]))
+    truths = dict.fromkeys([*answers, *sorted(t for t, _ in pairs)])
+    rows = {truth: {answer: pairs[truth, answer] for answer in answers} for truth in truths}
+    rows = {truth: row for truth, row in rows.items() if any(row.values())}
+    # For a class that the model was never taught, the right answer is unknown.
+    right = {truth: row.get(truth, row[_UNKNOWN]) for truth, row in rows.items()}
+    recall = {truth: right[truth] / sum(row.values()) for truth, row in rows.items()}
+    total = pairs.total()
+    accuracy = sum(right.values()) / total
+    table = [
+        (truth, *(count or "." for count in row.values()), f"{recall[truth]:.1%}")
+        for truth, row in rows.items()
+    ]
+    lines = [
+        f"{accuracy:.1%} right on {total:,} frames. Rows are true classes, and columns answers:",
+        "",
+        *terminal.aligned([("", *answers, "right"), *table]),
+    ]
+    facts = {"frames": total, "accuracy": accuracy, "recall": recall, "confusion": rows}
+    terminal.report(facts, lines, as_json)

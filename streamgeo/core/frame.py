@@ -238,7 +238,13 @@ class Frame:
         parts = [f"{len(self):,} points", f"sequence={self.sequence}", f"device={self.device}"]
         if self.attrs:
             parts.append(f"attrs={list(self.attrs)}")
+        if self.label is not None:
+            parts.append(f"label={self.label!r}")
+        if self.info:
+            parts.append(f"info={list(self.info)}")
         parts += [n for n in ("graph", "metric", "signature") if getattr(self, n) is not None]
+        if self.object_predictions is not None:
+            parts.append(f"objects={len(self.object_predictions)}")
         if self.prediction is not None:
             parts.append(f"prediction={self.prediction}")
         return f"Frame({', '.join(parts)})"

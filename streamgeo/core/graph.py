@@ -30,6 +30,9 @@ class Graph:
     def k(self) -> int:
         return self.indices.shape[1]
 
+    def __repr__(self) -> str:
+        return f"Graph({len(self.indices):,} points, k={self.k}, device={self.indices.device})"
+
     @cached_property
     def weights(self) -> Tensor:
         """(N, k) affinities from 0 to 1.

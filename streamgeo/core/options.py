@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from streamgeo.core.errors import InputError
+from streamgeo.core.text import suggestion
 
 Choice = TypeVar("Choice")
 
@@ -46,7 +47,10 @@ def positive(name: str, value: Any) -> float:
 def choice(name: str, value: Choice, allowed: Collection[Choice]) -> Choice:
     """`value`, which has to be one of `allowed`."""
     if value not in tuple(allowed):
-        raise InputError(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}.")
+        raise InputError(
+            f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}."
+            + suggestion(value, allowed)
+        )
     return value
 
 

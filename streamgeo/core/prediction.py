@@ -23,5 +23,10 @@ class Prediction:
         """The probability of the likeliest class."""
         return float(self.probabilities.max())
 
+    def __repr__(self) -> str:
+        pairs = sorted(zip(self.probabilities.tolist(), self.classes, strict=False), reverse=True)
+        likeliest = ", ".join(f"{name!r}: {share:.2f}" for share, name in pairs[:3])
+        return f"Prediction({self.label!r}, {{{likeliest}{', ...' * (len(pairs) > 3)}}})"
+
     def __str__(self) -> str:
         return "unknown" if self.label is None else f"{self.label} ({self.confidence:.0%})"

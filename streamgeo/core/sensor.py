@@ -1,6 +1,6 @@
 """What is known of the sensor behind a frame."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,7 @@ class Sensor:
     name: str
     kind: str
     coordinate_frame: str
-    pose: NDArray[Any] = field(repr=False)
+    pose: NDArray[Any]
     up: NDArray[Any]
     intrinsics: Intrinsics | None
 
@@ -77,6 +77,14 @@ class Sensor:
             pose=matrix @ self.pose,
             up=matrix[:3, :3] @ self.up,
             coordinate_frame=coordinate_frame or self.coordinate_frame,
+        )
+
+    def __repr__(self) -> str:
+        place, up = ((np.round(vector, 3) + 0).tolist() for vector in (self.viewpoint, self.up))
+        image = self.intrinsics and f", {self.intrinsics.width}x{self.intrinsics.height}"
+        return (
+            f"Sensor({self.name!r}, {self.kind}{image or ''}, at {place} in "
+            f"{self.coordinate_frame!r}, up={up})"
         )
 
     def __eq__(self, other: object) -> bool:

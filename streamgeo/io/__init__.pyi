@@ -9,5 +9,8 @@ from .open3d import to_open3d as to_open3d
 from .recording.contents import Contents as Contents
 from .recording.dataset import Recording as Recording
 from .recording.writer import RecordingWriter as RecordingWriter
+from .results import ResultWriter as ResultWriter
+from .results import result as result
+from .sequences import count_frames as count_frames
 from .sequences import list_files as list_files
 from .sequences import open_frames as open_frames

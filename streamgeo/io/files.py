@@ -11,6 +11,7 @@ from streamgeo.core import options as checks
 from streamgeo.core.errors import FileError, FormatError, InputError
 from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.core.mesh import Mesh
+from streamgeo.core.text import suggestion
 from streamgeo.io import disk
 from streamgeo.kernels.devices import DeviceLike, resolve_device
 
@@ -29,7 +30,7 @@ CLOUDS = {
     ".png": "depth:{}",
     **dict.fromkeys(TEXT, "text:{}"),
 }
-_MESHES = {
+MESHES = {
     ".ply": "ply:{}_mesh",
     ".obj": "obj:{}_mesh",
     ".off": "off:{}_mesh",
@@ -57,7 +58,7 @@ def read(
 
 def read_mesh(path: disk.PathLike, *, max_points: int = disk.MAX_POINTS) -> Mesh:
     """A PLY, OBJ, OFF or STL mesh. Vertices keep their order, and polygons become triangles."""
-    return _read(_MESHES, path, max_points, {})
+    return _read(MESHES, path, max_points, {})
 
 
 def write(
@@ -84,7 +85,7 @@ def write_mesh(path: disk.PathLike, mesh: Mesh, **options: Any) -> None:
     """Save a mesh as PLY (with `encoding` "binary" or "ascii"), OBJ, OFF or STL, atomically."""
     if not isinstance(mesh, Mesh):
         raise InputError(f"mesh must be an sg.Mesh, not {type(mesh).__name__}.")
-    _write(_MESHES, path, mesh, options)
+    _write(MESHES, path, mesh, options)
 
 
 def handler(
@@ -102,6 +103,7 @@ def handler(
     for name in options.keys() - known:
         raise InputError(
             f"{name} is not an option for {path}. {suffix} files take {', '.join(known) or 'none'}."
+            + suggestion(name, known)
         )
     columns = options.get("columns")
     if columns is not None and not _are_names(columns):

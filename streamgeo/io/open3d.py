@@ -18,7 +18,7 @@ def to_open3d(shape: Frame | Mesh, *, tensor: bool = False) -> Any:
     A legacy cloud holds only colours and normals; a tensor cloud keeps every attribute, with
     a single value a point as (N, 1), which is Open3D's convention.
     """
-    o3d = _open3d()
+    o3d = import_open3d()
     if not isinstance(shape, Frame | Mesh):
         raise InputError(f"shape must be an sg.Frame or sg.Mesh, not {type(shape).__name__}.")
     if isinstance(shape, Mesh):
@@ -46,7 +46,7 @@ def to_open3d(shape: Frame | Mesh, *, tensor: bool = False) -> Any:
 
 def from_open3d(geometry: Any) -> Frame | Mesh:
     """A frame from either kind of Open3D cloud, or a mesh from either kind of triangle mesh."""
-    o3d = _open3d()
+    o3d = import_open3d()
     if isinstance(geometry, o3d.geometry.TriangleMesh):
         return Mesh(np.asarray(geometry.vertices), np.asarray(geometry.triangles))
     if isinstance(geometry, o3d.t.geometry.TriangleMesh):
@@ -69,5 +69,5 @@ def _arrays(tensors: Any) -> cols.Columns:
     return {name: values.cpu().numpy() for name, values in tensors.items()}
 
 
-def _open3d() -> Any:
-    return import_extra("open3d", extra="open3d", system_packages="libgl1 libegl1 libusb-1.0-0")
+def import_open3d() -> Any:
+    return import_extra("open3d", extra="open3d")

@@ -6,7 +6,7 @@ from collections.abc import Generator
 from decimal import Decimal
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from streamgeo.core.errors import InputError, MissingFileError
 from streamgeo.core.frame import Frame
@@ -15,6 +15,9 @@ from streamgeo.io.formats.calibration import find_intrinsics, is_color_name, own
 from streamgeo.io.recording.stores import is_recording
 from streamgeo.kernels.devices import DeviceLike, resolve_device
 
+if TYPE_CHECKING:
+    from streamgeo.io.recording.dataset import Recording
+
 _RECORDING_OPTIONS = ("skip_damaged", "max_points", "storage_options")
 # Where RGB-D and KITTI data sets keep their frames.
 _SUBFOLDERS = ("depth", "velodyne", "velodyne_points/data")
@@ -22,26 +25,22 @@ _NOTES = re.compile(r"readme|licen[cs]e|notes|calib|times|timestamps|poses", re.
 
 
 def open_frames(
-    path: Any, *, device: DeviceLike = "cpu", **options: Any
+    path: Any, *, device: DeviceLike = "cpu", part: slice = slice(None), **options: Any
 ) -> Generator[Frame, None, None]:
     """Each frame at `path`, read when it is asked for. A bad path or option raises at once.
 
     Files come in natural order (2 before 10), and are numbered from 0 in `sequence`.
 
     Args:
+        part: Which of the frames, by position.
         options: Those of `sg.read`; for a recording, `skip_damaged` and those of `sg.Recording`.
     """
     device = resolve_device(device)
+    if not isinstance(part, slice):
+        raise InputError(f"part must be a slice, such as slice(100, 200), not {part!r}.")
     if is_recording(path):
-        from streamgeo.io.recording.dataset import Recording
-
-        for name in options.keys() - _RECORDING_OPTIONS:
-            raise InputError(
-                f"{name} is not an option for {path}. A recording takes "
-                f"{', '.join(_RECORDING_OPTIONS)}."
-            )
         skip_damaged = options.pop("skip_damaged", False)
-        return Recording(path, device=device, **options).frames(skip_damaged=skip_damaged)
+        return _recording(path, device, options)[part].frames(skip_damaged=skip_damaged)
     paths = list_files(path)
     intrinsics_of = cache(find_intrinsics)
 
@@ -53,10 +52,29 @@ def open_frames(
         return files.read(file, device=device, **given).replace(sequence=number)
 
     def frames(ready: list[Frame]) -> Generator[Frame, None, None]:
-        yield ready.pop()
-        yield from map(read, range(1, len(paths)))
+        while ready:
+            yield ready.pop()
+        yield from map(read, numbers[1:])
 
-    return frames([read(0)])
+    numbers = range(len(paths))[part]
+    return frames([read(number) for number in numbers[:1]])
+
+
+def count_frames(path: Any, **options: Any) -> int:
+    """How many frames `open_frames` has for these arguments, without reading any."""
+    options.pop("skip_damaged", None)
+    return len(_recording(path, "cpu", options) if is_recording(path) else list_files(path))
+
+
+def _recording(path: Any, device: DeviceLike, options: dict[str, Any]) -> "Recording":
+    from streamgeo.io.recording.dataset import Recording
+
+    for name in options.keys() - _RECORDING_OPTIONS:
+        raise InputError(
+            f"{name} is not an option for {path}. A recording takes "
+            f"{', '.join(_RECORDING_OPTIONS)}."
+        )
+    return Recording(path, device=device, **options)
 
 
 def list_files(path: disk.PathLike) -> list[Path]:

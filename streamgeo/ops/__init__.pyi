@@ -1,6 +1,9 @@
 from .analysis import persistence as persistence
+from .animation import animate as animate
 from .classification import classify as classify
 from .classification import stabilize as stabilize
+from .embedding import embed as embed
+from .dictionaries import keypoints as keypoints
 from .flow import fan_out as fan_out
 from .flow import measure as measure
 from .flow import queue as queue
@@ -22,6 +25,8 @@ from .lifting import lift_stateful as lift_stateful
 from .motion import deskew as deskew
 from .restoration import denoise as denoise
 from .sinks import record as record
+from .sinks import save_results as save_results
 from .sinks import write as write
 from .temporal import denoise_temporal as denoise_temporal
 from .upsampling import upsample as upsample
+from .viewing import view as view

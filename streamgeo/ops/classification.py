@@ -65,4 +65,5 @@ def stabilize(window: int = 7, *, reach: float | None = None) -> Operator:
     """
     start = partial(Stabilizer, window, reach)
     start()  # to check the options now
-    return lift_stateful("stabilize", start)
+    # The label that has to give way was itself chosen over a window.
+    return lift_stateful("stabilize", start, memory=2 * window)

@@ -68,7 +68,9 @@ def learn_metric(
 
         return method
 
-    return lift_stateful("learn_metric", start)
+    # Each frame starts from the metric of the last, whose own start hardly shows a few frames on.
+    memory = 0 if frozen is not None else 8 if freeze_after is None else None
+    return lift_stateful("learn_metric", start, memory=memory)
 
 
 def graph_filter(

@@ -19,19 +19,35 @@ def lift(name: str, method: Method, *, warm: bool = True) -> Operator:
     With `warm`, the method may be tried on a made-up frame before a live sensor opens, so that
     its kernels are loaded. Turn that off for a method with side effects.
     """
-    return lift_stateful(name, lambda: method, warm=warm)
+    return lift_stateful(name, lambda: method, warm=warm, memory=0)
 
 
-def lift_stateful(name: str, start: Callable[[], Method], *, warm: bool = True) -> Operator:
-    """Like `lift`, for a method that remembers: each subscription calls `start` for its own."""
+def lift_stateful(
+    name: str, start: Callable[[], Method], *, warm: bool = True, memory: int | None = 16
+) -> Operator:
+    """Like `lift`, for a method that remembers: each subscription calls `start` for its own.
+
+    Args:
+        memory: How many earlier frames a result depends on, which a batch run gives the method
+            ahead of each range. None if it needs the whole stream.
+    """
 
     def operator(frames: Observable[Frame]) -> Observable[Frame]:
         def subscribe(
             observer: abc.ObserverBase[Frame], scheduler: abc.SchedulerBase | None = None
         ) -> abc.DisposableBase:
             after = scope.current()
+            after.remember(name, memory)
             method = guarded(name, start(), after)
-            results = frames.pipe(operators.map(lambda item: method(_checked(name, item))))
+            viewers = after.viewers if name.startswith("denoise") else ()
+
+            def apply(item: object) -> Frame:
+                frame = _checked(name, item)
+                for viewer in viewers:
+                    viewer.keep_raw(frame)
+                return method(frame)
+
+            results = frames.pipe(operators.map(apply))
             with scope.upstream(warmers=(start, *after.warmers) if warm else after.warmers):
                 return results.subscribe(observer, scheduler=scheduler)
 

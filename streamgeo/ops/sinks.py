@@ -7,6 +7,7 @@ from pathlib import Path
 from threading import Lock
 from typing import Any
 
+import reactivex
 from reactivex import Observable, abc
 from reactivex.disposable import CompositeDisposable, Disposable
 
@@ -16,6 +17,7 @@ from streamgeo.core.options import names
 from streamgeo.io import disk, files
 from streamgeo.io.recording.records import to_json
 from streamgeo.io.recording.writer import RecordingWriter, check_target
+from streamgeo.io.results import ResultWriter, result
 from streamgeo.ops.lifting import Method, Operator, lift, lift_stateful
 from streamgeo.stream import scope
 
@@ -45,8 +47,9 @@ def record(
         def subscribe(
             observer: abc.ObserverBase[Frame], scheduler: abc.SchedulerBase | None = None
         ) -> abc.DisposableBase:
-            check_target(target, **modes)
             after = scope.current()
+            after.remember("record", None)
+            check_target(target, **modes)
             chain: list[dict[str, Any]] = []
             writer = _LateWriter(
                 lambda: RecordingWriter(target, settings=settings, chain=chain, **modes)
@@ -101,6 +104,33 @@ class _LateWriter:
             self._writer.close()
 
 
+def save_results(
+    path: disk.PathLike, *, overwrite: bool = False, attrs: Collection[str] = ()
+) -> Operator:
+    """Write what is known of each frame, but not its points, as a line of a .jsonl or .csv file.
+
+    Args:
+        attrs: Attributes to give for each point too.
+    """
+    target, attrs = ResultWriter(path, overwrite=overwrite).path, names(attrs)
+
+    def operator(frames: Observable[Frame]) -> Observable[Frame]:
+        def saved(_: Any) -> Observable[Frame]:
+            scope.current().remember("save_results", None)
+            writer = ResultWriter(target, overwrite=overwrite)
+
+            def save(frame: Frame) -> Frame:
+                writer.write(result(frame, attrs))
+                return frame
+
+            written = frames.pipe(lift("save_results", save, warm=False))
+            return written.do_action(on_completed=writer.finish).finally_action(writer.close)
+
+        return reactivex.defer(saved)
+
+    return operator
+
+
 def write(
     path: disk.PathLike,
     *,
@@ -137,7 +167,7 @@ def write(
 
         return save
 
-    return lift_stateful("write", start, warm=False)
+    return lift_stateful("write", start, warm=False, memory=None)
 
 
 def _namer(path: Path) -> Callable[[int, int, int | None], Path]:

@@ -51,4 +51,5 @@ def denoise_temporal(
         return method
 
     # Not warmed with poses: the user's function would be asked about a made-up time.
-    return lift_stateful("denoise_temporal", start, warm=pose_at is None)
+    # The mean is a running one, in which a frame's weight fades and never quite ends.
+    return lift_stateful("denoise_temporal", start, warm=pose_at is None, memory=4 * memory)

@@ -6,18 +6,21 @@ from collections.abc import Callable, Generator
 from functools import cache
 from importlib.metadata import EntryPoints, entry_points
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from streamgeo.core.errors import InputError
-from streamgeo.core.frame import Frame
+from streamgeo.core.text import suggestion
+
+if TYPE_CHECKING:
+    from streamgeo.core.frame import Frame
 
 
 class _CallError(InputError, TypeError):
     """Arguments that do not fit a function, which Python itself calls a TypeError."""
 
 
-def capture_reader(path: Path) -> Callable[..., Generator[Frame, None, None]] | None:
+def capture_reader(path: Path) -> "Callable[..., Generator[Frame, None, None]] | None":
     """The `read_capture` of the driver that claims `path`, if any does."""
     for entry in _registered("streamgeo.captures"):
         driver = entry.load()
@@ -26,9 +29,25 @@ def capture_reader(path: Path) -> Callable[..., Generator[Frame, None, None]] | 
     return None
 
 
+def source_drivers() -> EntryPoints:
+    """The installed sensor drivers, each named for its URL's scheme."""
+    return _registered("streamgeo.sources")
+
+
+def is_sensor_url(source: object) -> bool:
+    """Whether `source` is meant as a sensor, rather than as a path or a recording's URL."""
+    scheme, separator, _ = str(source).lower().partition("://")
+    if not separator or scheme in source_drivers().names:
+        return bool(separator)
+    import fsspec
+
+    # A mistyped sensor gets the error that lists the sensors.
+    return scheme.rpartition("::")[2] not in fsspec.available_protocols()
+
+
 def source_from_url(url: str) -> Any:
     """The source that `scheme://address?option=value` names."""
-    drivers = _registered("streamgeo.sources")
+    drivers = source_drivers()
     try:
         parts = urlsplit(url)
         host, port = parts.hostname, parts.port
@@ -37,11 +56,11 @@ def source_from_url(url: str) -> Any:
     if parts.scheme not in drivers.names:
         schemes = ", ".join(f"{name}://" for name in sorted(drivers.names))
         raise InputError(
-            f"{url!r} is not a sensor's URL, which starts with one of {schemes}. "
-            "For a file, use sg.replay."
+            f"{url!r} is not a sensor's URL, which starts with one of {schemes}."
+            f"{suggestion(parts.scheme, drivers.names)} For a file, use sg.replay."
         )
     make = drivers[parts.scheme].load()
-    options = {name: _value(text) for name, text in parse_qsl(parts.query)}
+    options = {name: parse_value(text) for name, text in parse_qsl(parts.query)}
     if port is not None:
         options["port"] = port
     address = [unquote(host)] if host else []
@@ -57,8 +76,13 @@ def check_options(subject: object, function: Callable[..., Any], /, *args: Any, 
     except TypeError as error:
         unfilled = list(signature.parameters.values())[len(args) :]
         known = [p.name for p in unfilled if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        stray = next((name for name in kw if name not in signature.parameters), None)
+        if stray is None or any(p.kind is p.VAR_KEYWORD for p in unfilled):
+            cause = f"{error}."
+        else:
+            cause = f"got an unexpected keyword argument {stray!r}.{suggestion(stray, known)}"
         raise _CallError(
-            f"{subject}: {error}. Its options are: {', '.join(known) or 'none'}."
+            f"{subject}: {cause} Its options are: {', '.join(known) or 'none'}."
         ) from None
 
 
@@ -67,7 +91,8 @@ def _registered(group: str) -> EntryPoints:
     return entry_points(group=group)
 
 
-def _value(text: str) -> Any:
+def parse_value(text: str) -> Any:
+    """An option that was typed: a number, true, false or a list if it reads as one."""
     try:
         return json.loads(text)
     except ValueError:

@@ -50,7 +50,7 @@ def replay(
         )
     speed = None if speed is None else positive("speed", speed)
     choice("loop", loop, (False, True))
-    open_frames = _opener(path, resolve_device(device), options)
+    open_frames = opener(path, resolve_device(device), options)
 
     def subscribe(observer: abc.ObserverBase[Frame], _: Any = None) -> abc.DisposableBase:
         # The writer refuses too, but only once the thread below has begun to read.
@@ -80,7 +80,7 @@ def replay(
     return Observable(subscribe)
 
 
-def _opener(given: Any, device: torch.device, options: dict[str, Any]) -> Callable[[], Frames]:
+def opener(given: Any, device: torch.device, options: dict[str, Any]) -> Callable[[], Frames]:
     """A function that starts a pass over a path. A bad path or option is refused here and now."""
     path = as_path(given)
     with reading(path):
@@ -109,7 +109,7 @@ def _opener(given: Any, device: torch.device, options: dict[str, Any]) -> Callab
 
 def _looped(open_frames: Callable[[], Frames]) -> Frames:
     last: Frame | None = None
-    step_ns = 0
+    period_ns = 0
     while True:
         first = True
         with closing(open_frames()) as frames:
@@ -120,12 +120,12 @@ def _looped(open_frames: Callable[[], Frames]) -> Frames:
                     if last is not None:
                         counts = last.sequence + 1 - frame.sequence
                         if stamp is not None and last.timestamp_ns is not None:
-                            shift_ns = last.timestamp_ns + step_ns - stamp
+                            shift_ns = last.timestamp_ns + period_ns - stamp
                 frame = frame.replace(
                     sequence=frame.sequence + counts,
                     timestamp_ns=None if stamp is None else stamp + shift_ns,
                 )
-                step_ns, last = _step_ns(last or frame, frame), frame
+                period_ns, last = step_ns(last or frame, frame), frame
                 yield frame
         if first:
             return
@@ -135,7 +135,7 @@ def _paced(frames: Iterator[Frame], speed: float, cancelled: Event) -> Iterator[
     last, due = None, 0.0
     for frame in frames:
         if last is not None:
-            due += _step_ns(last, frame) / 1e9 / speed
+            due += step_ns(last, frame) / 1e9 / speed
         # After a hold-up the pace carries on from now, and does not rush to catch up.
         due = max(due, time.monotonic())
         if cancelled.wait(due - time.monotonic()):
@@ -144,7 +144,7 @@ def _paced(frames: Iterator[Frame], speed: float, cancelled: Event) -> Iterator[
         yield frame
 
 
-def _step_ns(earlier: Frame, later: Frame) -> int:
+def step_ns(earlier: Frame, later: Frame) -> int:
     """The time between two frames; a usual period if their clock does not tell, or went back."""
     start, end = earlier.timestamp_ns, later.timestamp_ns
     if start is not None and end is not None and end > start and earlier.clock == later.clock:

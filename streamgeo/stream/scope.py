@@ -14,11 +14,13 @@ from typing import TYPE_CHECKING, Any
 
 from reactivex.scheduler import CurrentThreadScheduler
 
+from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.stream.meter import Stage
 
 if TYPE_CHECKING:
     from streamgeo.stream.threads import Crew
+    from streamgeo.viewer.server import Viewer
 
 Method = Callable[[Frame], Frame]
 
@@ -33,6 +35,8 @@ class Scope:
         live_flags: A live source sets these, to tell stages that they must never make it wait.
         chains: For each `record` downstream, the operators before it with their options.
         overwritten: The recordings that a `record` downstream will replace, resolved.
+        viewers: Those of each `view` downstream.
+        memories: While a batch run is planned, how many frames each stage looks back.
     """
 
     crew: "Crew | None" = None
@@ -41,6 +45,19 @@ class Scope:
     live_flags: tuple[Event, ...] = ()
     chains: tuple[list[dict[str, Any]], ...] = ()
     overwritten: tuple[Path, ...] = ()
+    viewers: tuple["Viewer", ...] = ()
+    memories: list[int] | None = None
+
+    def remember(self, name: str, frames: int | None) -> None:
+        """Say how many earlier frames the stage `name` depends on; None for the whole stream."""
+        if self.memories is None:
+            return
+        if frames is None:
+            raise InputError(
+                f"{name} needs the whole stream, so it cannot run on ranges of frames. Leave it "
+                "out of the chain, or run without workers."
+            )
+        self.memories.append(frames)
 
     def stage(self, name: str) -> Stage:
         """A tally of time and drops, which every `measure` downstream reports."""
@@ -61,7 +78,7 @@ def joined(after: Scope, branches: list[Scope]) -> Scope:
     """The scope of a source that feeds all of `branches`, which meet again in `after`."""
     lists: dict[str, Any] = {
         name: tuple({id(item): item for one in branches for item in getattr(one, name)}.values())
-        for name in ("meters", "warmers", "live_flags", "chains", "overwritten")
+        for name in ("meters", "warmers", "live_flags", "chains", "overwritten", "viewers")
     }
     return replace(after, **lists)
 

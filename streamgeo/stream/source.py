@@ -14,7 +14,8 @@ class Source(Protocol):
 
     These members are used if they exist: `bad_packets`, a running count of refused input;
     `last_refusal`, the reason for the latest; and `check()`, which is called before kernels are
-    warmed, to raise at once if `open` is sure to fail.
+    warmed, to raise at once if `open` is sure to fail. A static `discover()` gives the address and
+    model of each sensor that is attached, for `streamgeo devices`.
     """
 
     def open(self) -> None:

@@ -4,7 +4,6 @@ from typer.testing import CliRunner
 
 import streamgeo as sg
 from streamgeo import models, ops
-from streamgeo.cli import train as command
 from streamgeo.cli.app import app
 from streamgeo.models import training
 from tests.models.helpers import TINY, shapes
@@ -14,7 +13,7 @@ from tests.models.helpers import TINY, shapes
 def small_and_here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     real = models.train_classifier
-    monkeypatch.setattr(command.models, "train_classifier", lambda *a, **k: real(*a, **k | TINY))
+    monkeypatch.setattr(models, "train_classifier", lambda *a, **k: real(*a, **k | TINY))
 
 
 def train(*arguments):

@@ -40,6 +40,11 @@ class RealSense:
         self._preset, self._sdk_device = preset, sdk_device
         self._warmup = options.integer("warmup", warmup, least=0)
 
+    @staticmethod
+    def discover() -> dict[str, str]:
+        """The model of each attached camera, by serial number."""
+        return {serial: describe(device, "name") for serial, device in _present().items()}
+
     def check(self) -> None:
         self._find()
 
@@ -75,13 +80,7 @@ class RealSense:
         return "RealSense()" if self._serial is None else f"RealSense({self._serial!r})"
 
     def _find(self) -> Any:
-        try:
-            devices = [self._sdk_device] if self._sdk_device else list(sdk().context().devices)
-            present = {describe(device, "serial_number"): device for device in devices}
-        except RuntimeError as error:
-            raise SensorError(
-                f"RealSense cameras cannot be listed ({error}). Check the udev rules."
-            ) from error
+        present = _present(self._sdk_device)
         matching = [device for serial, device in present.items() if self._serial in (None, serial)]
         if len(matching) == 1:
             return matching[0]
@@ -92,6 +91,16 @@ class RealSense:
             f"{self!r} was not found. Cameras present: {listed or 'none'}. Check the cable and the "
             "udev rules, or try streamgeo.stream.SimulatedSensor()."
         )
+
+
+def _present(only: Any = None) -> dict[str, Any]:
+    try:
+        devices = [only] if only else list(sdk().context().devices)
+        return {describe(device, "serial_number"): device for device in devices}
+    except RuntimeError as error:
+        raise SensorError(
+            f"RealSense cameras cannot be listed ({error}). Check the udev rules."
+        ) from error
 
 
 def _choose(device: Any, stream: str, mode: list[int | None]) -> tuple[Any, Any]:

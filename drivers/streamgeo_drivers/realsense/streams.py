@@ -18,7 +18,7 @@ _AWAITING_COLOR = 8
 
 
 def sdk() -> ModuleType:
-    return import_extra("pyrealsense2", extra="realsense", system_packages="libusb-1.0-0 libudev1")
+    return import_extra("pyrealsense2", extra="realsense")
 
 
 def describe(device: Any, fact: str) -> str:

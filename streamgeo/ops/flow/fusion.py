@@ -61,6 +61,7 @@ def synchronize(
 
     def operator(frames: Observable[Frame]) -> Observable[Any]:
         def subscribe(observer: abc.ObserverBase[Any], _: Any = None) -> abc.DisposableBase:
+            scope.current().remember("synchronize", None)
             leader: Channel[Frame] = Channel(
                 BUFFERED_FRAMES, "auto", scope.current().stage("synchronize")
             )

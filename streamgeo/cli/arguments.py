@@ -1,0 +1,53 @@
+"""The arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+_READING = "Reading the source"
+
+Source = Annotated[
+    str,
+    Argument(
+        help="A recording, capture, file, folder or glob; or realsense://, ouster://HOST, "
+        "velodyne://, sim://."
+    ),
+]
+Target = Annotated[
+    Path,
+    Argument(help="A .zarr recording, a file such as scan.ply, a folder, or 'out/{sequence}.pcd'."),
+]
+Labelled = Annotated[
+    list[Path], Argument(help="A folder with a subfolder for each class, or labelled recordings.")
+]
+
+Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]
+Frames = Annotated[int | None, Option(min=1, help="Stop after this many.")]
+Label = Annotated[str | None, Option(help="Give every frame this label, for training.")]
+Every = Annotated[int, Option(min=1, help="Use one in so many frames of a recording.")]
+Port = Annotated[int, Option(help="The viewer's port on 127.0.0.1.")]
+ChainFile = Annotated[
+    Path | None, Option("--chain", "-c", help="A TOML file of operators to put frames through.")
+]
+
+Topic = Annotated[str | None, Option(help="The topic of a ROS bag.", rich_help_panel=_READING)]
+Intrinsics = Annotated[
+    str | None,
+    Option(help="For depth PNGs: a file, or fx,fy,cx,cy in pixels.", rich_help_panel=_READING),
+]
+DepthUnit = Annotated[
+    float | None,
+    Option(help="Metres a step of depth PNGs, if not millimetres.", rich_help_panel=_READING),
+]
+Settings = Annotated[
+    list[str] | None,
+    Option(
+        "--set",
+        metavar="NAME=VALUE",
+        help="Any other option of sg.replay or sg.live, such as speed=1 or reconnect=true.",
+        rich_help_panel=_READING,
+    ),
+]

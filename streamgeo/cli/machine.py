@@ -1,0 +1,116 @@
+"""`devices` and `doctor`: what this machine has, and how to get what it lacks."""
+
+import platform
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from streamgeo.cli import terminal
+from streamgeo.core.errors import MissingExtraError, StreamGeoError
+from streamgeo.core.extras import import_extra
+from streamgeo.kernels.devices import resolve_device
+from streamgeo.stream.plugins import source_drivers
+
+_EXTRAS = {
+    "realsense": ("pyrealsense2",),
+    "ouster": ("ouster.sdk.core", "dpkt"),
+    "velodyne": ("velodyne_decoder", "dpkt"),
+    "ros": ("rosbags.highlevel",),
+    "open3d": ("open3d",),
+    "viewer": ("viser", "matplotlib"),
+    "batch": ("distributed",),
+}
+_PACKAGES = ("streamgeo", "torch", "numba", "triton", "numpy", "zarr", "reactivex")
+_FORMS = {
+    "ouster": "a network sensor: give ouster://HOST",
+    "velodyne": "a network sensor: give velodyne://, or velodyne://ADDRESS:PORT to listen there",
+    "sim": "always there: sim://room, sim://street and so on",
+}
+_UDP_LIMIT, _UDP_WANTED = Path("/proc/sys/net/core/rmem_max"), 2**25
+
+
+def show_devices(as_json: bool) -> None:
+    compute = _compute()
+    sensors = [_sensors(driver) for driver in sorted(source_drivers(), key=lambda d: d.name)]
+    rows = [(one["device"], one["name"] + " (the default)" * one["default"]) for one in compute]
+    for one in sensors:
+        rows += one["found"].items() or [(one["url"], one["note"])]
+    terminal.report({"compute": compute, "sensors": sensors}, terminal.aligned(rows), as_json)
+
+
+def show_doctor(as_json: bool) -> None:
+    packages: dict[str, str] = {"python": platform.python_version()}
+    for name in _PACKAGES:
+        with suppress(PackageNotFoundError):
+            packages[name] = version(name)
+    compute = _compute()
+    used = next(one for one in compute if one["default"])
+    problems = {extra: _problem(extra) for extra in _EXTRAS}
+    facts = {
+        "packages": packages,
+        "device": used["device"],
+        "compute": compute,
+        "extras": {name: {"ready": not why, "remedy": why} for name, why in problems.items()},
+        "advice": (advice := _advice(packages, used["device"])),
+    }
+    lines = [
+        ", ".join(map(" ".join, packages.items())),
+        f"Chains run on {used['device']}: {used['name']}",
+        "",
+        *terminal.aligned((extra, why or "ready") for extra, why in problems.items()),
+    ]
+    terminal.report(facts, [*lines, "", *advice] if advice else lines, as_json)
+
+
+def _compute() -> list[dict[str, Any]]:
+    names = {"cpu": f"{platform.machine()}, {torch.get_num_threads()} threads"}
+    for number in range(torch.cuda.device_count()):
+        card = torch.cuda.get_device_properties(number)
+        names[f"cuda:{number}"] = f"{card.name}, {card.total_memory / 2**30:.0f} GiB"
+    used = str(resolve_device("auto"))
+    return [{"device": key, "name": name, "default": key == used} for key, name in names.items()]
+
+
+def _sensors(driver: Any) -> dict[str, Any]:
+    """What a driver finds. Nothing is sent to the network in search of a sensor."""
+    url, found, note = f"{driver.name}://", {}, _FORMS.get(driver.name, "installed")
+    try:
+        if discover := getattr(driver.load(), "discover", None):
+            found = {f"{url}{address}": model for address, model in discover().items()}
+            note = f"{len(found) or 'none'} attached"
+    except (StreamGeoError, ImportError) as error:
+        note = str(error)
+    return {"url": url, "found": found, "note": note}
+
+
+def _problem(extra: str) -> str | None:
+    try:
+        for module in _EXTRAS[extra]:
+            import_extra(module, extra=extra)
+    except MissingExtraError as error:
+        if isinstance(error.__cause__, ModuleNotFoundError):
+            return f'missing: run pip install ".[{extra}]" in the streamgeo checkout'
+        return str(error)
+    return None
+
+
+def _advice(packages: dict[str, str], device: str) -> list[str]:
+    advice = []
+    if device == "cpu":
+        advice.append(
+            "To use an NVIDIA card, install a CUDA build of torch: this one is for the CPU only."
+            if torch.version.cuda is None
+            else "torch sees no CUDA card. If there is one, check its driver with nvidia-smi."
+        )
+    elif "triton" not in packages:
+        advice.append("The card's fastest kernels need Triton: run pip install triton")
+    with suppress(OSError, ValueError):
+        if int(_UDP_LIMIT.read_text()) < 2**21:
+            advice.append(
+                "A LiDAR could lose packets to small UDP buffers: run "
+                f"sudo sysctl -w net.core.rmem_max={_UDP_WANTED}"
+            )
+    return advice

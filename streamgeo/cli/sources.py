@@ -1,0 +1,83 @@
+"""The source that a command was given. Nothing here loads torch until it is opened."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from streamgeo.core.errors import ExistingFileError, InputError
+from streamgeo.io.disk import as_path, writing
+from streamgeo.stream.plugins import capture_reader, is_sensor_url, parse_value
+
+if TYPE_CHECKING:
+    from reactivex import Observable
+
+    from streamgeo.core.frame import Frame
+
+_PACING = ("speed", "loop")
+
+
+@dataclass(frozen=True)
+class Input:
+    """
+    Attributes:
+        name: A path or a URL.
+        options: For `sg.replay` or `sg.live`.
+        limit: The most frames to take.
+    """
+
+    name: str
+    options: dict[str, Any] = field(default_factory=dict)
+    device: str = "cpu"
+    limit: int | None = None
+
+    @classmethod
+    def parse(
+        cls,
+        name: str,
+        topic: str | None,
+        intrinsics: str | None,
+        depth_unit: float | None,
+        settings: list[str] | None,
+        **fields: Any,
+    ) -> "Input":
+        given = {"topic": topic, "intrinsics": intrinsics, "depth_unit": depth_unit}
+        options: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
+        with suppress(ValueError, KeyError):
+            options["intrinsics"] = tuple(map(float, options["intrinsics"].split(",")))
+        for setting in settings or ():
+            key, equals, value = setting.partition("=")
+            if not equals or key in ("source", "path", "device", "part"):
+                raise InputError(f"--set takes a reader's option as NAME=VALUE, not {setting!r}.")
+            options[key.replace("-", "_")] = parse_value(value)
+        return cls(name, options, **fields)
+
+    @property
+    def is_live(self) -> bool:
+        return is_sensor_url(self.name)
+
+    def open(self, **more: Any) -> "Observable[Frame]":
+        from reactivex import operators
+
+        from streamgeo.stream.opening import open_stream
+
+        frames = open_stream(self.name, **{**self.options, **more}, device=self.device)
+        return frames if self.limit is None else frames.pipe(operators.take(self.limit))
+
+    def count(self) -> int | None:
+        """How many frames there will be at most, if that is known before they are read."""
+        from streamgeo.io.sequences import count_frames
+
+        if self.is_live or self.options.get("loop") or capture_reader(as_path(self.name)):
+            return self.limit
+        count = count_frames(
+            self.name, **{k: v for k, v in self.options.items() if k not in _PACING}
+        )
+        return min(count, self.limit or count)
+
+
+def check_free(output: Path, overwrite: bool) -> None:
+    """Refuse an output that exists, in the command line's words."""
+    with writing(output):
+        if as_path(output).exists() and not overwrite:
+            raise ExistingFileError(f"{output} exists. Choose another name, or pass --overwrite.")

@@ -1,0 +1,63 @@
+"""Printing. Names and labels come from files, so nothing printed can steer the terminal."""
+
+import json
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import typer
+
+from streamgeo.core.text import printable
+
+Item = TypeVar("Item")
+
+
+def say(*lines: object) -> None:
+    typer.echo("\n".join(map(printable, lines)))
+
+
+def note(*lines: object) -> None:
+    """Print what is not a result, on standard error."""
+    typer.echo("\n".join(map(printable, lines)), err=True)
+
+
+def say_json(value: Any) -> None:
+    typer.echo(json.dumps(value))
+
+
+def report(facts: Mapping[str, Any], lines: Iterable[object], as_json: bool) -> None:
+    say_json(facts) if as_json else say(*lines)
+
+
+def aligned(rows: Iterable[Sequence[object]]) -> list[str]:
+    """Lines in which the cells of `rows` stand in columns."""
+    table = [list(map(printable, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
+
+
+def progress(
+    items: Iterable[Item], total: int | None = None, *, only_start: bool = False
+) -> Generator[Item, None, None]:
+    """`items`, counted on a terminal. With `only_start`, just the wait for the first is shown."""
+    from rich import progress as bars
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    bar = bars.Progress(
+        bars.SpinnerColumn(),
+        "{task.description}",
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        bars.TimeElapsedColumn(),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not console.is_terminal,
+    )
+    with bar:
+        task = bar.add_task("Starting (a first run compiles kernels)", total=total)
+        for item in items:
+            if only_start and bar.live.is_started:
+                bar.stop()
+            bar.update(task, advance=1, description="Frames")
+            yield item

@@ -1,0 +1,19 @@
+"""Text for messages and terminals. It needs no torch."""
+
+import difflib
+from collections.abc import Iterable
+
+
+def suggestion(name: object, known: Iterable[object]) -> str:
+    """A sentence, with a space before it, that offers the nearest of `known`; or nothing."""
+    names = [each for each in known if isinstance(each, str)]
+    # A shortened name, such as "voxel", shares too few letters with the whole one for difflib.
+    near = difflib.get_close_matches(str(name).lower(), names, n=1) or [
+        each for each in names if len(str(name)) > 2 and str(name).lower() in each
+    ]
+    return f" Did you mean {near[0]!r}?" if near else ""
+
+
+def printable(text: object) -> str:
+    """`text` on one line, with whatever a terminal would obey written out as an escape."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))

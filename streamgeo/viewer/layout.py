@@ -1,0 +1,74 @@
+"""Where things go in a picture of a frame: the eye, the graph's edges and the objects' boxes."""
+
+import math
+from dataclasses import dataclass
+from itertools import combinations, product
+
+import numpy as np
+
+from streamgeo.core.frame import Frame
+from streamgeo.graph.knn import with_graph
+from streamgeo.io.formats.columns import to_numpy
+from streamgeo.viewer.colors import Array
+
+MAX_EDGES = 100_000
+MAX_LABELS = 100
+
+_CORNERS = list(product((0, 1), repeat=3))
+_BOX = np.array([ends for ends in combinations(_CORNERS, 2) if math.dist(*ends) == 1])
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """A view of the bulk of a frame's points, from behind and above its sensor.
+
+    Attributes:
+        centre: (3,) float64, in the frame's coordinates.
+        axes: (3, 3) rows: to the right, up in the picture, and towards the eye.
+        extent: (3,) half the size of the bulk along `axes`.
+    """
+
+    centre: Array
+    axes: Array
+    extent: Array
+
+    @classmethod
+    def of(cls, frame: Frame, elevation: float = 30, azimuth: float = 0) -> "Outlook":
+        """Looking down by `elevation` degrees, turned about the up axis by `azimuth`."""
+        sensor = frame.sensor
+        few = to_numpy(frame.points[:: len(frame) // 4096 + 1]).astype(np.float64)
+        few = few if len(few) else sensor.viewpoint[None]
+        # The sensor's own axes, from the one that it faces: the first that is level serves.
+        ahead = sensor.pose[:3, [2, 1, 0] if sensor.kind == "depth" else [0, 1, 2]].T
+        rights = np.cross(ahead / np.linalg.norm(ahead, axis=1, keepdims=True), sensor.up)
+        right = next(r / length for r in rights if (length := np.linalg.norm(r)) > 0.3)
+        tilt, turn = np.radians([elevation, azimuth])
+        right = np.cos(turn) * right + np.sin(turn) * np.cross(sensor.up, right)
+        back = np.cos(tilt) * np.cross(right, sensor.up) + np.sin(tilt) * sensor.up
+        axes = np.stack([right, np.cross(back, right), back])
+        low, high = np.percentile(few @ axes.T, (2, 98), axis=0)
+        extent = np.maximum((high - low) / 2, 1e-3 * (high - low).max() or 1)
+        return cls((low + high) / 2 @ axes, axes, extent)
+
+
+def edges(frame: Frame) -> Array:
+    """(E, 2) rows at the ends of graph edges; in a large frame, the shortest of some points."""
+    graph = (frame if frame.graph is not None else with_graph(frame, k=4)).graph
+    assert graph is not None
+    each = min(graph.k, max(MAX_EDGES // max(len(frame), 1), 4))
+    step = len(frame) * each // MAX_EDGES + 1
+    ends = to_numpy(graph.indices[::step, :each])
+    return np.stack([np.arange(0, len(frame), step).repeat(each), ends.ravel()], axis=1)
+
+
+def boxes(frame: Frame) -> tuple[Array, list[tuple[Array, str]]]:
+    """(12 M, 2, 3) edges of the objects' boxes, and the place and text of each one's label."""
+    lines = [np.empty((0, 2, 3))]
+    labels: list[tuple[Array, str]] = []
+    for one in frame.objects:
+        low, high = to_numpy(one.bounds).astype(np.float64)
+        lines.append(low + _BOX * (high - low))
+        if one.prediction is not None and len(labels) < MAX_LABELS:
+            rise = np.abs(frame.sensor.up) @ (high - low) / 2
+            labels.append(((low + high) / 2 + rise * frame.sensor.up, str(one.prediction)))
+    return np.concatenate(lines), labels

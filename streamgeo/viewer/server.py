@@ -1,0 +1,135 @@
+"""The browser viewer, which takes frames without ever making their sender wait."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from threading import Event, Thread
+from typing import Any, Self
+
+from streamgeo.core import options
+from streamgeo.core.extras import import_extra
+from streamgeo.core.frame import Cloud, Frame, as_frame
+from streamgeo.viewer import hosting
+from streamgeo.viewer.page import Page
+from streamgeo.viewer.playhead import Playhead
+
+PORT = 8080
+
+_MAX_RATE = 30
+# After drawing, the thread rests this many times as long. Sending costs about as much again.
+_REST = 30
+_MAX_REST_SECONDS = 2.0
+_STATUS_SECONDS = 0.5
+# Frames that may be on their way from the denoiser to the viewer.
+_RAW_FRAMES = 8
+
+_log = logging.getLogger("streamgeo")
+
+
+def check_viewer(port: int, color: str | None) -> None:
+    options.integer("port", port, least=0, most=64000)
+    if color is not None:
+        options.text("color", color)
+    import_extra("viser", extra="viewer")
+
+
+class Viewer:
+    """A page on 127.0.0.1 that shows the latest frame. Close it, or use it in a `with` block.
+
+    Args:
+        port: If it is taken, the next free one is used; 0 picks any.
+        color: What points are first coloured by: an attribute, "height", "range" or "shading".
+
+    Attributes:
+        url: The page's address.
+        drawn: How many times it has been drawn. With no browser on it, it is not.
+        stages: Gives the `StageReport`s to list. `ops.view` sets it.
+    """
+
+    def __init__(self, *, port: int = PORT, color: str | None = None) -> None:
+        check_viewer(port, color)
+        self.drawn = 0
+        self.stages: Callable[[], Sequence[Any]] = tuple
+        self._newest: tuple[Frame, Frame | None] | None = None
+        self._raws: deque[Frame] = deque(maxlen=_RAW_FRAMES)
+        self._changed, self._urgent, self._is_closed = Event(), Event(), False
+        self._server = hosting.start(port)
+        self._page = Page(self._server, color, self._redraw)
+        self._server.on_client_connect(lambda _: self._redraw())
+        bound = self._server.get_port()
+        self.url = f"http://{hosting.HOST}:{bound}"
+        level = logging.INFO if port in (0, bound) else logging.WARNING
+        _log.log(level, "The viewer is at %s", self.url)
+        self._thread = Thread(target=self._keep_drawing, name="streamgeo viewer", daemon=True)
+        self._thread.start()
+
+    def show(self, frame: Cloud, raw: Cloud | None = None) -> None:
+        """Have `frame` drawn, beside `raw`, unless a newer one comes first. Returns at once."""
+        frame = as_frame(frame)
+        for kept in self._raws.copy() if raw is None else ():
+            raw = kept if kept.sequence == frame.sequence else raw
+        self._newest = frame, None if raw is None else as_frame(raw)
+        self._changed.set()
+        if self._page.playhead is not None and not self._page.playhead.playing:
+            self._urgent.set()
+
+    def keep_raw(self, frame: Frame) -> None:
+        """Note what a denoiser was given, unless an earlier one has had the same frame."""
+        if not any(_is_same_scan(kept, frame) for kept in self._raws.copy()):
+            self._raws.append(frame)
+
+    def steer(self, playhead: Playhead) -> None:
+        """Offer play, pause and scrub controls for `playhead`."""
+        self._page.playhead = playhead
+
+    def close(self) -> None:
+        if not self._is_closed:
+            self._is_closed = True
+            self._redraw()
+            self._thread.join()
+            hosting.stop(self._server)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Viewer({self.url!r})"
+
+    def _redraw(self) -> None:
+        self._urgent.set()
+        self._changed.set()
+
+    def _keep_drawing(self) -> None:
+        shown, reported = None, 0.0
+        while not self._is_closed:
+            is_stale = self._changed.wait(_STATUS_SECONDS)
+            was_asked = self._urgent.is_set()
+            self._changed.clear()
+            self._urgent.clear()
+            if self._is_closed or not self._server.get_clients():
+                self._urgent.wait(0 if self._is_closed else _STATUS_SECONDS)
+                continue
+            start, previous = time.thread_time(), shown
+            shown = shown if shown and self._page.frozen.value else self._newest
+            try:
+                if shown and is_stale and (was_asked or shown is not previous):
+                    with self._server.atomic():
+                        self._page.draw(*shown)
+                    self.drawn += 1
+                if was_asked or time.monotonic() - reported >= _STATUS_SECONDS:
+                    reported = time.monotonic()
+                    self._page.draw_status(self.stages())
+            except Exception:
+                # A picture that cannot be drawn is no reason to stop the chain.
+                _log.exception("The viewer could not draw a frame.")
+                self._urgent.wait(_MAX_REST_SECONDS)
+            cost = time.thread_time() - start
+            self._urgent.wait(min(max(_REST * cost, 1 / _MAX_RATE), _MAX_REST_SECONDS))
+
+
+def _is_same_scan(first: Frame, second: Frame) -> bool:
+    return (first.sequence, first.timestamp_ns) == (second.sequence, second.timestamp_ns)
