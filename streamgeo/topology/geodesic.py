@@ -8,14 +8,14 @@ from torch import Tensor
 from streamgeo import kernels
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
-from streamgeo.core.frame import Frame
 from streamgeo.core.graph import Graph
-from streamgeo.core.mesh import Mesh
-from streamgeo.core.tensors import as_points, as_tensor
+from streamgeo.core.mesh import Mesh, Shape, as_shape
+from streamgeo.core.tensors import as_tensor
 from streamgeo.graph.knn import graph_of
+from streamgeo.kernels.landmarks import view_from
 
 
-def diagram(shape: Mesh | Frame | Any, source: int) -> Tensor:
+def diagram(shape: Shape, source: int) -> Tensor:
     """The persistence diagram of the distance along the shape from point `source`.
 
     Distances run along a mesh's edges, or both ways along a frame's graph (of 16 neighbours, if
@@ -30,30 +30,37 @@ def diagram(shape: Mesh | Frame | Any, source: int) -> Tensor:
     return kernels.sweep_geodesics(edges, sources).diagrams[0].to(points.device)
 
 
-def signatures(shape: Mesh | Frame | Any, sources: Any = None, *, length: int = 16) -> Tensor:
+def signatures(
+    shape: Shape, sources: Any = None, *, length: int = 16, scale_invariant: bool = False
+) -> Tensor:
     """A vector for the diagram of each of (S,) `sources`, by default every point.
 
     For each two points of a diagram take the least of their distance and their distances to the
     diagonal; the vector is the largest `length` of those, descending, padded with zeros. It moves
     by at most twice the bottleneck distance. Each source costs one sweep of the shape.
 
+    Args:
+        scale_invariant: Take the logarithm of the diagram first, so that scaling the shape only
+            shifts it. Values under a thousandth of the largest are raised to that.
     Returns:
-        (S, length) float32, in metres.
+        (S, length) float32, in metres, or without unit if `scale_invariant`.
     """
     length = options.integer("length", length, most=4096)
     edges, points = _linked(shape)
     sources = _checked_sources(range(len(points)) if sources is None else sources, len(points))
+    if scale_invariant:
+        return view_from(edges, sources, length).log_vectors.to(points.device)
     sources = sources.to(points.device)
     sweeps = kernels.sweep_geodesics(edges, sources, length=length, keep_diagrams=False)
     return sweeps.vectors.to(points.device)
 
 
-def _linked(shape: Mesh | Frame | Any) -> tuple[Mesh | Graph, Tensor]:
+def _linked(shape: Shape) -> tuple[Mesh | Graph, Tensor]:
     """What has the shape's edges, and its points."""
+    shape = as_shape(shape)
     if isinstance(shape, Mesh):
         return shape, shape.vertices
-    frame = shape if isinstance(shape, Frame) else Frame(as_points("shape", shape))
-    return frame.graph or graph_of(frame)[1], frame.points
+    return shape.graph or graph_of(shape)[1], shape.points
 
 
 def _checked_sources(sources: Any, count: int) -> Tensor:

@@ -1,0 +1,36 @@
+"""Learn the shipped descriptor weights of `shapes.match` from generated pairs.
+
+python -m training.matcher     about two minutes on one core
+"""
+
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
+
+import streamgeo as sg
+from streamgeo import shapes, sim
+from streamgeo.shapes.matching import SHIPPED
+from streamgeo.sim.surfaces import any_turn
+
+
+def figure_pair(seed):
+    """Two poses of one figure, meshed apart. Most are bipeds, whose front and back are alike."""
+    legs = 4 if seed % 3 == 0 else 2
+    first, second = (sim.figure(legs, seed=seed, pose=p, cells=72 + 8 * p) for p in (0, 1))
+    return first.mesh, second.mesh, KDTree(second.rest).query(first.rest)[1]
+
+
+def creature_pair(seed):
+    """A lopsided creature, and points drawn from it after space was bent, which stretches it."""
+    mesh, rng = sim.shape("creature", seed=seed), np.random.default_rng(seed)
+    rest = points = sim.sample_surface(mesh, 4000, even=True).points.numpy()
+    for _ in range(4):
+        (across, axis, _), pivot = any_turn(rng), rng.choice(points)
+        angles = 0.3 / (1 + np.exp((pivot - points) @ across / 0.12))
+        points = pivot + Rotation.from_rotvec(angles[:, None] * axis).apply(points - pivot)
+    return mesh, sg.Frame(points), KDTree(rest).query(mesh.vertices)[1]
+
+
+if __name__ == "__main__":
+    pairs = ((creature_pair if seed % 4 == 3 else figure_pair)(seed) for seed in range(1000, 1080))
+    shapes.Matcher().fit(pairs).save(SHIPPED, overwrite=True)
