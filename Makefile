@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 # The version that the tests run on. Any from 2.11 will do: make demo TORCH=torch
 TORCH ?= torch==2.13.0
+# Processes for the tests. With 0 they run in pytest's own.
+JOBS ?= 2
 
 .PHONY: demo test lint gpu
 
@@ -9,7 +11,7 @@ demo: $(VENV)/.installed
 	$(VENV)/bin/streamgeo demo
 
 test: $(VENV)/.test-tools
-	$(VENV)/bin/python -m pytest
+	$(VENV)/bin/python -m pytest -n $(JOBS) --dist loadfile
 
 # On a machine with a card. To add real frames: make gpu FRAMES="drive.zarr scans/"
 gpu: $(VENV)/.test-tools

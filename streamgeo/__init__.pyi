@@ -35,12 +35,13 @@ from .io.open3d import from_open3d as from_open3d
 from .io.open3d import to_open3d as to_open3d
 from .io.recording.dataset import Recording as Recording
 from .ops.chains import Chain as Chain
+from .ops.opening import open_stream as open_stream
 from .stream.callback import CallbackSource as CallbackSource
 from .stream.consume import aiterate as aiterate
 from .stream.consume import iterate as iterate
 from .stream.consume import run as run
+from .stream.labelled import read_labelled as read_labelled
 from .stream.live import live as live
-from .stream.opening import open_stream as open_stream
 from .stream.player import play as play
 from .stream.replay import replay as replay
 from .stream.source import Source as Source

@@ -46,7 +46,7 @@ def connected(scheduler: Any, workers: int) -> Iterator[Any]:
 
 
 def _local_cluster(distributed: Any, workers: int) -> Any:
-    libraries = ("OMP", "MKL", "OPENBLAS", "NUMBA")
+    libraries = ("OMP", "MKL", "OPENBLAS")
     return distributed.LocalCluster(
         n_workers=workers,
         threads_per_worker=1,

@@ -95,7 +95,7 @@ def run(
     attrs: Annotated[
         list[str] | None, Option("--attr", help="Give this attribute of each point in results.")
     ] = None,
-    record: Annotated[Path | None, Option(help="Also record every raw frame of a sensor.")] = None,
+    record: Annotated[Path | None, Option(help="Also record every raw frame here.")] = None,
     overwrite: shared.Overwrite = False,
     frames: shared.Frames = None,
     view: Annotated[bool, Option("--view", help="Show the results in a browser.")] = False,
@@ -240,12 +240,11 @@ def train(
     as_json: shared.Json = False,
 ) -> None:
     """Train a classifier on your own scans. After a stop, the same command resumes."""
-    from streamgeo.cli.labelled import examples
-    from streamgeo.cli.train import run_training
+    from streamgeo.cli.train import examples_in, run_training
     from streamgeo.models import Augmentation, Preprocessing
 
     run_training(
-        examples(paths, every, chain),
+        examples_in(paths, every, chain),
         output,
         overwrite=overwrite,
         as_json=as_json,
@@ -269,10 +268,9 @@ def evaluate(
     as_json: shared.Json = False,
 ) -> None:
     """Score a classifier on labelled scans that it was not trained on."""
-    from streamgeo.cli.labelled import examples
-    from streamgeo.cli.train import run_evaluation
+    from streamgeo.cli.train import examples_in, run_evaluation
 
-    run_evaluation(model, examples(paths, every, chain), device, as_json)
+    run_evaluation(model, examples_in(paths, every, chain), device, as_json)
 
 
 @app.command()

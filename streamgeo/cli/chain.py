@@ -67,8 +67,6 @@ def run_source(
         stages.append(_sink(source, output, overwrite, attrs))
     recording = {}
     if record is not None:
-        if not source.is_live:
-            raise InputError("--record is for a sensor. To copy a file, use streamgeo convert.")
         check_free(record, overwrite)
         recording = {"record": record, "overwrite": overwrite}
     frames = source.open(**recording).pipe(*stages)

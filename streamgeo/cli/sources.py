@@ -59,7 +59,7 @@ class Input:
     def open(self, **more: Any) -> "Observable[Frame]":
         from reactivex import operators
 
-        from streamgeo.stream.opening import open_stream
+        from streamgeo.ops.opening import open_stream
 
         frames = open_stream(self.name, **{**self.options, **more}, device=self.device)
         return frames if self.limit is None else frames.pipe(operators.take(self.limit))

@@ -1,40 +1,36 @@
 """`train` and `evaluate`: making a classifier, and scoring it on other scans."""
 
 from collections import Counter
-from collections.abc import Iterator
-from itertools import tee
 from pathlib import Path
 from typing import Any
 
 from streamgeo import models
 from streamgeo.cli import terminal
-from streamgeo.cli.labelled import Example
 from streamgeo.cli.sources import check_free
 from streamgeo.core.errors import InputError
 from streamgeo.kernels.devices import resolve_device
+from streamgeo.ops.chains import Chain
+from streamgeo.stream.labelled import read_labelled
 
 _UNKNOWN = "unknown"
 
 
+def examples_in(paths: list[Path], every: int, chain: Path | None) -> Any:
+    return read_labelled(paths, *([Chain.load(chain)] if chain else []), every=every)
+
+
 def run_training(
-    examples: Iterator[Example], output: Path, *, overwrite: bool, as_json: bool, **options: Any
+    examples: Any, output: Path, *, overwrite: bool, as_json: bool, **options: Any
 ) -> None:
     output = output.expanduser()
     if output.is_dir():
         raise InputError(f"{output} is a folder. Give --output the name of a file.")
     check_free(output, overwrite)
     checkpoint = output.with_name(f"{output.name}.checkpoint")
-    frames, labels, groups = tee(examples, 3)
     if checkpoint.exists():
         terminal.note(f"Resuming from {checkpoint}")
     try:
-        model = models.train_classifier(
-            (example.frame.pop() for example in frames),
-            (example.label for example in labels),
-            (example.group for example in groups),
-            checkpoint=checkpoint,
-            **options,
-        )
+        model = models.train_classifier(*examples, checkpoint=checkpoint, **options)
     except KeyboardInterrupt:
         if checkpoint.exists():
             terminal.note(f"Stopped. The same command resumes from {checkpoint}")
@@ -45,14 +41,13 @@ def run_training(
     terminal.report(facts, [*model.summary().split("\n"), "", f"Saved {output}"], as_json)
 
 
-def run_evaluation(name: str, examples: Iterator[Example], device: str, as_json: bool) -> None:
+def run_evaluation(name: str, examples: Any, device: str, as_json: bool) -> None:
     model, target = models.load(name), resolve_device(device)
     if not isinstance(model, models.Classifier):
         raise InputError(f"{name} is not a classifier. Give a model from streamgeo train.")
     pairs: Counter[tuple[str, str]] = Counter()
-    for example in terminal.progress(examples):
-        answer = model.predict(example.frame.pop().to(target))
-        pairs[example.label or _UNKNOWN, answer.label or _UNKNOWN] += 1
+    for frame, label, _ in terminal.progress(zip(*examples, strict=True)):
+        pairs[label or _UNKNOWN, model.predict(frame.to(target)).label or _UNKNOWN] += 1
     if not pairs:
         raise InputError("The chain left no frames or objects to evaluate. Loosen it.")
     answers = list(dict.fromkeys([*model.classes, _UNKNOWN]))

@@ -1,1 +1,7 @@
 """Data types and errors."""
+
+import os
+
+# MKL splits a matrix product's sums by the number of threads, which shows in the last digits. In
+# this mode it does not, so a one-thread batch worker agrees with a process that has every core.
+os.environ.setdefault("MKL_CBWR", "AUTO,STRICT")

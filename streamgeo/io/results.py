@@ -36,6 +36,7 @@ def result(frame: Frame, attrs: Collection[str] = ()) -> Result:
     found = {
         "objects": [_object(one) for one in frame.objects] if "object" in frame.attrs else None,
         "counts": {n: _counts(frame.attrs[n]) for n in _PARTS if n in frame.attrs} or None,
+        "keypoints": _keypoints(frame) if "keypoint" in frame.attrs else None,
         "signature": frame.signature,
         "diagrams": frame.diagrams,
         "metric": frame.metric,
@@ -67,6 +68,12 @@ def _answer(prediction: Prediction | None) -> Result:
 def _object(one: Frame) -> Result:
     low, high = one.bounds
     return {"points": len(one), "low": low, "high": high, **_answer(one.prediction)}
+
+
+def _keypoints(frame: Frame) -> dict[str, list[float]]:
+    marked = frame.select(frame.attrs["keypoint"] >= 0)
+    pairs = zip(marked.attrs["keypoint"].tolist(), marked.points.tolist(), strict=True)
+    return {str(number): point for number, point in sorted(pairs)}
 
 
 def _counts(values: torch.Tensor) -> dict[str, int]:

@@ -15,7 +15,7 @@ from streamgeo.core.frame import Frame
 from streamgeo.core.text import suggestion
 from streamgeo.graph import responses
 from streamgeo.io import disk
-from streamgeo.stream.opening import open_stream
+from streamgeo.ops.opening import open_stream
 from streamgeo.stream.plugins import check_options
 
 MAX_BYTES = 2**20

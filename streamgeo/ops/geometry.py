@@ -1,5 +1,6 @@
 """Operators that cut, move, thin and split frames. `streamgeo.geometry` has their methods."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -7,6 +8,8 @@ from numpy.typing import ArrayLike
 
 from streamgeo import geometry
 from streamgeo.core import options
+from streamgeo.core.frame import Frame
+from streamgeo.core.sensor import Sensor
 from streamgeo.geometry.objects import MIN_POINTS, check_split_options
 from streamgeo.geometry.outliers import check_outlier_options
 from streamgeo.geometry.placement import Region
@@ -30,13 +33,27 @@ def crop(
     return lift("crop", lambda frame: frame.select(region.contains(frame)))
 
 
-def transform(matrix: ArrayLike, *, coordinate_frame: str | None = None) -> Operator:
-    """Send points, normals and sensor through a (4, 4) matrix, into `coordinate_frame`."""
+def transform(
+    matrix: ArrayLike, *, coordinate_frame: str | None = None, up: ArrayLike | None = None
+) -> Operator:
+    """Send points, normals and sensor through a (4, 4) matrix, into `coordinate_frame`.
+
+    Args:
+        up: Which way is up in the new coordinates. Give it for a sensor that is not level.
+    """
     matrix = options.affine("matrix", matrix)
     if coordinate_frame is not None:
         options.text("coordinate_frame", coordinate_frame)
     method = partial(geometry.transform, matrix=matrix, coordinate_frame=coordinate_frame)
-    return lift("transform", method)
+    if up is None:
+        return lift("transform", method)
+    direction = Sensor(up=up).up
+
+    def levelled(frame: Frame) -> Frame:
+        frame = method(frame)
+        return frame.replace(sensor=replace(frame.sensor, up=direction))
+
+    return lift("transform", levelled)
 
 
 def voxel_downsample(size: float) -> Operator:

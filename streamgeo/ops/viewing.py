@@ -33,7 +33,7 @@ def view(viewer: Viewer | None = None, *, port: int = PORT, color: str | None = 
             with ExitStack() as owned:
                 page = viewer or owned.enter_context(Viewer(port=port, color=color))
                 stages: list[Stage] = []
-                page.stages = lambda: [stage.report() for stage in stages[::-1]]
+                page.follow(lambda: [stage.report() for stage in stages[::-1]])
                 with scope.upstream(meters=(*after.meters, stages), viewers=(*after.viewers, page)):
                     shown = frames.pipe(operators.do_action(page.show))
                     running = shown.subscribe(observer, scheduler=scheduler)

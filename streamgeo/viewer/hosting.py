@@ -18,7 +18,8 @@ def start(port: int) -> Any:
     viser: Any = import_extra("viser", extra="viewer")
     with _silence():
         server = viser.ViserServer(host=HOST, port=port, label="streamgeo", verbose=False)
-    server.gui.configure_theme(show_share_button=False, show_logo=False, control_layout="fixed")
+    server.gui.configure_theme(show_share_button=False, show_logo=False)
+    server.gui.main_panel.dock_right()
     # Hiding the button leaves the handler, which would open a public tunnel for any client.
     server.request_share_url = lambda *_, **__: None
     sockets = server._websock_server

@@ -7,7 +7,7 @@ from itertools import combinations, product
 import numpy as np
 
 from streamgeo.core.frame import Frame
-from streamgeo.graph.knn import with_graph
+from streamgeo.graph.knn import knn_graph
 from streamgeo.io.formats.columns import to_numpy
 from streamgeo.viewer.colors import Array
 
@@ -39,7 +39,8 @@ class Outlook:
         few = to_numpy(frame.points[:: len(frame) // 4096 + 1]).astype(np.float64)
         few = few if len(few) else sensor.viewpoint[None]
         # The sensor's own axes, from the one that it faces: the first that is level serves.
-        ahead = sensor.pose[:3, [2, 1, 0] if sensor.kind == "depth" else [0, 1, 2]].T
+        x, y, z = sensor.pose[:3, :3].T
+        ahead = np.stack([z, -y, x] if sensor.kind == "depth" else [x, y, z])
         rights = np.cross(ahead / np.linalg.norm(ahead, axis=1, keepdims=True), sensor.up)
         right = next(r / length for r in rights if (length := np.linalg.norm(r)) > 0.3)
         tilt, turn = np.radians([elevation, azimuth])
@@ -52,13 +53,15 @@ class Outlook:
 
 
 def edges(frame: Frame) -> Array:
-    """(E, 2) rows at the ends of graph edges; in a large frame, the shortest of some points."""
-    graph = (frame if frame.graph is not None else with_graph(frame, k=4)).graph
-    assert graph is not None
+    """(E, 2) rows at the ends of graph edges; in a large frame, the shortest in its middle."""
+    graph = frame.graph or knn_graph(frame, k=4)
     each = min(graph.k, max(MAX_EDGES // max(len(frame), 1), 4))
-    step = len(frame) * each // MAX_EDGES + 1
-    ends = to_numpy(graph.indices[::step, :each])
-    return np.stack([np.arange(0, len(frame), step).repeat(each), ends.ravel()], axis=1)
+    rows = np.arange(len(frame))
+    if len(frame) * each > MAX_EDGES:
+        points = to_numpy(frame.points)
+        gaps = np.linalg.norm(points - np.median(points[:: len(points) // 4096], axis=0), axis=1)
+        rows = np.argpartition(gaps, MAX_EDGES // each)[: MAX_EDGES // each]
+    return np.stack([rows.repeat(each), to_numpy(graph.indices)[rows, :each].ravel()], axis=1)
 
 
 def boxes(frame: Frame) -> tuple[Array, list[tuple[Array, str]]]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from streamgeo.core.frame import Frame
 from streamgeo.geometry.placement import transform
+from streamgeo.graph.knn import knn_graph
 from streamgeo.io.formats.columns import to_numpy
 from streamgeo.viewer import colors, layout, panels
 from streamgeo.viewer.colors import Array
@@ -31,7 +32,7 @@ class Page:
         self._outlook: layout.Outlook | None = None
         self._nodes: dict[str, Any] = {}
         self._labels: list[Any] = []
-        self._had_raw = False
+        self._had_raw, self._spacing = False, 0.01
         gui = server.gui
         self._play = gui.add_button("Pause", visible=False)
         self._position = gui.add_slider("Position", 0, 1, 1, 0, marks=(), visible=False)
@@ -87,7 +88,8 @@ class Page:
         shown = _thinned(frame)
         points = _local(to_numpy(shown.points), outlook)
         tints, span = colors.colors_and_span(shown, color)
-        self._cloud("/frame", points, tints, outlook)
+        # Smaller points leave the edges between them in sight.
+        self._cloud("/frame", points, tints, shrink=2.5 if self._edges.value else 1)
         self._lines("/edges", points[layout.edges(shown)] if self._edges.value else points[:0], 1)
         lines, labels = layout.boxes(frame) if self._boxes.value else (points[:0], [])
         self._lines("/boxes", _local(lines, outlook), 2)
@@ -107,7 +109,7 @@ class Page:
             raw = transform(raw, frame.sensor.pose @ np.linalg.inv(raw.sensor.pose))
         tints = colors.colorize(raw, color if color in colors.choices(raw) else "height")
         shift, rise = _beside(outlook), 1.2 * outlook.extent[1] * outlook.axes[1]
-        self._cloud("/raw", _local(to_numpy(raw.points), outlook), tints, outlook, shift)
+        self._cloud("/raw", _local(to_numpy(raw.points), outlook), tints, shift)
         return [(shift + rise, "raw"), (rise, "denoised")]
 
     def _look_at(self, frame: Frame, *, paired: bool) -> None:
@@ -115,6 +117,10 @@ class Page:
         target = _beside(outlook) / 2 * paired
         reach = max(outlook.extent[0] * (2.2 if paired else 1), outlook.extent[1])
         distance = outlook.extent[2] + reach / np.tan(_FIELD_OF_VIEW / 2)
+        # Points about meet their neighbours, but are from 2 to 6 pixels wide in the first view.
+        gaps = knn_graph(_thinned(frame), k=4).distances
+        gap = 1.5 * float(gaps.median()) if gaps.numel() else np.inf
+        self._spacing = float(np.clip(gap, distance / 500, distance / 160))
         self._server.scene.set_up_direction(frame.sensor.up)
         first = self._server.initial_camera
         for camera in (first, *(client.camera for client in self._server.get_clients().values())):
@@ -123,16 +129,13 @@ class Page:
             setattr(camera, "up" if camera is first else "up_direction", frame.sensor.up)
 
     def _cloud(
-        self, name: str, points: Array, tints: Array, outlook: layout.Outlook, at: Any = (0, 0, 0)
+        self, name: str, points: Array, tints: Array, at: Any = (0, 0, 0), shrink: float = 1
     ) -> None:
-        # About the spacing that the points would have if they filled the view, in steps, so that
-        # it does not shimmer as their number changes.
-        spacing = float(outlook.extent.max()) / 1.4 ** round(np.log2(max(len(points), 2000)))
         self._nodes[name] = self._server.scene.add_point_cloud(
             name,
             points,
             tints,
-            point_size=1.5 * spacing * self._size.value,
+            point_size=self._spacing * self._size.value / shrink,
             point_shape="circle",
             point_shading="flat",
             precision="float32",

@@ -14,6 +14,8 @@ from streamgeo.io.formats.columns import to_numpy
 from streamgeo.viewer import colors, layout
 
 MAX_POINTS = 300_000
+# Of the largest objects. More would hide one another.
+_LABELS = 12
 
 
 def plot_frame(
@@ -48,9 +50,11 @@ def plot_frame(
     ax.scatter(*points[rows, :2].T, c=tints[rows] / 255, s=area, linewidths=0, rasterized=True)
     lines, labels = layout.boxes(frame)
     ax.plot(*seen(lines).T[:2], color="0.25", linewidth=0.5)
-    for place, text in labels:
+    for place, text in labels[:_LABELS]:
         ax.text(*seen(place)[:2], text, size=7, ha="center", parse_math=False, clip_on=True)
     right, up = 1.25 * outlook.extent[:2]
+    shape = ax.bbox.width / ax.bbox.height
+    right, up = max(right, up * shape), max(up, right / shape)
     ax.set(xlim=(-right, right), ylim=(-up, up), aspect="equal", xlabel="m", yticks=[])
     ax.spines[["left", "right", "top"]].set_visible(False)
     if span is not None:

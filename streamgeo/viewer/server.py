@@ -44,13 +44,12 @@ class Viewer:
     Attributes:
         url: The page's address.
         drawn: How many times it has been drawn. With no browser on it, it is not.
-        stages: Gives the `StageReport`s to list. `ops.view` sets it.
     """
 
     def __init__(self, *, port: int = PORT, color: str | None = None) -> None:
         check_viewer(port, color)
         self.drawn = 0
-        self.stages: Callable[[], Sequence[Any]] = tuple
+        self._stages: Callable[[], Sequence[Any]] = tuple
         self._newest: tuple[Frame, Frame | None] | None = None
         self._raws: deque[Frame] = deque(maxlen=_RAW_FRAMES)
         self._changed, self._urgent, self._is_closed = Event(), Event(), False
@@ -68,11 +67,16 @@ class Viewer:
         """Have `frame` drawn, beside `raw`, unless a newer one comes first. Returns at once."""
         frame = as_frame(frame)
         for kept in self._raws.copy() if raw is None else ():
-            raw = kept if kept.sequence == frame.sequence else raw
+            raw = kept if _is_same_scan(kept, frame) else raw
         self._newest = frame, None if raw is None else as_frame(raw)
         self._changed.set()
         if self._page.playhead is not None and not self._page.playhead.playing:
             self._urgent.set()
+
+    def follow(self, stages: Callable[[], Sequence[Any]]) -> None:
+        """Turn to a new stream, and list the `StageReport`s that `stages` gives."""
+        self._stages, self._page.playhead = stages, None
+        self._raws.clear()
 
     def keep_raw(self, frame: Frame) -> None:
         """Note what a denoiser was given, unless an earlier one has had the same frame."""
@@ -122,7 +126,7 @@ class Viewer:
                     self.drawn += 1
                 if was_asked or time.monotonic() - reported >= _STATUS_SECONDS:
                     reported = time.monotonic()
-                    self._page.draw_status(self.stages())
+                    self._page.draw_status(self._stages())
             except Exception:
                 # A picture that cannot be drawn is no reason to stop the chain.
                 _log.exception("The viewer could not draw a frame.")

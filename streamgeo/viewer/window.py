@@ -1,5 +1,8 @@
 """A frame in Open3D's window."""
 
+import os
+import sys
+
 from streamgeo.core.errors import DeviceError
 from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.core.mesh import Mesh
@@ -18,7 +21,7 @@ def show_open3d(shape: Cloud | Mesh, *, color: str | None = None, title: str = "
         geometry = to_open3d(Frame(frame.points, {"colors": colorize(frame, color)}))
     window = o3d.visualization.Visualizer()
     with o3d.utility.VerbosityContextManager(o3d.utility.VerbosityLevel.Error):
-        if not window.create_window(title, 1280, 800):
+        if not _has_display() or not window.create_window(title, 1280, 800):
             raise DeviceError(
                 "Open3D cannot open a window, which needs a display with OpenGL. Without one, use "
                 "streamgeo view or sg.viewer.plot_frame."
@@ -30,6 +33,12 @@ def show_open3d(shape: Cloud | Mesh, *, color: str | None = None, title: str = "
             view.set_front(outlook.axes[2])
             view.set_up(outlook.axes[1])
             view.set_lookat(outlook.centre)
+            view.set_zoom(0.45)
             window.run()
         finally:
             window.destroy_window()
+
+
+def _has_display() -> bool:
+    # Without one, Open3D opens a window that nobody can see or close.
+    return sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))

@@ -1,14 +1,24 @@
+import json
+import os
+import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import imageio.v3 as iio
 import numpy as np
+import pytest
+import torch
 from typer.testing import CliRunner
 
 import streamgeo as sg
 from streamgeo import sim
 from streamgeo.cli.app import app
+from streamgeo.cli.entry import execute
 from streamgeo.models.files import SHIPPED
+from tests.conftest import ROOT
+
+STREET = str(ROOT / "recordings/simulated_street.zarr")
 
 
 def python(*arguments):
@@ -45,9 +55,14 @@ def test_a_missing_path_is_one_line_and_a_failure(tmp_path):
     assert done.stderr.count("\n") == 1 and "nothing.zarr" in done.stderr
 
 
-def test_the_command_starts_without_torch():
-    done = python("-c", "import sys, streamgeo.cli; sys.exit('torch' in sys.modules)")
-    assert done.returncode == 0, done.stderr
+def test_help_and_info_start_without_torch():
+    code = f"""
+import sys
+from streamgeo.cli.entry import execute
+sys.exit(execute(["--help"]) or execute(["info", {STREET!r}]) or "torch" in sys.modules)
+"""
+    done = python("-c", code)
+    assert done.returncode == 0 and "10 Hz" in done.stdout, done.stderr
 
 
 def test_run_takes_a_model_of_the_users(tmp_path):
@@ -55,3 +70,139 @@ def test_run_takes_a_model_of_the_users(tmp_path):
     arguments = ["run", str(tmp_path / "scan.ply"), "--model", str(SHIPPED["objects"])]
     result = CliRunner().invoke(app, arguments, catch_exceptions=False)
     assert result.stdout.splitlines()[0].endswith("unknown")
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Runs a command that has to succeed, and gives the JSON that it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        assert execute([*arguments, "--json"]) == 0, capsys.readouterr().err
+        lines = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+        return lines[0] if len(lines) == 1 else lines
+
+    return run
+
+
+def test_record_takes_exactly_the_frames_asked_for(command):
+    sensor = "sim://street?rate=200"
+    assert command("record", sensor, "a.zarr", "--frames", "3", "--label", "x")["frames"] == 3
+    command("record", sensor, "a.zarr", "--frames", "2", "--append")
+    assert [frame.label for frame in sg.Recording("a.zarr")] == ["x"] * 3 + ["street"] * 2
+    facts = command("info", "a.zarr")
+    assert (facts["frames"], facts["labels"]) == (5, {"x": 3, "street": 2})
+    assert facts["points"]["most"] == max(map(len, sg.Recording("a.zarr")))
+
+
+def test_convert_goes_between_recordings_files_and_meshes(command):
+    command("convert", STREET, "scans/s.pcd")
+    assert command("info", "scans")["frames"] == 5
+    command("convert", "scans", "back.zarr", "--label", "yard")
+    for ours, theirs in zip(sg.Recording("back.zarr"), sg.Recording(STREET), strict=True):
+        assert torch.equal(ours.points, theirs.points) and ours.label == "yard"
+    command("convert", "scans/s_000001.pcd", "one.ply")
+    command("convert", "one.ply", "one.obj")
+    assert len(sg.read("one.obj")) == len(sg.Recording(STREET)[1])
+    sg.write_mesh("m.off", mesh := sim.shape("box"))
+    command("convert", "m.off", "m.ply")
+    assert torch.equal(sg.read_mesh("m.ply").faces, mesh.faces)
+
+
+def test_denoise_flattens_a_plane(command):
+    rng = np.random.default_rng(0)
+    sg.write("noisy.xyz", np.c_[rng.random((3000, 2)), rng.normal(0, 0.004, 3000)])
+    assert 0.002 < command("denoise", "noisy.xyz", "clean.ply")["moved"] < 0.005
+    assert sg.read("clean.ply").points[:, 2].std() < 0.002
+
+
+def test_run_saves_results_and_raw_frames(command):
+    Path("c.toml").write_text('chain = [{operator = "sample", n = 50}]')
+    rows = command("run", STREET, "-c", "c.toml", "-o", "r.zarr", "--record", "raw.zarr")
+    assert rows == [sg.io.result(frame) for frame in sg.Recording("r.zarr")]
+    assert [row["points"] for row in rows] == [50] * 5 and len(sg.Recording("raw.zarr")[4]) > 50
+
+
+def test_evaluate_counts_unknown_as_right_for_an_untaught_class(command):
+    command("convert", STREET, "scans/street/a.zarr", "--frames", "3")
+    command("convert", STREET, "scans/room/a.zarr", "--frames", "1")
+    sg.write("scans/speck/a.ply", np.eye(3))
+    scores = command("evaluate", "scenes", "scans")
+    assert scores["recall"] == {"room": 0, "street": 1, "speck": 1} and scores["accuracy"] == 0.8
+    assert scores["confusion"]["room"]["street"] == 1
+
+
+def test_doctor_and_devices_say_how_to_get_what_is_missing(command, monkeypatch):
+    for module in ("pyrealsense2", "viser", "distributed", "open3d"):
+        monkeypatch.setitem(sys.modules, module, None)
+    facts = command("doctor")
+    assert 'pip install ".[viewer]"' in facts["extras"]["viewer"]["remedy"]
+    assert facts["device"] == ("cuda:0" if torch.cuda.is_available() else "cpu")
+    notes = {sensor["url"]: sensor["note"] for sensor in command("devices")["sensors"]}
+    assert ".[realsense]" in notes["realsense://"] and "sim://" in notes
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("run SOURCE -o mine.csv", "--overwrite"),
+        ("run SOURCE --record mine.zarr", "--overwrite"),
+        ("run SOURCE -o mine.csv --workers 2", "--overwrite"),
+        ("run mine.csv -o mine.csv --overwrite", "the source itself"),
+        ("convert SOURCE mine.zarr", "--overwrite"),
+        ("convert SOURCE mine.zarr --overwrite", "not a recording"),
+        ("convert SOURCE mine.csv --frames 1", "--overwrite"),
+        ("convert SOURCE mine.ply", "--overwrite"),
+        ("denoise mine.csv mine.csv", "--overwrite"),
+        ("record sim:// mine.zarr", "--overwrite"),
+        ("demo --picture mine.csv", "--overwrite"),
+        ("run sim://nowhere -c wrong.toml", "Did you mean 'denoise'"),
+        ("run simm://", "Did you mean 'sim'"),
+        ("run SOURCE -o r.txt", ".jsonl, .csv or .zarr"),
+        ("run SOURCE --workers 2", "needs --output"),
+        ("run SOURCE --set speed", "NAME=VALUE"),
+        ("run SOURCE --set colour=1", "not an option"),
+        ("run SOURCE --voxl 1", "--voxel"),
+        ("record SOURCE new.zarr", "streamgeo convert"),
+        ("info mine.zarr", "mine.zarr"),
+        ("info \x1b[2J", r"at \x1b[2J."),
+    ],
+)
+def test_a_refusal_is_one_line_and_changes_nothing(line, message, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    files = dict.fromkeys(["mine.csv", "mine.zarr", "mine_000000.ply"], "1,2,3\n")
+    files["wrong.toml"] = 'chain = [{operator = "denoize"}]'
+    for name, text in files.items():
+        Path(name).write_text(text)
+    assert execute([STREET if word == "SOURCE" else word for word in line.split()]) in (1, 2)
+    printed = capsys.readouterr().err
+    assert printed.startswith("error: ") and printed.count("\n") == 1 and message in printed
+    assert {name: Path(name).read_text() for name in os.listdir()} == files
+
+
+def test_a_label_cannot_steer_the_terminal(command, capsys):
+    command("convert", STREET, "a.zarr", "--frames", "1", "--label", "[red]a\x1b]0;b\x07\nc")
+    execute(["info", "a.zarr"])
+    assert r"[red]a\x1b]0;b\x07\nc (1)" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("stop", "status"), [("pipe", 141), (signal.SIGINT, 0)])
+def test_a_stop_is_quiet_and_leaves_the_recording_whole(stop, status, tmp_path):
+    (tmp_path / "c.toml").write_text("chain = []")
+    line = "run sim://street?rate=50 -c c.toml --device cpu --record raw.zarr -o r.jsonl --json"
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    # A shell's background jobs ignore SIGINT, and pass that on.
+    pipes["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    arguments = [sys.executable, "-m", "streamgeo", *line.split()]
+    with subprocess.Popen(arguments, cwd=tmp_path, **pipes) as run:
+        try:
+            seen = [json.loads(run.stdout.readline())["sequence"] for _ in range(3)]
+            run.stdout.close() if stop == "pipe" else run.send_signal(stop)
+            assert run.wait(60) == status
+        finally:
+            run.kill()
+        assert "Error" not in run.stderr.read()
+    sequences = [frame.sequence for frame in sg.Recording(tmp_path / "raw.zarr")]
+    assert sequences == list(range(len(sequences))) and seen[-1] in sequences
+    saved = (tmp_path / "r.jsonl").read_text().splitlines()
+    assert [json.loads(row)["sequence"] for row in saved][:3] == seen

@@ -1,16 +1,17 @@
-"""Finding labelled frames on disk, for `train` and `evaluate`."""
+"""Finding labelled frames on disk, to train or score a classifier."""
 
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice, tee
 from pathlib import Path
-from typing import NamedTuple
+
+from reactivex import Observable
 
 from streamgeo import io
+from streamgeo.core import options
 from streamgeo.core.errors import InputError, MissingFileError
 from streamgeo.core.frame import Frame
 from streamgeo.io import disk
 from streamgeo.io.recording.stores import is_recording
-from streamgeo.ops.chains import Chain
 from streamgeo.stream.consume import iterate
 from streamgeo.stream.plugins import capture_reader
 from streamgeo.stream.replay import replay
@@ -20,22 +21,29 @@ _LAYOUTS = "Give a folder with a subfolder for each class, or recordings whose f
 _SEQUENCES = (".png", ".bin")
 
 
-class Example(NamedTuple):
-    """The frame is in a list to be taken out of, since `tee` holds on to dozens of examples."""
-
-    frame: list[Frame]
-    label: str | None
-    group: Path
+Stage = Callable[[Observable[Frame]], Observable[Frame]]
 
 
-def examples(paths: Sequence[Path], every: int, chain: Path | None) -> Iterator[Example]:
-    """Each labelled frame after the chain in a file, or its objects if that splits it."""
-    return _examples(_sources(paths), every, [Chain.load(chain)] if chain else [])
+def read_labelled(
+    paths: disk.PathLike | Sequence[disk.PathLike], *chain: Stage, every: int = 1
+) -> tuple[Iterator[Frame], Iterator[str | None], Iterator[Path]]:
+    """Frames, labels and groups for `models.train_classifier`, read as they are asked for.
+
+    Args:
+        paths: A folder with a subfolder for each class, or recordings whose frames have labels.
+            The class "unknown" gives the label None.
+        chain: Operators to put each source through. If they split objects, those are the frames.
+        every: Use one in so many frames of each source.
+    """
+    given = paths if isinstance(paths, list | tuple) else [paths]
+    sources = _sources([disk.as_path(path) for path in given])
+    frames, labels, groups = tee(_examples(sources, options.integer("every", every), chain), 3)
+    return (e[0].pop() for e in frames), (e[1] for e in labels), (e[2] for e in groups)
 
 
 def _sources(paths: Sequence[Path]) -> list[tuple[Path, str | None]]:
     """Each independent source with its class, or with None if its frames carry their own."""
-    paths = list(dict.fromkeys(path.expanduser() for path in paths))
+    paths = list(dict.fromkeys(paths))
     for path in (path for path in paths if not path.exists()):
         raise disk.missing(path)
     if len(paths) == 1 and _is_folder(paths[0]):
@@ -68,8 +76,9 @@ def _in_class(folder: Path) -> list[Path]:
 
 
 def _examples(
-    sources: list[tuple[Path, str | None]], every: int, stages: list[Chain]
-) -> Iterator[Example]:
+    sources: list[tuple[Path, str | None]], every: int, stages: Sequence[Stage]
+) -> Iterator[tuple[list[Frame], str | None, Path]]:
+    """The frame is in a list to be taken out of, since `tee` holds on to dozens of examples."""
     for path, name in sources:
         # All frames go through the chain, since an operator with memory needs them in use too.
         frames = iterate(replay(path, device="cpu").pipe(*stages))
@@ -77,7 +86,7 @@ def _examples(
         for frame in islice((f for f in frames if name or f.label is not None), 0, None, every):
             found, label = True, name or str(frame.label)
             for one in frame.objects if stages and "object" in frame.attrs else [frame]:
-                yield Example([one], None if label.lower() == "unknown" else label, path)
+                yield [one], None if label.lower() == "unknown" else label, path
         if not found:
             cause = "no frames. Remove it." if name else f"no frame with a label. {_LAYOUTS}"
             raise InputError(f"{path} has {cause}")

@@ -1,0 +1,29 @@
+"""Any source by its name, as the command line takes it."""
+
+from typing import Any
+
+from reactivex import Observable
+
+from streamgeo.core.frame import Frame
+from streamgeo.io.disk import PathLike
+from streamgeo.ops import sinks
+from streamgeo.stream.live import live
+from streamgeo.stream.plugins import check_options, is_sensor_url
+from streamgeo.stream.replay import replay
+
+
+def open_stream(
+    source: PathLike, record: PathLike | None = None, **options: Any
+) -> Observable[Frame]:
+    """`live(source, **options)` for a sensor's URL, and otherwise `replay(source, **options)`.
+
+    Args:
+        record: A recording that gets every frame of either kind. `append` and `overwrite` apply.
+    """
+    if is_sensor_url(source):
+        check_options(source, live, source, record, **options)
+        return live(str(source), record, **options)
+    if record is None:
+        return replay(source, **options)
+    modes = {name: options.pop(name, False) for name in ("append", "overwrite")}
+    return replay(source, **options).pipe(sinks.record(record, **modes))
