@@ -2,8 +2,8 @@ from .analysis import persistence as persistence
 from .animation import animate as animate
 from .classification import classify as classify
 from .classification import stabilize as stabilize
-from .embedding import embed as embed
 from .dictionaries import keypoints as keypoints
+from .embedding import embed as embed
 from .flow import fan_out as fan_out
 from .flow import measure as measure
 from .flow import queue as queue
@@ -24,6 +24,9 @@ from .lifting import lift as lift
 from .lifting import lift_stateful as lift_stateful
 from .motion import deskew as deskew
 from .restoration import denoise as denoise
+from .shapes import match as match
+from .shapes import segment as segment
+from .shapes import spectrum as spectrum
 from .sinks import record as record
 from .sinks import save_results as save_results
 from .sinks import write as write

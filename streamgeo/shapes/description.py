@@ -37,7 +37,15 @@ def descriptors(
 
 def describe(surface: Surface, kinds: Collection[str]) -> Tensor:
     """(n, C) the descriptors side by side."""
-    return torch.cat([_KINDS[kind](surface) for kind in kinds], dim=1)
+    for kind in set(kinds) - surface.described.keys():
+        surface.described[kind] = _KINDS[kind](surface)
+    return torch.cat([surface.described[kind] for kind in kinds], dim=1)
+
+
+def standardized(table: Tensor, masses: Tensor) -> Tensor:
+    """The (n, C) columns with mean 0 and deviation 1 over the surface; less if they hardly vary."""
+    centred = table - masses @ table
+    return centred / ((masses @ centred.square()).sqrt() + 0.01 * table.abs().mean() + 1e-6)
 
 
 def check_kinds(kinds: Any) -> tuple[str, ...]:

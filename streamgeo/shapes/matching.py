@@ -14,7 +14,7 @@ from streamgeo.core.mesh import Shape
 from streamgeo.core.tensors import as_tensor
 from streamgeo.models.fitting import fit, shown
 from streamgeo.models.storage import read_model, write_model
-from streamgeo.shapes.description import DESCRIPTORS, WIDTHS, check_kinds
+from streamgeo.shapes.description import WIDTHS, check_kinds
 from streamgeo.shapes.functional import SIZE, solve_map
 from streamgeo.shapes.refinement import FAULTS, Side, candidates, point_map
 from streamgeo.shapes.surface import SAMPLES, Surface, check_samples

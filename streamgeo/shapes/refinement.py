@@ -12,7 +12,7 @@ from torch.linalg import cross
 from torch.nn.functional import normalize
 
 from streamgeo import kernels
-from streamgeo.shapes.description import describe
+from streamgeo.shapes.description import describe, standardized
 from streamgeo.shapes.functional import guesses, rotation, terms_of
 from streamgeo.shapes.surface import Surface
 
@@ -32,13 +32,9 @@ class Side:
     def __init__(self, surface: Surface, kinds: Collection[str]) -> None:
         self.surface, self.masses = surface, surface.landmark_masses
         self.values, self.vectors = surface.eigenpairs
-        tables = {kind: describe(surface, [kind]) for kind in kinds}
-        self.terms = terms_of(surface, torch.cat(list(tables.values()), dim=1))
-        self.tables = {kind: _standard(table, surface.masses) for kind, table in tables.items()}
-        curvature = (
-            tables["curvature"] if "curvature" in tables else describe(surface, ["curvature"])
-        )
-        self.detail = _CURVATURE * _standard(curvature, surface.masses)
+        self.terms = terms_of(surface, describe(surface, kinds))
+        self.tables = [standardized(describe(surface, [kind]), surface.masses) for kind in kinds]
+        self.detail = _CURVATURE * standardized(describe(surface, ["curvature"]), surface.masses)
         self.samples = kernels.farthest_points(surface.points, _FINE_POINTS)
 
         # On the landmarks: distances, eigenvectors, and their slopes along two tangent axes.
@@ -138,17 +134,11 @@ def _fine(source: Side, target: Side, coarse: Candidate) -> Candidate:
     bending = (before @ before.T - after @ after.T)[source.distances < _NEARBY].abs().mean()
     relief = (source.detail[source.samples, 0] - target.detail[dense, 0]).abs().mean()
     gaps = [
-        source.masses @ (table[rows] - target.tables[kind][partners]).abs().mean(dim=1)
-        for kind, table in source.tables.items()
+        source.masses @ (here[rows] - there[partners]).abs().mean(dim=1)
+        for here, there in zip(source.tables, target.tables, strict=True)
     ]
     faults = torch.stack([*coarse.faults, frequency, bending, relief, *gaps])
     return Candidate(matrix, partners, faults.clamp(min=1e-4))
-
-
-def _standard(table: Tensor, masses: Tensor) -> Tensor:
-    """The columns with mean 0 and deviation 1 over the surface; less if they hardly vary."""
-    centred = table - masses @ table
-    return centred / ((masses @ centred.square()).sqrt() + 0.01 * table.abs().mean() + 1e-6)
 
 
 def _least(costs: Tensor) -> Tensor:

@@ -9,7 +9,9 @@ from torch import Tensor
 from streamgeo import kernels
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
-from streamgeo.core.mesh import Shape, as_shape, points_of
+from streamgeo.core.frame import Frame
+from streamgeo.core.mesh import Mesh, Shape, as_shape, points_of
+from streamgeo.geometry.sampling import sample
 from streamgeo.graph.solvers import lowest_eigenpairs
 from streamgeo.shapes.laplacian import laplacian_of
 
@@ -37,15 +39,36 @@ def spectrum(shape: Shape, k: int = 30) -> Spectrum:
     A point with no area, such as a vertex of no face, takes the vectors of the nearest with some.
     """
     shape, k = as_shape(shape), options.integer("k", k, most=MAX_EIGENPAIRS)
+    found = _up_to(k, shape)
+    if len(found.values) < k:
+        raise InputError(
+            f"k={k} eigenpairs need as many points on a surface, and this shape has "
+            f"{len(found.values)}: repeated points, vertices of no face and zero-area faces do not "
+            "count. Lower k, or give a finer shape."
+        )
+    return found
+
+
+def with_spectrum(frame: Frame, *, k: int, samples: int) -> Frame:
+    """The frame with up to `k` values in its info, and (N, k) vectors, from `samples` points."""
+    thinned = sample(frame, samples)
+    found = _up_to(k, thinned)
+    vectors = torch.nn.functional.pad(found.vectors.float(), (0, k - len(found.values)))
+    if len(thinned) < len(frame):
+        vectors = vectors[kernels.nearest_neighbors(thinned.points, 1, frame.points)[0][:, 0]]
+    attrs = {**frame.attrs, "eigenvectors": vectors}
+    return frame.replace(attrs=attrs).with_info(spectrum=found.values.tolist())
+
+
+def _up_to(k: int, shape: Mesh | Frame) -> Spectrum:
     stiffness, masses = laplacian_of(shape)
     points, live = points_of(shape), np.flatnonzero(masses > 0)
-    if len(live) < k:
-        raise InputError(
-            f"k={k} eigenpairs need as many points on a surface, and this shape has {len(live)}: "
-            "repeated points and vertices of no face do not count. Lower k, or give a finer shape."
+    values, vectors = np.zeros(0), np.zeros((len(points), 0))
+    if len(live):
+        values, vectors = lowest_eigenpairs(
+            stiffness[live][:, live], min(k, len(live)), masses[live]
         )
-    values, vectors = lowest_eigenpairs(stiffness[live][:, live], k, masses[live])
-    if len(live) < len(points):
+    if 0 < len(live) < len(points):
         nearest = kernels.nearest_neighbors(points[live], 1, points)[0][:, 0].cpu().numpy()
         nearest[live] = np.arange(len(live))
         vectors = vectors[nearest]

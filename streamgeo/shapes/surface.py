@@ -38,7 +38,9 @@ class Surface:
         stiffness, links: (n, n) sparse Laplacian, and lengths of the edges.
         rows: (n,) which of the shape's points these are.
         owners: (N,) which of these stands for each of the shape's points.
+        faces: (f, 3), which is empty for a cloud.
         device: Where the shape is.
+        described: The descriptors that have been worked out so far.
     """
 
     def __init__(self, shape: Shape, samples: int = SAMPLES, name: str = "shape") -> None:
@@ -57,7 +59,8 @@ class Surface:
         self.stiffness = stiffness + from_weights(starts, ends, np.ones(len(ends)), len(points))
         self.points, self.normals, self.masses = map(_single, (points, normals, masses))
         self.rows, self.owners = torch.from_numpy(rows), torch.from_numpy(owners)
-        self.device = points_of(shape).device
+        self.faces, self.device = faces, points_of(shape).device
+        self.described: dict[str, Tensor] = {}
 
     def __len__(self) -> int:
         return len(self.points)

@@ -44,7 +44,7 @@ def bottleneck(first: Any, second: Any) -> float:
         floor = np.minimum(costs.min(axis=1, initial=np.inf), half).max(initial=0)
         if covers(floor):
             return floor
-        bounds = np.unique(np.r_[half[half > floor], costs[(floor < costs) & (costs.T < half).T]])
+        bounds = np.unique(np.r_[half[half > floor], costs[(floor < costs) & (half > costs.T).T]])
         return bounds[bisect_left(bounds, True, key=covers)]
 
     return float(max(least(apart, halves[0]), least(apart.T, halves[1])))

@@ -1,0 +1,102 @@
+"""Operators that take each frame as one whole shape. `streamgeo.shapes` has their methods."""
+
+from collections.abc import Mapping
+from functools import partial
+from os import PathLike
+from typing import Any
+
+import torch
+
+from streamgeo.core import options
+from streamgeo.core.errors import InputError
+from streamgeo.core.frame import Frame
+from streamgeo.core.mesh import Shape, as_shape, points_of
+from streamgeo.core.tensors import take_rows
+from streamgeo.io.files import read
+from streamgeo.models.dictionary.model import Dictionary
+from streamgeo.models.files import model_with
+from streamgeo.ops.lifting import Operator, lift
+from streamgeo.shapes.cleaning import NoSurfaceError
+from streamgeo.shapes.matching import MatcherLike, Template
+from streamgeo.shapes.segmentation import Segmenter
+from streamgeo.shapes.spectra import MAX_EIGENPAIRS, with_spectrum
+from streamgeo.shapes.surface import check_samples
+
+
+def spectrum(k: int = 30, *, model: Any = None, samples: int = 5000) -> Operator:
+    """Set `info["spectrum"]`, the lowest `k` eigenvalues, and (N, k) `attrs["eigenvectors"]`.
+
+    A frame with fewer than `k` distinct points has fewer values, and zeros for the other vectors.
+
+    Args:
+        model: Estimates the values instead, up to `k` of them, and gives no vectors: anything with
+            a method `spectrum_of(frame)`, or the path of a saved one.
+        samples: A frame with more points is thinned to this many first.
+    """
+    k = options.integer("k", k, most=min(MAX_EIGENPAIRS, check_samples(samples)))
+    if model is None:
+        return lift("spectrum", partial(with_spectrum, k=k, samples=samples))
+    estimate = model_with("spectrum_of", model).spectrum_of
+    return lift("spectrum", lambda frame: frame.with_info(spectrum=estimate(frame)[:k].tolist()))
+
+
+def segment(model: Any) -> Operator:
+    """Set `attrs["labels"]`, each point's part; -1 in a frame with too few points to tell.
+
+    Args:
+        model: A `shapes.Segmenter`, a dictionary of parts, anything else whose `predict(frame)`
+            gives a label a point, or the path of a saved one.
+    """
+    model = model_with("predict", model)
+    predict = model.predict
+    if isinstance(model, Segmenter | Dictionary):
+        predict(Frame([]))  # to refuse now one that is untrained, or finds keypoints
+    return lift("segment", lambda frame: frame.with_attrs(labels=predict(frame)))
+
+
+def match(
+    template: Shape | str | PathLike[str],
+    *,
+    carry: Mapping[str, Any] | None = None,
+    model: MatcherLike = None,
+    samples: int = 5000,
+) -> Operator:
+    """Set `attrs["match"]`, each point's row in `template`, and carry its attributes across.
+
+    `info["distortion"]` says how far the match is from keeping geodesic distances. A frame that
+    cannot be matched has None there, -1 for its rows and labels, and 0 for other attributes.
+
+    Args:
+        template: A mesh, a frame or the path of a cloud. It is prepared now, once.
+        carry: Arrays by name, with a row for each of its points. By default a frame's `labels`
+            and `colors`.
+        model: A `shapes.Matcher` or its path.
+        samples: A shape with more points is thinned to this many first.
+    """
+    target = (
+        read(template) if isinstance(template, str | PathLike) else as_shape(template, "template")
+    )
+    if carry is None:
+        known = target.attrs if isinstance(target, Frame) else {}
+        carry = {name: known[name] for name in ("labels", "colors") if name in known}
+    elif not isinstance(carry, Mapping):
+        raise InputError(
+            f'carry must map names to arrays, as in {{"labels": values}}, not {carry!r}.'
+        )
+    points = points_of(target)
+    carried = Frame(points, {**carry, "match": torch.arange(len(points))}).attrs
+    prepared = Template(target, model=model, samples=samples)
+
+    def method(frame: Frame) -> Frame:
+        try:
+            rows, distortion = prepared.match(frame)
+        except NoSurfaceError:
+            blank = {name: x.new_zeros(len(frame), *x.shape[1:]) for name, x in carried.items()}
+            blank |= {
+                name: torch.full((len(frame),), -1) for name in blank.keys() & {"match", "labels"}
+            }
+            return frame.with_attrs(**blank).with_info(distortion=None)
+        found = {name: take_rows(x, rows.to(x.device)) for name, x in carried.items()}
+        return frame.with_attrs(**found).with_info(distortion=distortion)
+
+    return lift("match", method)
