@@ -1,6 +1,7 @@
 """The changes that training makes to its examples, so that the model learns to overlook them."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Generator, Tensor
@@ -44,10 +45,7 @@ class Augmentation:
         """The examples changed at random, and turned in the first `turn` axes: 0, 2 or 3."""
         clouds, signatures, targets = examples
         count, points, _ = clouds.shape
-
-        def normal(*shape: int) -> Tensor:
-            return torch.randn(count, *shape, generator=generator)
-
+        normal = partial(torch.randn, count, generator=generator)
         clouds = clouds[:, torch.randperm(points, generator=generator)]
         if self.spectral:
             clouds = clouds + self.spectral * (_details(clouds) * normal(1, 3, _BANDS - 1)).sum(3)
@@ -55,6 +53,14 @@ class Augmentation:
             radii = clouds.square().sum(dim=2, keepdim=True).mean(dim=1, keepdim=True).sqrt()
             levels = self.noise * torch.rand(count, 1, 1, generator=generator)
             clouds = clouds + levels * radii * normal(points, 3)
+        maps, scales = self.maps(count, generator, turn=turn)
+        # A signature jumps when a gap opens or closes, so the network must not depend on it alone.
+        present = torch.rand(count, 1, generator=generator) > 0.3
+        return Examples(clouds @ maps, signatures * scales * present, targets)
+
+    def maps(self, count: int, generator: Generator, *, turn: int) -> tuple[Tensor, Tensor]:
+        """(count, 3, 3) random linear maps for row vectors, and the (count, 1) scale of each."""
+        normal = partial(torch.randn, count, generator=generator)
         logs = self.stretch * normal(3)
         maps = logs.exp().diag_embed() + self.tilt * normal(3, 3) * (1 - torch.eye(3))
         if self.mirror:
@@ -64,9 +70,7 @@ class Augmentation:
             axes = axes * upper.diagonal(dim1=1, dim2=2).sign()[:, None]
             axes[:, 0] *= axes.det()[:, None]
             maps[..., :turn] = maps[..., :turn] @ axes
-        # A signature jumps when a gap opens or closes, so the network must not depend on it alone.
-        present = torch.rand(count, 1, generator=generator) > 0.3
-        return Examples(clouds @ maps, signatures * logs.mean(1, True).exp() * present, targets)
+        return maps, logs.mean(dim=1, keepdim=True).exp()
 
     def mixed(self, clouds: Tensor, generator: Generator) -> tuple[Tensor, Tensor]:
         """Some of the clouds with a ball of points from the one before, and its (B, 1) share."""

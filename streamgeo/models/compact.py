@@ -53,13 +53,13 @@ class CompactEncoder(Encoder):
             nn.BatchNorm1d(inputs), dense(inputs, width), dense(width, width)
         )
         self.mixers = nn.ModuleList([dense(2 * width, width), dense(2 * width, 2 * width)])
-        self.levels = nn.ModuleList(_Level(*widths[n : n + 2]) for n in range(levels))
+        self.levels = nn.ModuleList(Level(widths[n] + 2, widths[n + 1]) for n in range(levels))
 
     def forward(self, clouds: Tensor, log_sizes: Tensor) -> Tensor:
         at = clouds[:, : self.centres]
         place = torch.cat([at[..., :2].norm(dim=2, keepdim=True), at[..., 2:]], dim=2)
         with batches.fast_products(clouds.device, False):
-            shape = _descriptors(local_moments(clouds, self.centres, self.radii))
+            shape = descriptors(local_moments(clouds, self.centres, self.radii))
         nodes = torch.cat([shape, place, log_sizes[:, None].expand_as(at[..., :1])], dim=2)
         nodes, squared = on_rows(self.local, nodes), batches.squared_distances(at, at)
         for radius, mixer in zip(_MIXING_RADII, self.mixers, strict=True):
@@ -76,12 +76,12 @@ class CompactEncoder(Encoder):
         return torch.cat(pools, dim=1)
 
 
-class _Level(nn.Module):
+class Level(nn.Module):
     """A max over the (B, M, k) neighbours of the first M nodes, and a residual block."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.own, self.theirs = (nn.Linear(inputs + 2, outputs, bias=False) for _ in range(2))
+        self.own, self.theirs = (nn.Linear(inputs, outputs, bias=False) for _ in range(2))
         self.norm = nn.BatchNorm1d(outputs)
         self.block = nn.Sequential(
             dense(outputs, outputs),
@@ -95,7 +95,7 @@ class _Level(nn.Module):
         return (nodes + on_rows(self.block, nodes)).relu_()
 
 
-def _descriptors(moments: Tensor) -> Tensor:
+def descriptors(moments: Tensor) -> Tensor:
     """(B, C, 13 S) from (B, S, 10, C) moments: where the points lie, and in what shape."""
     weight, mean, covariance = moments.split([1, 3, 6], dim=2)
     trace = covariance[:, :, :3].sum(dim=2, keepdim=True) + 1e-4

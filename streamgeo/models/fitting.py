@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
@@ -22,6 +23,16 @@ def shown(items: Iterable[Item], task: str, total: int | None) -> Iterable[Item]
     """`items`, with a progress bar if there is a terminal."""
     console = Console(stderr=True)
     return track(items, task, total, console=console) if console.is_terminal else items
+
+
+@contextmanager
+def seeded(seed: int, cards: Sequence[torch.device] = ()) -> Iterator[None]:
+    """A block in which torch's own random numbers follow `seed`. The caller's are left alone."""
+    with torch.random.fork_rng(devices=cards):
+        torch.default_generator.manual_seed(seed)
+        for card in cards:
+            torch.cuda.default_generators[card.index].manual_seed(seed)
+        yield
 
 
 @torch.enable_grad()

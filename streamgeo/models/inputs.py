@@ -94,8 +94,8 @@ def prepare(frame: Frame, settings: Preprocessing, objects: int | None = None) -
     elif settings.signature:
         for part in frame.objects:
             signatures[part.attrs["object"][0]] = _signature(part)
-    levelling = _levelling(frame.sensor.up).to(frame.device, non_blocking=True)
-    return Batch(clouds @ levelling, signatures, distinct)
+    level = levelling(frame.sensor.up).to(frame.device, non_blocking=True)
+    return Batch(clouds @ level, signatures, distinct)
 
 
 def _signature(frame: Frame) -> Tensor:
@@ -105,7 +105,7 @@ def _signature(frame: Frame) -> Tensor:
     return frame.signature
 
 
-def _levelling(up: np.ndarray) -> Tensor:
+def levelling(up: np.ndarray) -> Tensor:
     """(3, 3) least rotation that takes the row vector `up` to +z."""
     x, y, z = up.tolist()
     if z < -1 + 1e-9:

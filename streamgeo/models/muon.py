@@ -37,6 +37,18 @@ class Muon(torch.optim.Optimizer):
             torch._foreach_add_(matrices, directions, alpha=-rate * size_factor(mean.shape[1:]))
 
 
+def optimizers_for(network: torch.nn.Module, rate: float) -> list[torch.optim.Optimizer]:
+    """Muon for the hidden layers, and AdamW for the rest."""
+    # Every hidden layer but a last one lacks a bias, since a normalisation follows it.
+    linears = (part for part in network.modules() if isinstance(part, torch.nn.Linear))
+    hidden = [layer.weight for layer in linears if layer.bias is None]
+    others = [weight for weight in network.parameters() if not any(weight is h for h in hidden)]
+    return [
+        Muon(hidden, lr=rate, weight_decay=0.2),
+        torch.optim.AdamW(others, rate, weight_decay=0.05, fused=True),
+    ]
+
+
 def size_factor(shape: Sequence[int]) -> float:
     """What makes the entries of an orthogonal step as large as those of AdamW's."""
     return 0.2 * max(shape) ** 0.5

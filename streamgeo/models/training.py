@@ -21,9 +21,9 @@ from streamgeo.models.calibration import calibrate
 from streamgeo.models.checkpoints import Checkpoint
 from streamgeo.models.classifier import Classifier
 from streamgeo.models.examples import Examples, gather, held_out
-from streamgeo.models.fitting import fit
+from streamgeo.models.fitting import fit, seeded
 from streamgeo.models.inputs import Batch, Preprocessing
-from streamgeo.models.muon import Muon
+from streamgeo.models.muon import optimizers_for
 from streamgeo.models.network import Network
 
 _BATCH = 32
@@ -102,7 +102,9 @@ def train_classifier(
 
     run = (*training, steps, limit, seed, strict, architecture, network.encoder.settings)
     saved = checkpoint and Checkpoint(checkpoint, network, *run, preprocessing, augmentation)
-    taken = fit(_optimizers(network), loss, steps, seconds=limit, checkpoint=saved or None)
+    taken = fit(
+        optimizers_for(network, _RATE), loss, steps, seconds=limit, checkpoint=saved or None
+    )
     independent = len(set(compress(sources, held)))
     calibrate(network.eval(), training, checking, independent, keep, vary)
     model = Classifier(network, classes, preprocessing=preprocessing)
@@ -129,20 +131,8 @@ def _built(
     seed: int,
     classes: int,
 ) -> Network:
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
+    with seeded(seed):
         return Network(classes, preprocessing, architecture, settings, strict)
-
-
-def _optimizers(network: Network) -> list[torch.optim.Optimizer]:
-    # Every hidden layer but a last one lacks a bias, since a normalisation follows it.
-    linears = (part for part in network.modules() if isinstance(part, torch.nn.Linear))
-    hidden = [layer.weight for layer in linears if layer.bias is None]
-    others = [weight for weight in network.parameters() if not any(weight is h for h in hidden)]
-    return [
-        Muon(hidden, lr=_RATE, weight_decay=0.2),
-        torch.optim.AdamW(others, _RATE, weight_decay=0.05, fused=True),
-    ]
 
 
 def _measured(model: Classifier, examples: Examples, device: torch.device) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Deep functional dictionaries (Sung, Su, Yu and Guibas, 2018)."""

@@ -1,0 +1,116 @@
+"""A trained dictionary, applied to shapes."""
+
+import copy
+from collections.abc import Mapping
+from os import PathLike
+from typing import Any
+
+import torch
+from scipy.optimize import linear_sum_assignment
+from torch import Tensor
+
+from streamgeo import kernels
+from streamgeo.core import options
+from streamgeo.core.errors import InputError
+from streamgeo.core.frame import Frame
+from streamgeo.core.mesh import Shape
+from streamgeo.models.dictionary.network import (
+    AtomNetwork,
+    Sample,
+    activated,
+    sampled,
+    sites_of,
+    spread,
+)
+from streamgeo.models.storage import write_model
+
+MODES = ("parts", "keypoints")
+# In units of a shape's size: how far from its peak a keypoint's atom is averaged.
+_PEAK = 0.25
+
+
+class Dictionary:
+    """Gives each shape K functions, its atoms, in an order that holds from shape to shape.
+
+    `train_dictionary` and `load` make one. A shape has N points, or N faces if it is a mesh.
+    """
+
+    def __init__(self, module: AtomNetwork, mode: str, report: Mapping[str, Any]) -> None:
+        self.module, self.mode = module.eval(), options.choice("mode", mode, MODES)
+        self.report = dict(report)
+        self._copies = {torch.device("cpu"): self.module}
+
+    def __len__(self) -> int:
+        return self.module.settings["atoms"]
+
+    def atoms(self, shape: Shape) -> Tensor:
+        """(N, K). Rows sum to 1 for parts and columns for keypoints; zeros if points are few."""
+        frame = sites_of(shape)
+        sample = sampled(frame)
+        if sample is None:
+            return torch.zeros(len(frame), len(self), device=frame.device)
+        logits = spread(self._logits(sample), frame.points[sample.rows], frame.points)
+        return activated(logits, self.mode)
+
+    def predict(self, shape: Shape) -> Tensor:
+        """(N,) int64 number of the atom that each point belongs to; -1 if points are few."""
+        self.require("parts")
+        shares, numbers = self.atoms(shape).max(dim=1)
+        return numbers.where(shares > 0, -1)
+
+    def keypoints(self, shape: Shape) -> Tensor:
+        """(K, 3) in the shape's coordinates, one for each atom; (0, 3) if points are few."""
+        self.require("keypoints")
+        frame = sites_of(shape)
+        sample = sampled(frame)
+        if sample is None:
+            return frame.points[:0]
+        atoms = activated(self._logits(sample), self.mode).T
+        # The mean about the peak is finer than the sample, and ignores a second peak.
+        weights = atoms * (torch.cdist(sample.cloud[atoms.argmax(dim=1)], sample.cloud) < _PEAK)
+        points = frame.points[sample.rows]
+        weights = (weights / weights.sum(dim=1, keepdim=True)).to(points.dtype)
+        return points[0] + weights @ (points - points[0])
+
+    def mark(self, frame: Frame) -> Frame:
+        """The frame with `attrs["keypoint"]`: each keypoint's number at one point, -1 elsewhere."""
+        places = self.keypoints(frame)
+        numbers = torch.full((len(frame),), -1, device=frame.device)
+        if len(places):
+            # Two keypoints may be nearest to one point, which can hold only one number.
+            near = kernels.nearest_neighbors(frame.points, min(len(self), len(frame)), places)[0]
+            near = near.unique().long()
+            gaps = (places[:, None] - frame.points[near]).norm(dim=2)
+            found, columns = map(torch.from_numpy, linear_sum_assignment(gaps.cpu().numpy()))
+            numbers[near[columns]] = found.to(frame.device)
+        return frame.with_attrs(keypoint=numbers)
+
+    def require(self, mode: str) -> None:
+        """Raise unless the dictionary was trained in `mode`."""
+        if mode != self.mode:
+            raise InputError(
+                f"This dictionary finds {self.mode}, not {mode}. Train one with mode={mode!r}."
+            )
+
+    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+        """Write one safetensors file that `models.load` reads."""
+        model = {"mode": self.mode, "settings": self.module.settings, "report": self.report}
+        weights = self.module.state_dict()
+        write_model(path, {"kind": "dictionary", **model}, weights, overwrite=overwrite)
+
+    @torch.no_grad()
+    def _logits(self, sample: Sample) -> Tensor:
+        device = sample.cloud.device
+        if device not in self._copies:
+            self._copies[device] = copy.deepcopy(self.module).to(device)
+        return self._copies[device](sample.cloud[None])[0]
+
+    def __repr__(self) -> str:
+        return f"Dictionary({self.mode}, {len(self)} atoms)"
+
+
+def rebuilt(model: dict[str, Any], weights: dict[str, Tensor]) -> Dictionary:
+    with torch.device("meta"):
+        network = AtomNetwork(**model["settings"])
+    network.load_state_dict(weights, assign=True)
+    return Dictionary(network, model["mode"], model["report"])

@@ -1,0 +1,95 @@
+"""The network that gives each point of a cloud a value in every atom."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from streamgeo import kernels
+from streamgeo.core import options
+from streamgeo.core.frame import Frame
+from streamgeo.core.mesh import Mesh, Shape, as_shape
+from streamgeo.kernels import batches
+from streamgeo.kernels.clouds import even_rows, local_moments
+from streamgeo.models.compact import Level, descriptors
+from streamgeo.models.inputs import levelling
+from streamgeo.models.layers import dense, on_rows, pooled
+
+POINTS = 512
+# Fewer distinct points than this show no shape.
+LEAST = 16
+_CANDIDATES = 16_384
+_RADII = (0.15, 0.3, 0.6)
+# Each level takes neighbours among so many of the points, and so sees further than the last.
+_AMONG, _NEIGHBORS = (512, 128, 32), 8
+
+
+class AtomNetwork(nn.Module):
+    """From (B, POINTS, 3) clouds as `sampled` gives them to (B, POINTS, atoms) logits."""
+
+    def __init__(self, *, atoms: int, width: int = 64) -> None:
+        super().__init__()
+        atoms = options.integer("atoms", atoms, least=2, most=256)
+        width = options.integer("width", width, most=1024)
+        self.settings = {"atoms": atoms, "width": width}
+        inputs = 13 * len(_RADII) + 3
+        self.local = nn.Sequential(nn.BatchNorm1d(inputs), dense(inputs, width))
+        self.levels = nn.ModuleList(Level(width + 3, width) for _ in _AMONG)
+        self.context = nn.Linear(2 * width, width)
+        self.head = nn.Sequential(dense(width + 3, width), nn.Linear(width, atoms))
+
+    def forward(self, clouds: Tensor) -> Tensor:
+        shape = descriptors(local_moments(clouds, POINTS, clouds.new_tensor(_RADII)))
+        graphs = [batches.nearest_in_batch(clouds, clouds[:, :n], _NEIGHBORS) for n in _AMONG]
+        with batches.fast_products(clouds.device, self.training):
+            nodes = on_rows(self.local, torch.cat([shape, clouds], dim=2))
+            places = clouds.to(nodes.dtype)
+            for level, rows in zip(self.levels, graphs, strict=True):
+                nodes = nodes + level(torch.cat([nodes, places], dim=2), rows)
+            nodes = nodes + self.context(pooled(nodes))[:, None]
+            return on_rows(self.head, torch.cat([nodes, places], dim=2)).float()
+
+
+class Sample(NamedTuple):
+    """
+    Attributes:
+        rows: (M,) an even sample of a frame; every prefix of it is one too.
+        cloud: (M, 3) those points with z up, about their mean, at a mean square radius of 1.
+        size: That radius in metres.
+    """
+
+    rows: Tensor
+    cloud: Tensor
+    size: Tensor
+
+
+def sites_of(shape: Shape) -> Frame:
+    """The places that atoms have values at: a frame's points, or the middles of a mesh's faces."""
+    shape = as_shape(shape)
+    return Frame(shape.vertices[shape.faces].mean(dim=1)) if isinstance(shape, Mesh) else shape
+
+
+def sampled(frame: Frame, count: int = POINTS) -> Sample | None:
+    """None if the frame has fewer than `LEAST` distinct points."""
+    if len(frame) < LEAST:
+        return None
+    (rows,), distinct = even_rows(frame.points, None, 1, count, _CANDIDATES)
+    if distinct < LEAST:
+        return None
+    points = frame.points[rows]
+    cloud = (points - points.mean(dim=0)).float() @ levelling(frame.sensor.up).to(frame.device)
+    size = cloud.square().sum(dim=1).mean().sqrt()
+    return Sample(rows, cloud / size, size)
+
+
+def activated(logits: Tensor, mode: str) -> Tensor:
+    """(..., N, K) atoms. Parts share out each point, and a keypoint is spread over the points."""
+    return logits.softmax(dim=-1 if mode == "parts" else -2)
+
+
+def spread(values: Tensor, sample: Tensor, points: Tensor) -> Tensor:
+    """(N, K) at all `points`, between the (M, K) `values` at the (M, 3) `sample` of them."""
+    rows, distances = kernels.nearest_neighbors(sample, 4, points)
+    weights = (distances[:, -1:] / (distances + 1e-3 * distances[:, -1:])).nan_to_num(1) ** 2
+    weights = weights / weights.sum(dim=1, keepdim=True)
+    return nn.functional.embedding_bag(rows, values, per_sample_weights=weights, mode="sum")

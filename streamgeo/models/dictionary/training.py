@@ -1,0 +1,126 @@
+"""Training a dictionary."""
+
+import math
+from collections.abc import Callable, Iterable
+from os import PathLike
+from typing import Any
+
+import torch
+from torch import Generator, Tensor
+
+from streamgeo.core import options
+from streamgeo.core.mesh import Shape
+from streamgeo.kernels.clouds import even_rows
+from streamgeo.kernels.devices import DeviceLike, resolve_device
+from streamgeo.models.augmentation import Augmentation
+from streamgeo.models.checkpoints import Checkpoint
+from streamgeo.models.dictionary.model import MODES, Dictionary
+from streamgeo.models.dictionary.network import POINTS, AtomNetwork, activated
+from streamgeo.models.dictionary.probes import Probes, gather
+from streamgeo.models.dictionary.weights import best_weights
+from streamgeo.models.fitting import fit, seeded
+from streamgeo.models.muon import optimizers_for
+
+_BATCH, RATE = 8, 8e-3
+# Random unions of a shape's functions that are fitted at each step.
+_UNIONS = 8
+# The penalty grows over so many steps. At full strength it would kill the atoms of small parts
+# before they had found them.
+_RAMP = 400
+
+Cost = Callable[[Tensor, Tensor, Generator, int], Tensor]
+"""From (B, POINTS, K) logits, the (B, POINTS, M) functions there, and the step, to a loss."""
+
+
+def train_dictionary(
+    shapes: Iterable[Shape],
+    functions: Iterable[Any],
+    *,
+    mode: str = "parts",
+    atoms: int | None = None,
+    penalty: float | None = None,
+    aligned: bool = False,
+    steps: int | None = None,
+    seconds: float | None = None,
+    checkpoint: str | PathLike[str] | None = None,
+    seed: int = 0,
+    device: DeviceLike = "auto",
+) -> Dictionary:
+    """Train a model for `ops.segment` or `ops.keypoints`, from marks that need not agree.
+
+    Args:
+        shapes: Frames of N points, or meshes of N faces. Read once.
+        functions: For each shape, in the mode "parts": (N,) integer part numbers, negative for
+            none, or (N,) or (N, M) values from 0 to 1. In the mode "keypoints": (M, 3) places in
+            any order; rows of NaN are skipped.
+        atoms: By default half as many again as any shape has functions, and at least 10.
+        penalty: Weight of the l2,1 norm, which drives spare atoms to zero.
+        aligned: Whether all shapes face one way, in use too. If not, any heading is learned.
+        steps: Batches of 8 shapes; by default 1,000.
+        seconds: Train for this long instead, or until `steps` if that is given and comes first.
+        checkpoint: A file for the run's state. The same call resumes from it.
+    """
+    mode = options.choice("mode", mode, MODES)
+    aligned = options.choice("aligned", aligned, (True, False))
+    penalty = 0.04 * (mode == "parts") if penalty is None else penalty
+    penalty = options.number("penalty", penalty, least=0)
+    limit = math.inf if seconds is None else options.positive("seconds", seconds)
+    steps = (10**9 if seconds else 1000) if steps is None else options.integer("steps", steps)
+    seed, device = options.integer("seed", seed, least=0, most=2**32), resolve_device(device)
+    probes = gather(shapes, functions, mode)
+    if atoms is None:
+        atoms = min(max(10, 3 * probes.functions.shape[2] // 2), 256)
+    with seeded(seed):
+        network = AtomNetwork(atoms=atoms).to(device)
+
+    def cost(logits: Tensor, functions: Tensor, chance: Generator, step: int) -> Tensor:
+        weight = penalty * min(step / _RAMP, 1) ** 2
+        return span_loss(activated(logits, mode), _unions(functions, mode, chance), weight)
+
+    run = (*probes, mode, atoms, penalty, aligned, steps, limit, seed)
+    saved = None if checkpoint is None else Checkpoint(checkpoint, network, *run)
+    loss = batch_loss(network, probes, cost, aligned=aligned, seed=seed)
+    taken = fit(optimizers_for(network, RATE), loss, steps, seconds=limit, checkpoint=saved)
+    return Dictionary(network.cpu(), mode, {"steps": taken, "trained_on": len(probes.clouds)})
+
+
+def span_loss(atoms: Tensor, functions: Tensor, penalty: float) -> Tensor:
+    """How far (B, N, F) `functions` lie from what (B, N, K) `atoms` can add up to, plus the norm.
+
+    The weights are held fixed, which leaves the gradient of the minimum as it is. Both terms are
+    relative to the atoms' mean sum, so that neither depends on N.
+    """
+    unit = atoms.detach().sum(dim=2).mean()
+    misses = (atoms @ best_weights(atoms, functions) - functions) / unit
+    norms = (atoms.square().mean(dim=1) + 1e-12).sqrt() / unit
+    return misses.square().mean() + penalty * norms.sum(dim=1).mean()
+
+
+def batch_loss(
+    network: AtomNetwork, probes: Probes, cost: Cost, *, aligned: bool, seed: int
+) -> Callable[[int], Tensor]:
+    """For `fit`: the `cost` on a batch of shapes, each stretched, turned and sampled afresh."""
+    device, (count, size, _) = next(network.parameters()).device, probes.clouds.shape
+    numbers = torch.arange(_BATCH, dtype=torch.int32).repeat_interleave(size)
+    # A mirror would swap left and right.
+    augmentation = Augmentation(mirror=False)
+
+    def loss(step: int) -> Tensor:
+        chance = Generator().manual_seed(seed * 1_000_003 + step + 1)
+        picks = torch.randint(count, (_BATCH, 1), generator=chance)
+        order = torch.randperm(size, generator=chance)
+        maps = augmentation.maps(_BATCH, chance, turn=0 if aligned else 2)[0]
+        points = (probes.clouds[picks, order] @ maps).flatten(0, 1)
+        rows = even_rows(points, numbers, _BATCH, POINTS, size)[0]
+        functions = probes.functions[picks, order[rows % size]]
+        return cost(network(points[rows].to(device)), functions.to(device), chance, step)
+
+    return loss
+
+
+def _unions(functions: Tensor, mode: str, chance: Generator) -> Tensor:
+    """(B, N, _UNIONS) sums of random subsets of (B, N, M) `functions`."""
+    chosen = torch.rand(len(functions), functions.shape[2], _UNIONS, generator=chance) < 0.5
+    if mode == "keypoints":
+        functions = functions / (functions.sum(dim=1, keepdim=True) + 1e-20)
+    return (functions @ chosen.to(functions)).clamp(max=1)
