@@ -55,6 +55,54 @@ def cup(rng):
     )
 
 
+def fins(rng):
+    """Plates that cross or stand close, as in a propeller or a bracket."""
+    plates = [plate(rng) for _ in range(rng.integers(2, 5))]
+    return surfaces.merge(
+        Surface(vertices @ any_turn(rng) + rng.normal(0, 0.15, 3), faces)
+        for vertices, faces in plates
+    )
+
+
+def wheel(rng):
+    """A turned part with a thin web, smooth or in steps, like a pulley or a housing."""
+    turns = rng.choice([0, 1, 1, 2], 8) * rng.choice([-1, 1], 8) * np.pi / 4
+    if rng.random() < 0.5:
+        headings = 0.8 * waves(rng, np.linspace(0, 1, 48)[:, None], 4.0) + rng.uniform(-1, 1)
+    else:
+        headings = np.repeat(np.cumsum(turns).clip(-np.pi / 2, np.pi / 2), 6)
+    along = np.c_[np.cos(headings), np.sin(headings)]
+    middle = np.cumsum(along, axis=0) / 48
+    half = log_uniform(rng, 0.015, 0.09) * np.exp(0.25 * waves(rng, middle, 3.0))
+    across = np.c_[-along[:, 1], along[:, 0]] * half[:, None]
+    profile = np.concatenate([middle - across, (middle + across)[::-1], (middle - across)[:1]])
+    radii = profile[:, 0] - profile[:, 0].min() + rng.uniform(0.05, 0.6)
+    vertices, faces = surfaces.lathe(radii, profile[:, 1], 96)
+    return Surface(vertices[:-2], faces[: -2 * 96])
+
+
+def casting(rng):
+    """Slabs, ribs and bosses at right angles, with holes through them."""
+    slabs = [(rng.uniform(-0.35, 0.35, 3), rng.uniform(0.15, 0.6, 3)) for _ in range(5)]
+    for _, half in slabs[: rng.integers(2, 6)]:
+        half[rng.integers(3)] = rng.uniform(0.03, 0.1)
+    bores = [
+        (rng.uniform(-0.4, 0.4, 2), rng.integers(3), rng.uniform(0.06, 0.25), rng.uniform(0, 0.5))
+        for _ in range(rng.integers(1, 5))
+    ]
+    slabs, wall = slabs[: rng.integers(2, 6)], rng.uniform(0.06, 0.14)
+
+    def field(points):
+        solid = np.min([(np.abs(points - at) - half).max(axis=1) for at, half in slabs], axis=0)
+        for at, axis, radius, length in bores:
+            gap = np.linalg.norm(np.delete(points, axis, axis=1) - at, axis=1) - radius
+            boss = np.maximum(gap - wall, np.abs(points[:, axis]) - length)
+            solid = np.maximum(np.minimum(solid, boss) if length > 0.2 else solid, -gap)
+        return solid
+
+    return contour(field)
+
+
 def sculpture(rng):
     """A smooth mass with folds, handles and hollows."""
     seed, frequency, depth = rng.integers(2**31), rng.uniform(1.5, 4.5), rng.uniform(0.15, 0.4)
@@ -91,6 +139,9 @@ OWN = {
     "polyhedron": polyhedron,
     "plate": plate,
     "cup": cup,
+    "fins": fins,
+    "wheel": wheel,
+    "casting": casting,
     "sculpture": sculpture,
     "figure": figure,
 }
@@ -99,6 +150,7 @@ KINDS = [
     *["union"] * 6,
     *["figure"] * 7,
     *["creature", "sculpture", "plate", "polyhedron"] * 3,
+    *["fins", "wheel", "casting"] * 4,
     *["cup", "cup", "plate", "plate", "blob", "prism"],
 ]
 

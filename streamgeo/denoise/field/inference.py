@@ -16,7 +16,7 @@ from streamgeo.geometry.placement import rays
 # Among fewer points than this, shape cannot be told from noise.
 LEAST = 400
 # The most points in a tile, and the hops of the widest graph that it sees beyond them.
-TILE, HALO = 2**17, 3
+TILE, HALO = 2**16, 3
 
 
 def denoise_field(frame: Frame, *, even: bool = False, model: FieldLike = None) -> Frame:
@@ -54,7 +54,7 @@ def follow(
     draws = _draws(len(frame), frame.device)
     result = torch.empty_like(frame.points, dtype=torch.float32)
     for rows, core in _tiles(frame.points, draws):
-        tile = frame if len(rows) == len(frame) else frame.select(rows)
+        tile = frame.select(rows)
         guessed = (rows >= len(frame) - added).float()
         moves = field(tile.points, sensor_rays(tile), guessed, _search(draws[rows]))
         result[rows[core]] = moves_of(tile, moves)[core]
@@ -88,7 +88,7 @@ def _tiles(points: Tensor, draws: Tensor) -> Iterator[tuple[Tensor, Tensor | sli
     The halo is counted in hops, not metres, so it suits both near and far parts of a scan.
     """
     if len(points) <= TILE:
-        yield torch.arange(len(points), device=points.device), slice(None)
+        yield _in_line(points, torch.arange(len(points), device=points.device)), slice(None)
         return
     sites = points[draws < 1 / STRIDES[-1]]
     links = kernels.nearest_neighbors(sites, K)[0]
@@ -104,12 +104,17 @@ def _tiles(points: Tensor, draws: Tensor) -> Iterator[tuple[Tensor, Tensor | sli
             seen[links[seen]] = True
         rows = seen.index_select(0, cells).nonzero()[:, 0]
         if len(rows):
+            rows = _in_line(points, rows)
             yield rows, own[cells[rows]]
 
 
 def _halved(sites: Tensor, rows: Tensor) -> list[Tensor]:
     if len(rows) * STRIDES[-1] <= TILE:
         return [rows]
-    low, high = torch.aminmax(sites[rows], dim=0)
-    halves = rows[sites[rows, (high - low).argmax()].argsort()].chunk(2)
-    return [tile for half in halves for tile in _halved(sites, half)]
+    return [tile for half in _in_line(sites, rows).chunk(2) for tile in _halved(sites, half)]
+
+
+def _in_line(points: Tensor, rows: Tensor) -> Tensor:
+    """`rows` in order along their longest side, which keeps neighbours' features in the cache."""
+    points = points[rows]
+    return rows[points[:, (points.amax(dim=0) - points.amin(dim=0)).argmax()].argsort()]

@@ -154,13 +154,18 @@ def _laplacian_step(
     The network chooses both the `features` that weigh the edges and the `normals`, whose length
     sets the strength. The plain Laplacian of the coordinates would draw points into clumps.
     """
+    # Points go last, since torch is several times slower on rows of three or four numbers.
+    others = indices.T.flatten().long()
 
     def differences(values: Tensor) -> Tensor:
-        return values.index_select(0, indices.flatten()).view(*indices.shape, -1) - values[:, None]
+        rows = values.T.contiguous()
+        gathered = rows.gather(1, others.expand(len(rows), -1))
+        return gathered.view(len(rows), -1, len(values)) - rows[:, None]
 
-    weights = fading(distances) * differences(features).square().sum(dim=2).neg().exp()
+    gaps = differences(features)
+    weights = fading(distances).T.contiguous() * (gaps * gaps).sum(dim=0).neg().exp()
     offsets = differences(points).float() + differences(moves)
-    pull = (weights[..., None] * offsets).sum(dim=1) / weights.sum(dim=1, keepdim=True).clamp(min=1)
+    pull = ((weights * offsets).sum(dim=1) / weights.sum(dim=0).clamp(min=1)).T
     normals = 3 * normals
     return (
         normals

@@ -18,9 +18,10 @@ from streamgeo.denoise.field.files import FieldLike, load_field
 from streamgeo.denoise.field.inference import LEAST, denoise_field
 from streamgeo.denoise.field.network import Field, K
 from streamgeo.denoise.prior import denoise_graph
+from streamgeo.kernels.batches import fast_products
 from streamgeo.kernels.devices import DeviceLike, resolve_device
 from streamgeo.kernels.patches import patch_neighbors
-from streamgeo.models.fitting import fit
+from streamgeo.models.fitting import fit, seeded
 from streamgeo.models.muon import Muon, size_factor
 
 # Past this many patches, 400 MB, a random share of them is kept.
@@ -61,12 +62,7 @@ def train_field(
     patches = _kept(_patches(clean, noisy, teacher, generator), generator)
     cards = [device] if device.type == "cuda" else []
     losses: list[Tensor] = []
-    with torch.random.fork_rng(devices=cards):
-        for source in (
-            torch.default_generator,
-            *(torch.cuda.default_generators[c.index] for c in cards),
-        ):
-            source.manual_seed(seed)
+    with seeded(seed, cards):
         field = (Field(**settings or {}) if teacher is None else copy.deepcopy(teacher)).to(device)
         fit_field(
             field,
@@ -185,7 +181,8 @@ def _loss(field: Field, patches: Patches) -> Tensor:
     def pick(values: Tensor, rows: Tensor) -> Tensor:
         return values.flatten(0, 1).index_select(0, rows[:, 0]).view_as(values)
 
-    with torch.autocast("cuda", torch.bfloat16, enabled=points.is_cuda, cache_enabled=False):
+    halved = torch.autocast("cuda", torch.bfloat16, enabled=points.is_cuda, cache_enabled=False)
+    with halved, fast_products(points.device):
         moves = field(points.flatten(0, 1), rays.flatten(0, 1), added.flatten(), search)
     units = moves.units.view(-1, PATCH, 1).clamp(min=1e-4)
 
@@ -193,19 +190,21 @@ def _loss(field: Field, patches: Patches) -> Tensor:
         # Squared, but for strays.
         return 2 * (offsets.square().sum(dim=2) / 2).log1p().mean(dim=1)
 
-    # Logarithms, so that a patch with little noise counts as much as one with a lot. A scan is
-    # held to a finer floor, since it can reach its own truth, unlike another sample's.
+    # A scan can reach its own truth, so the logarithm makes one with little noise count as much as
+    # one with a lot. On other patches it would reward merging the faces of a plate on the chance
+    # that they are one.
     paired = ~normals.flatten(1).any(dim=1)
-    total, floors = points.new_zeros(()), 0.05 - 0.04 * paired
+    total = points.new_zeros(())
     for number, move in enumerate(moves.path, start=1 - len(moves.path)):
         at = points + move.view_as(points)
         there, here = nearest(targets, 1, at)[0], nearest(at, 1, targets)[0]
         misses, gaps = (at - pick(targets, there)) / units, pick(at, here) - targets
         chamfer = error(misses) + error(gaps / pick(units, here))
-        total = total + (chamfer + floors).log().mean() * (0.2 / 0.6**number if number else 1)
+        cost = torch.where(paired, (chamfer + 0.01).log(), 6 * chamfer)
+        total = total + cost.mean() * (0.2 / 0.6**number if number else 1)
     # The Chamfer distance is mostly along the surface, and would hardly notice a blunted edge.
     heights = (misses * pick(normals, there)).sum(dim=2, keepdim=True)
-    total = total + 0.08 * (error(heights) + 5e-4).log().mean()
+    total = total + 0.08 * (error(heights) + 2e-3).log().mean()
 
     there = nearest(targets, 1, points)[0]
     wanted = _feet(points, rays, pick(targets, there), pick(normals, there))

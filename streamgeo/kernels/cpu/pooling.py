@@ -14,16 +14,17 @@ from streamgeo.kernels.pooling import FADE, LONGEST, SHARE, TINY, Edges
 
 def pooled(values: Tensor, slopes: Tensor, graph: Edges, mean: bool) -> Tensor:
     result = empty(tuple(values.shape))
-    _pool(len(values), 512, values, slopes, *graph, mean, result)
-    return result
+    _pool(len(values), 512, values.float(), slopes, *graph, mean, result)
+    return result.to(values.dtype)
 
 
 def pooled_gradients(
     gradient: Tensor, values: Tensor, slopes: Tensor, graph: Edges, mean: bool
 ) -> Any:
-    found = torch.zeros_like(values), torch.zeros_like(slopes)
-    _spread(*(part.numpy() for part in (*found, gradient, values, slopes, *graph)), mean)
-    return found
+    given = gradient.float(), values.float(), slopes
+    of_values, of_slopes = map(torch.zeros_like, given[1:])
+    _spread(*(part.numpy() for part in (of_values, of_slopes, *given, *graph)), mean)
+    return of_values.to(values.dtype), of_slopes
 
 
 @inline
