@@ -5,12 +5,11 @@ python -m training.matcher     about two minutes on one core
 
 import numpy as np
 from scipy.spatial import KDTree
-from scipy.spatial.transform import Rotation
 
 import streamgeo as sg
 from streamgeo import shapes, sim
+from streamgeo.shapes.examples import bent
 from streamgeo.shapes.matching import SHIPPED
-from streamgeo.sim.surfaces import any_turn
 
 
 def figure_pair(seed):
@@ -23,12 +22,8 @@ def figure_pair(seed):
 def creature_pair(seed):
     """A lopsided creature, and points drawn from it after space was bent, which stretches it."""
     mesh, rng = sim.shape("creature", seed=seed), np.random.default_rng(seed)
-    rest = points = sim.sample_surface(mesh, 4000, even=True).points.numpy()
-    for _ in range(4):
-        (across, axis, _), pivot = any_turn(rng), rng.choice(points)
-        angles = 0.3 / (1 + np.exp((pivot - points) @ across / 0.12))
-        points = pivot + Rotation.from_rotvec(angles[:, None] * axis).apply(points - pivot)
-    return mesh, sg.Frame(points), KDTree(rest).query(mesh.vertices)[1]
+    points = sim.sample_surface(mesh, 4000, even=True).points.numpy()
+    return mesh, sg.Frame(bent(points, rng, 4)), KDTree(points).query(mesh.vertices)[1]
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from streamgeo.core.mesh import Shape
 from streamgeo.core.tensors import as_tensor
 from streamgeo.models.fitting import fit, shown
 from streamgeo.models.storage import read_model, write_model
+from streamgeo.shapes.cleaning import NoSurfaceError
 from streamgeo.shapes.description import WIDTHS, check_kinds
 from streamgeo.shapes.functional import SIZE, solve_map
 from streamgeo.shapes.refinement import FAULTS, Side, candidates, point_map
@@ -23,6 +24,7 @@ SHIPPED = Path(__file__).with_name("matcher.safetensors")
 
 _UNLEARNED = torch.tensor([[1e-3], [1e-4], [1e-2]])
 _STEPS = 600
+_MISFIT, _ONE_SIDED = 0.12, 0.15
 
 
 class Matcher:
@@ -71,8 +73,26 @@ class Matcher:
             ).mean()
 
         self.weights = _descend(map_loss, unlearned.weights, len(equations), decay=5.0)
-        self.penalties = _descend(choice_loss, unlearned.penalties, len(choices), decay=0.02)
+        self.penalties = _descend(choice_loss, unlearned.penalties, len(choices), decay=0.05)
         return self
+
+    def join(self, source: Side, target: Side) -> "Match":
+        """The match between two shapes that are prepared with this matcher's descriptors."""
+        found = candidates(source, target, self.weights)
+        best = min(found, key=lambda one: float(one.faults.log() @ self.penalties))
+        first, second, distortion = source.surface, target.surface, float(best.faults[0])
+        # The normals of a closed surface cancel, and those of one side of it do not.
+        openness = [float((x.masses @ x.normals).norm()) for x in (first, second)]
+        if distortion > _MISFIT and abs(openness[0] - openness[1]) > _ONE_SIDED:
+            name = "source" if openness[0] > openness[1] else "target"
+            raise NoSurfaceError(
+                f"The {name} is a partial scan, open on one side, and does not fit the other "
+                "shape. Merge views until both show the same surface."
+            )
+        rows = point_map(
+            source, target, best.matrix, *(torch.arange(len(x)) for x in (first, second))
+        )
+        return Match(second.rows[rows][first.owners].to(first.device), distortion)
 
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write one safetensors file that `models.load` reads."""
@@ -103,13 +123,8 @@ class Template:
         self._side = Side(Surface(target, self.samples, "target"), self.model.descriptors)
 
     def match(self, source: Shape) -> Match:
-        surface, target = Surface(source, self.samples, "source"), self._side
-        side = Side(surface, self.model.descriptors)
-        found = candidates(side, target, self.model.weights)
-        best = min(found, key=lambda one: float(one.faults.log() @ self.model.penalties))
-        everything = torch.arange(len(surface)), torch.arange(len(target.surface))
-        rows = target.surface.rows[point_map(side, target, best.matrix, *everything)]
-        return Match(rows[surface.owners].to(surface.device), float(best.faults[0]))
+        surface = Surface(source, self.samples, "source")
+        return self.model.join(Side(surface, self.model.descriptors), self._side)
 
 
 def match(
