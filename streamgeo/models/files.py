@@ -24,8 +24,13 @@ SHIPPED = {
 # For each kind of file, the function that makes a model of its description and weights. It is
 # imported when such a file is opened.
 _BUILDERS = {
+    "autoencoder": "streamgeo.models.autoencoder.model:_rebuilt",
     "classifier": "streamgeo.models.files:_rebuilt",
+    "embedding": "streamgeo.models.embedding:_rebuilt",
+    "dictionary": "streamgeo.models.dictionary.model:rebuilt",
     "field": "streamgeo.denoise.field.files:_rebuilt",
+    "matcher": "streamgeo.shapes.matching:rebuilt",
+    "segmenter": "streamgeo.shapes.segmentation:rebuilt",
 }
 
 

@@ -4,7 +4,7 @@ import torch
 from scipy.spatial import KDTree
 
 import streamgeo as sg
-from streamgeo import models
+from streamgeo import models, sim
 from streamgeo.models.robustness.attack import basis_of
 from tests.models.helpers import TINY, shapes
 
@@ -106,6 +106,32 @@ def test_a_trained_model_really_gives_the_answers_that_are_reported(model, targe
     assert list(report.defences) == ["none", "denoise", "low-pass"]
 
 
+class Slenderness(torch.nn.Module):
+    """Long beyond a ratio of 2 between its axes, which the spectrum can hear."""
+
+    def forward(self, clouds):
+        spread = clouds.var(dim=1)
+        excess = 20 * ((2 * spread[:, 2] / spread[:, :2].sum(dim=1)).sqrt() - 2)
+        return torch.stack([-excess, excess], dim=1)
+
+
+def test_a_universal_perturbation_is_shared_and_carries_to_unseen_shapes(device):
+    ball = sim.sample_surface(sim.shape("sphere"), 1500).points.numpy()
+    eggs = [sg.Frame(ball * (s, s, s * x)).to(device) for s, x in ((1, 1.6), (2, 1.65), (3, 1.85))]
+    seen = models.Preprocessing(points=200, signature=False)
+    model = models.Classifier(Slenderness(), ["round", "long"], preprocessing=seen)
+    options = {"attack": models.Attack(steps=1), "defences": {}}
+    universal = models.Universal(fitted=2, values=10, basis=6, steps=60)
+    report = models.robustness_report(model, eggs, ["round"] * 3, universal=universal, **options)
+    change, fitted, unseen, _ = report.universal
+    assert fitted.success == unseen.success == 1 and "unseen, 1" in str(report)
+    for egg, frame in zip(eggs, fitted.frames + unseen.frames, strict=True):
+        sample = models.inputs.prepare(egg, seen).clouds[0]
+        before, after = (sg.shapes.spectrum(x, 11).values[1:].cpu() for x in (sample, frame))
+        assert model.predict(frame).label == "long"
+        assert (after / before - 1 - change).abs().mean() < 0.3 * change.abs().mean()
+
+
 class Blind(Thickness):
     def forward(self, clouds):
         return super().forward(clouds.detach())
@@ -115,6 +141,13 @@ class Blind(Thickness):
     ("call", "message"),
     [
         (lambda: models.Attack(band=(0.6, 0.2)), "rising shares"),
+        (lambda: models.robustness_report(GAUGE, SLABS, ["thin"] * 3, universal=True), "Universal"),
+        (
+            lambda: models.robustness_report(
+                GAUGE, SLABS, ["thin"] * 3, universal=models.Universal()
+            ),
+            "too few",
+        ),
         (lambda: models.Attack(domain="coordinates", bound=1), "spectral"),
         (lambda: models.robustness_report("objects", SLABS, "abc"), "models.load"),
         (lambda: models.robustness_report(GAUGE, SLABS, ["thin"]), "3 frames but 1 labels"),

@@ -97,7 +97,7 @@ class Attack:
             change.data.clamp_(-limits, limits)
             shifts = vectors @ change
             moved = start + radii * shifts
-            errors, won = _errors(model, _logits(model, moved, sizes), truths, targets)
+            errors, won = errors_of(model, logits_of(model, moved, sizes), truths, targets)
             lengths = shifts.detach().norm(dim=(1, 2))
             better = won & (lengths < least)
             least = torch.where(better, lengths, least)
@@ -142,7 +142,7 @@ def rows_of(band: tuple[float, float], count: int) -> slice:
     return slice(round(band[0] * count), round(band[1] * count))
 
 
-def _logits(model: Classifier, clouds: Tensor, sizes: list[int]) -> Tensor:
+def logits_of(model: Classifier, clouds: Tensor, sizes: list[int]) -> Tensor:
     """What the model says of each cloud as a frame: sampled, centred and described afresh."""
     signatures: Any = clouds.new_zeros(len(clouds), 0)
     if model.preprocessing.signature:
@@ -158,7 +158,7 @@ def _logits(model: Classifier, clouds: Tensor, sizes: list[int]) -> Tensor:
     return logits
 
 
-def _errors(
+def errors_of(
     model: Classifier, logits: Tensor, truths: Tensor, targets: Tensor | None
 ) -> tuple[Tensor, Tensor]:
     """(B,) cross-entropy to the wrong class, and whether that is the answer. Unknown is not."""

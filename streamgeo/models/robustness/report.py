@@ -18,6 +18,7 @@ from streamgeo.models.examples import labelled
 from streamgeo.models.fitting import shown
 from streamgeo.models.inputs import prepare
 from streamgeo.models.robustness.attack import Attack, basis_of, radius_of, rows_of
+from streamgeo.models.robustness.universal import Universal
 
 Defence = Callable[[Frame], Frame]
 
@@ -57,6 +58,38 @@ class Defended(NamedTuple):
     attacked: float
 
 
+class Trial(NamedTuple):
+    """Frames that were given a change of spectrum.
+
+    Attributes:
+        frames: Their samples afterwards.
+        success: The share that the model takes for another class. NaN if there are none.
+        distortion: The mean RMS distance that points moved, in radii of the cloud.
+        error: The mean relative gap between their eigenvalues and those aimed at.
+    """
+
+    frames: tuple[Frame, ...]
+    success: float
+    distortion: float
+    error: float
+
+
+class Perturbation(NamedTuple):
+    """One change of spectrum for all the frames.
+
+    Attributes:
+        change: (k,) the share by which each eigenvalue after the 0 grows.
+        fitted: The first frames, on which it was found.
+        unseen: The others, deformed to it with no look at the model.
+        shuffled: The same, with the shares in random order: what any change that large does.
+    """
+
+    change: Tensor
+    fitted: Trial
+    unseen: Trial
+    shuffled: Trial
+
+
 @dataclass(frozen=True, eq=False)
 class Robustness:
     """What `robustness_report` found. `str` gives it as tables.
@@ -70,6 +103,7 @@ class Robustness:
         answers: The model's labels for those.
         succeeded: (M,) whether that is the target, or for no target any other class.
         distortions: (M,) RMS distance that the points moved, in radii of the cloud.
+        universal: The universal perturbation, if it was asked for.
     """
 
     given: int
@@ -80,6 +114,7 @@ class Robustness:
     distortions: Tensor
     bands: tuple[Band, ...]
     defences: Mapping[str, Defended]
+    universal: Perturbation | None = field(default=None, repr=False)
 
     @property
     def success(self) -> float:
@@ -105,6 +140,12 @@ class Robustness:
             lines += [f"{f'{low:.0%} to {high:.0%}':<16}{accuracy:>16.0%}{energy:>16.0%}"]
         lines += ["", f"{'defence':<16}{'right, clean':>16}{'right, attacked':>16}"]
         lines += [f"{name:<16}{a:>16.0%}{b:>16.0%}" for name, (a, b) in self.defences.items()]
+        if self.universal is not None:
+            lines += ["", f"{'universal':<16}{'success':>16}{'moved':>16}{'spectrum off by':>16}"]
+            for name in ("fitted", "unseen", "shuffled"):
+                frames, success, moved, error = getattr(self.universal, name)
+                row = f"{f'{name}, {len(frames)}':<16}{success:>16.0%}{moved:>16.1%}{error:>16.1%}"
+                lines += [row] if frames else []
         return "\n".join(lines)
 
 
@@ -116,6 +157,7 @@ def robustness_report(
     targeted: bool = False,
     attack: Attack | None = None,
     defences: Mapping[str, Defence] = DEFENCES,
+    universal: Universal | None = None,
     seed: int = 0,
 ) -> Robustness:
     """Measure how little the points of `frames` need move for `model` to mislabel them.
@@ -124,15 +166,21 @@ def robustness_report(
         labels: The true class of each frame. Use frames that the model was not trained on.
         targeted: Aim for one other class, drawn by `seed` for each frame, and not for any.
         defences: Functions from a frame to a frame, by name, to try in front of the model.
+        universal: Also fit one change of spectrum to the first frames, and carry it to the others.
     """
     attack = Attack() if attack is None else attack
     _check(model, attack, defences)
     options.choice("targeted", targeted, (True, False))
+    if not isinstance(universal, Universal | None):
+        raise InputError(f"universal must be a models.Universal(), not {universal!r}.")
     generator = torch.Generator().manual_seed(options.integer("seed", seed, least=0, most=2**32))
     given, rows, clouds, truths, classes = _rightly_labelled(model, frames, labels)
     numbers = torch.tensor([classes.index(truth) for truth in truths])
     offsets = torch.randint(1, len(classes), numbers.shape, generator=generator)
     targets = (numbers + offsets) % len(classes)
+    perturbation = None
+    if universal is not None:
+        perturbation = _perturbation(universal, model, clouds, numbers, classes, generator)
 
     attacked: list[Tensor] = []
     without: list[list[str | None]] = []
@@ -169,7 +217,35 @@ def robustness_report(
             name: Defended(*(accuracy(_answers(model, x, defence)) for x in (clouds, attacked)))
             for name, defence in {"none": lambda frame: frame, **defences}.items()
         },
+        perturbation,
     )
+
+
+def _perturbation(
+    universal: Universal,
+    model: Classifier,
+    clouds: list[Tensor],
+    truths: Tensor,
+    classes: tuple[str, ...],
+    generator: torch.Generator,
+) -> Perturbation:
+    def trial(first: int, results: list[tuple[Tensor, float]]) -> Trial:
+        moved, errors = [cloud for cloud, _ in results], [error for _, error in results]
+        answers = zip(_answers(model, moved), truths[first:], strict=False)
+        fooled = [answer not in (None, classes[truth]) for answer, truth in answers]
+        columns = fooled, list(map(_distortion, clouds[first:], moved)), errors
+        return Trial(
+            tuple(map(Frame, moved)), *(float(torch.tensor(x).float().mean()) for x in columns)
+        )
+
+    def carried(change: Tensor) -> Trial:
+        others = shown(clouds[count:], "Carrying", len(clouds[count:]))
+        return trial(count, [universal.carry(cloud, change) for cloud in others])
+
+    count = universal.fitted
+    change, fitted = universal.fit(model, clouds[:count], truths[:count])
+    shuffled = change[torch.randperm(len(change), generator=generator)]
+    return Perturbation(change, trial(0, fitted), carried(change), carried(shuffled))
 
 
 def _check(model: Classifier, attack: Attack, defences: Mapping[str, Defence]) -> None:

@@ -1,0 +1,167 @@
+"""The trained autoencoder, and what can be done with it."""
+
+from os import PathLike
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from streamgeo.core import options
+from streamgeo.core.errors import InputError
+from streamgeo.core.frame import Frame
+from streamgeo.core.mesh import Mesh, Shape, as_shape
+from streamgeo.models.autoencoder.views import even_sample, normalised, on_own_axes, turned_to
+from streamgeo.models.fitting import fit
+from streamgeo.models.perceptron import perceptron
+from streamgeo.models.storage import write_model
+from streamgeo.shapes.spectra import MAX_EIGENPAIRS
+from streamgeo.shapes.targets import checked_spectrum
+
+LATENT, _WIDTH = 16, 128
+
+
+class Autoencoder(nn.Module):
+    """Between the shapes of one family, their spectra, and codes. See `train_autoencoder`.
+
+    A code is (17,): a latent vector, then the logarithm of the size. Shapes come out centred and
+    lying as in training: meshes if those had the same faces, and otherwise frames.
+
+    Attributes:
+        k: How many eigenvalues a spectrum has, with the 0.
+    """
+
+    template: Tensor
+    faces: Tensor
+    log_mean: Tensor
+    spreads: Tensor
+
+    def __init__(self, k: int, vertices: int, faces: int) -> None:
+        super().__init__()
+        self.k = k
+        self.of_points, self.of_pool = (
+            perceptron(3, 32, 64),
+            perceptron(128, _WIDTH, _WIDTH, LATENT + 1),
+        )
+        self.of_vertices = perceptron(3 * vertices, _WIDTH, _WIDTH, LATENT) if faces else None
+        self.of_values = perceptron(k - 1, _WIDTH, _WIDTH, _WIDTH, LATENT + 1)
+        self.to_values = perceptron(LATENT, _WIDTH, _WIDTH, _WIDTH, k - 1)
+        self.to_vertices = perceptron(LATENT, _WIDTH, _WIDTH, 3 * vertices)
+        self.register_buffer("template", torch.zeros(vertices, 3))
+        self.register_buffer("faces", torch.zeros(faces, 3, dtype=torch.int64))
+        self.register_buffer("log_mean", torch.zeros(k - 1))
+        # Of the training set's coordinates, and of the logarithms of its eigenvalues.
+        self.register_buffer("spreads", torch.ones(2))
+
+    def encode(self, shape: Shape) -> Tensor:
+        """The code of a whole cloud or any mesh. One with the family's faces is read best."""
+        shape = as_shape(shape)
+        if isinstance(shape, Mesh) and len(shape.faces) == 0:
+            shape = Frame(shape.vertices)
+        if isinstance(shape, Frame) and len(shape) == 0:
+            raise InputError("The shape has no points, and so no code. Give one that has some.")
+        is_kin = isinstance(shape, Mesh) and len(shape.vertices) == len(self.template)
+        if is_kin and isinstance(shape, Mesh) and shape.faces.cpu().equal(self.faces):
+            return self.vertex_codes(shape.vertices.cpu().double()[None])[0]
+        return self.cloud_codes(even_sample(shape)[None])[0]
+
+    def decode(self, code: Any) -> Any:
+        """The mesh or frame that a code stands for."""
+        code = torch.tensor(options.array("code", code, (LATENT + 1,))).float()
+        points = self.unit_shapes(code[None])[0] * code[-1].exp()
+        return Mesh(points, self.faces) if len(self.faces) else Frame(points)
+
+    def from_spectrum(self, target: Any) -> Any:
+        """In one pass, the shape with this spectrum: k or more values from 0, or a shape's."""
+        return self.decode(self.spectrum_codes(self._logs_of(target)[None])[0])
+
+    def spectrum_of(self, shape: Shape) -> Tensor:
+        """(k,) estimated eigenvalues, with no Laplacian; none for an empty frame."""
+        if isinstance(shape, Frame) and len(shape) == 0:
+            return torch.zeros(0, dtype=torch.float64)
+        values = self.log_values(self.encode(shape)[None])[0].double().exp().sort().values
+        return nn.functional.pad(values, (1, 0))
+
+    def interpolate(self, first: Shape, second: Shape, share: float = 0.5) -> Any:
+        """The shape that lies `share` of the way from `first` to `second`."""
+        return self.decode(
+            self.encode(first).lerp(self.encode(second), options.number("share", share))
+        )
+
+    def transfer_style(self, pose: Shape, style: Any) -> Any:
+        """`pose`, changed to have the spectrum `style`: values from 0, or a shape's."""
+        start, wanted = self.encode(pose), self._logs_of(style)
+        # The search starts by swapping the part of the code that the spectrum explains.
+        own, other = self.spectrum_codes(torch.stack([self.log_values(start), wanted]))
+        code = (start - own + other).requires_grad_()
+
+        def loss(_: int) -> Tensor:
+            error = (self.log_values(code) - wanted).square().mean()
+            return error + 1e-4 * (code - start)[:-1].square().mean()
+
+        fit([torch.optim.Adam([code], 0.05)], loss, 150)
+        return self.decode(code)
+
+    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+        """Write one safetensors file that `models.load` reads."""
+        description = {
+            "kind": "autoencoder",
+            "sizes": [self.k, len(self.template), len(self.faces)],
+        }
+        write_model(path, description, self.state_dict(), overwrite=overwrite)
+
+    def cloud_codes(self, clouds: Tensor) -> Tensor:
+        """(B, 17) for (B, P, 3) even samples."""
+        clouds, log_sizes = normalised(clouds)
+        features = self.of_points(2 * on_own_axes(clouds))
+        pool = torch.cat(
+            [features.max(dim=1).values, nn.functional.silu(features).mean(dim=1)], dim=1
+        )
+        return _sized(self.of_pool(pool), log_sizes)
+
+    def vertex_codes(self, vertices: Tensor) -> Tensor:
+        """(B, 17) for (B, V, 3) vertices of the family's faces."""
+        assert self.of_vertices is not None
+        vertices, log_sizes = normalised(vertices)
+        offsets = (turned_to(self.template, vertices) - self.template) / self.spreads[0]
+        # Scaled so that a step on the many inputs moves the first layer no more than the others.
+        return torch.cat(
+            [self.of_vertices(offsets.flatten(1) * 4 / len(self.template) ** 0.5), log_sizes], dim=1
+        )
+
+    def spectrum_codes(self, logs: Tensor) -> Tensor:
+        """(B, 17) for (B, k - 1) logarithms of eigenvalues. Scaling by s divides those by s^2."""
+        logs = logs - self.log_mean
+        level = logs.mean(dim=1, keepdim=True)
+        return _sized(self.of_values((logs - level) / self.spreads[1]), -level / 2)
+
+    def log_values(self, codes: Tensor) -> Tensor:
+        """(..., k - 1) for (..., 17) `codes`."""
+        return (
+            self.log_mean + self.spreads[1] * self.to_values(codes[..., :-1]) - 2 * codes[..., -1:]
+        )
+
+    def unit_shapes(self, codes: Tensor) -> Tensor:
+        """(B, V, 3) of size 1."""
+        return self.template + self.spreads[0] * self.to_vertices(codes[:, :-1]).unflatten(
+            1, (-1, 3)
+        )
+
+    def _logs_of(self, target: Any) -> Tensor:
+        values = checked_spectrum(target, MAX_EIGENPAIRS, count=self.k)
+        if len(values) < self.k:
+            raise InputError(
+                f"target has {len(values)} values, and this model needs the first {self.k}."
+            )
+        return torch.from_numpy(values[1 : self.k]).log().float()
+
+
+def _sized(outputs: Tensor, log_sizes: Tensor) -> Tensor:
+    """Codes from a network's outputs, of which the last corrects a guess at the size."""
+    return torch.cat([outputs[:, :-1], log_sizes + 0.1 * outputs[:, -1:]], dim=1)
+
+
+def _rebuilt(description: dict[str, Any], weights: dict[str, Tensor]) -> Autoencoder:
+    with torch.device("meta"):
+        model = Autoencoder(*description["sizes"])
+    model.load_state_dict(weights, assign=True)
+    return model.requires_grad_(False)

@@ -1,0 +1,112 @@
+"""Training the autoencoder on a family of meshes or clouds."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Generator, Tensor
+from torch.nn.functional import mse_loss
+
+from streamgeo.core import options
+from streamgeo.core.errors import InputError
+from streamgeo.core.mesh import Mesh, Shape, as_shape, points_of
+from streamgeo.models.autoencoder.model import Autoencoder
+from streamgeo.models.autoencoder.views import even_sample, normalised, turned_to
+from streamgeo.models.fitting import fit, seeded, shown
+from streamgeo.models.perceptron import optimizers_for
+from streamgeo.shapes.spectra import spectrum
+
+_BATCH, _RATE, _SAMPLES, _LEAST_SHAPES = 32, 4e-3, 6, 8
+# Shares by which a spectrum is varied: each value alone, and the last against the first, as
+# another meshing does. A cloud's points are jittered by up to the third share of its size.
+_NOISE, _TILT, _JITTER = 0.004, 0.03, 0.015
+
+
+def train_autoencoder(
+    shapes: Iterable[Shape], *, k: int = 30, steps: int = 2000, seed: int = 0
+) -> Autoencoder:
+    """Learn a family of `shapes` together with their first `k` eigenvalues.
+
+    Meshes that all have the same faces are learned vertex by vertex. Clouds and other meshes are
+    learned as point sets, and have to lie the same way.
+    """
+    k, steps = options.integer("k", k, least=3, most=200), options.integer("steps", steps)
+    chance = Generator().manual_seed(options.integer("seed", seed, least=0, most=2**32))
+    family = [as_shape(shape) for shape in shapes] if isinstance(shapes, Iterable) else []
+    if len(family) < _LEAST_SHAPES:
+        raise InputError(f"shapes must be a list of {_LEAST_SHAPES} or more. Hundreds do better.")
+    logs = (
+        torch.stack(
+            [spectrum(x, k).values[1:].cpu() for x in shown(family, "Solving", len(family))]
+        )
+        .log()
+        .float()
+    )
+    if not (whole := logs[:, 0].isfinite()).all():
+        raise InputError(
+            f"shapes[{whole.int().argmin()}] is in disconnected pieces. Remove its strays."
+        )
+    samples = torch.stack(
+        [torch.stack([even_sample(x, chance) for _ in range(_SAMPLES)]) for x in family]
+    )
+    faces = _shared_faces(family)
+    points = (
+        torch.stack([points_of(x).cpu().double() for x in family]) if len(faces) else samples[:, 0]
+    )
+    units, log_sizes = normalised(points)
+
+    with seeded(seed):
+        model = Autoencoder(k, units.shape[1], len(faces))
+    units = turned_to(units[0], units) if len(faces) else units
+    model.faces, model.template = faces, units.mean(dim=0) if len(faces) else units[0].clone()
+    spread, model.log_mean = torch.std_mean(logs + 2 * log_sizes, dim=0)
+    moves = (
+        (units - model.template).square().mean()
+        if len(faces)
+        else _chamfer(units[:64], units[:64].roll(1, 0))
+    )
+    model.spreads = torch.stack([moves.sqrt(), spread.mean()]).clamp(min=1e-3)
+    distance = mse_loss if len(faces) else _chamfer
+
+    def loss(_: int) -> Tensor:
+        rows = torch.randint(len(family), (_BATCH,), generator=chance)
+        clouds = samples[rows, torch.randint(_SAMPLES, (_BATCH,), generator=chance)]
+        jitter = _JITTER * log_sizes[rows, None].exp() * torch.rand(_BATCH, 1, 1, generator=chance)
+        noise = _NOISE * torch.randn(_BATCH, k - 1, generator=chance)
+        noise += _TILT * torch.randn(_BATCH, 1, generator=chance) * torch.linspace(0, 1, k - 1)
+        codes = [
+            model.spectrum_codes(logs[rows] + noise),
+            model.cloud_codes(clouds + jitter * torch.randn(clouds.shape, generator=chance)),
+            *([model.vertex_codes(points[rows])] if len(faces) else []),
+        ]
+        # Each encoder's code has to give back the shape, its spectrum and its size.
+        every, again = torch.cat(codes), rows.repeat(len(codes))
+        value = distance(model.unit_shapes(every), units[again]) / model.spreads[0] ** 2
+        errors = mse_loss(model.log_values(every), logs[again]) + mse_loss(
+            every[:, -1:], log_sizes[again]
+        )
+        ties = sum(mse_loss(code, codes[-1].detach()) for code in codes[:-1])
+        return value + errors / model.spreads[1] ** 2 + 0.1 * ties
+
+    fit(optimizers_for(model, _RATE), loss, steps, clip=1.0)
+    return model.requires_grad_(False)
+
+
+def _shared_faces(family: list[Any]) -> Tensor:
+    """The (F, 3) faces that all the shapes have, or none."""
+    first = family[0]
+    shared = all(
+        isinstance(x, Mesh)
+        and len(x.vertices) == len(first.vertices)
+        and x.faces.cpu().equal(first.faces.cpu())
+        for x in family
+    )
+    return first.faces.cpu() if shared else torch.empty(0, 3, dtype=torch.int64)
+
+
+def _chamfer(clouds: Tensor, others: Tensor) -> Tensor:
+    """The mean squared gap to the nearest point of the other, from each of two (B, P, 3) sides."""
+    gaps = torch.cdist(clouds.detach(), others)
+    there = others.take_along_dim(gaps.min(dim=2).indices[..., None], dim=1)
+    back = clouds.take_along_dim(gaps.min(dim=1).indices[..., None], dim=1)
+    return mse_loss(clouds, there) + mse_loss(back, others)

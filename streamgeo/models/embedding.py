@@ -1,0 +1,234 @@
+"""Laplacian embeddings: the functions of a state that change most slowly along trajectories."""
+
+from collections.abc import Callable, Iterable
+from os import PathLike
+from typing import Any
+
+import torch
+from torch import Generator, Tensor, nn
+
+from streamgeo.core import options
+from streamgeo.core.errors import InputError
+from streamgeo.core.frame import Frame
+from streamgeo.models.fitting import fit, seeded
+from streamgeo.models.perceptron import optimizers_for, perceptron
+from streamgeo.models.places import SIGNATURES
+from streamgeo.models.storage import write_model
+from streamgeo.models.transitions import Transitions, as_states
+
+_WIDTH, _RATE, _PAIRS = 128, 4e-3, 512
+# Of the penalty in Wu's loss. A function whose eigenvalue is over twice this would vanish.
+_PENALTY = 1.0
+_FIRST_BARRIER, _BARRIER_RATE, _DUAL_RATE = 1.0, 0.01, 0.04
+# Functions learned beyond those wanted, since the last are the slowest to part from the next.
+_SPARE = 3
+# Trajectories that never meet give an eigenvalue of 0, and would be infinitely far apart.
+_LEAST_EIGENVALUE = 1e-5
+_JITTER = 1.5
+_LEAST_MEASURED = 2**15
+
+
+class Embedding(nn.Module):
+    """From states to coordinates in which distance follows the routes. See `train_embedding`.
+
+    A call takes (..., F) states or a frame, and gives (..., d) float32. After "allo" those are
+    the `functions`, each over the root of its eigenvalue, so that squared distance approaches
+    commute time. After "drawing" they are the functions as they are.
+
+    Attributes:
+        eigenvalues: (d,) half the mean squared change of each function in a step; for frames,
+            over the sampled lags.
+        converged: Whether training left the functions near orthonormal, as they have to be.
+    """
+
+    centre: Tensor
+    scale: Tensor
+    mixing: Tensor
+    eigenvalues: Tensor
+
+    def __init__(
+        self,
+        inputs: int,
+        dimensions: int,
+        outputs: int,
+        objective: str,
+        signature: str | None,
+        converged: bool = False,
+    ) -> None:
+        super().__init__()
+        self.objective, self.signature, self.converged = objective, signature, converged
+        self.network = perceptron(inputs, _WIDTH, _WIDTH, _WIDTH, outputs)
+        self.register_buffer("centre", torch.zeros(inputs, dtype=torch.float64))
+        self.register_buffer("scale", torch.ones(inputs, dtype=torch.float64))
+        self.register_buffer("mixing", torch.eye(outputs + 1)[:, 1 : dimensions + 1].clone())
+        self.register_buffer("eigenvalues", torch.ones(dimensions))
+
+    def forward(self, states: Any) -> Tensor:
+        scales = self.eigenvalues.clamp(min=_LEAST_EIGENVALUE).rsqrt()
+        values = self.functions(states)
+        return values * scales.to(values) if self.objective == "allo" else values
+
+    @torch.no_grad()
+    def functions(self, states: Any) -> Tensor:
+        """(..., d) the eigenfunctions after the constant one, of mean square 1 over the visits."""
+        if isinstance(states, Frame):
+            return self.functions(self._signature_of(states)).to(states.device)
+        states = as_states("states", states)
+        if states.shape[-1] != len(self.centre):
+            raise InputError(
+                f"The embedding was trained on states of length {len(self.centre)}, and these have "
+                f"shape {tuple(states.shape)}. Make them as in training."
+            )
+        return (self._outputs(self._standard(states)) @ self.mixing).to(states.device)
+
+    def embedding_of(self, frame: Frame) -> Tensor:
+        """(d,) for `ops.embed`."""
+        return self(frame)
+
+    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+        """Write one safetensors file that `models.load` reads."""
+        sizes = [len(self.centre), len(self.eigenvalues), len(self.mixing) - 1]
+        settings = [*sizes, self.objective, self.signature, self.converged]
+        description = {"kind": "embedding", "settings": settings}
+        write_model(path, description, self.state_dict(), overwrite=overwrite)
+
+    def _signature_of(self, frame: Frame) -> Tensor:
+        if self.signature is None:
+            raise InputError(
+                "The embedding was trained on arrays. Train it on frames to embed one."
+            )
+        return SIGNATURES[self.signature](frame)
+
+    def _standard(self, states: Tensor) -> Tensor:
+        return ((states.to(self.centre) - self.centre) / self.scale).float()
+
+    def _outputs(self, inputs: Tensor) -> Tensor:
+        """The network's, after a 1: the first eigenfunction is known, and need not be learned."""
+        return nn.functional.pad(self.network(inputs), (1, 0), value=1.0)
+
+
+def train_embedding(
+    trajectories: Any,
+    *,
+    dimensions: int = 8,
+    objective: str = "allo",
+    signature: str = "ranges",
+    discount: float = 0.9,
+    steps: int = 2000,
+    seed: int = 0,
+) -> Embedding:
+    """Learn the lowest eigenfunctions of the Laplacian of the moves along `trajectories`.
+
+    Args:
+        trajectories: One or several, each frames in order (a recording, say) or (T, F) states.
+        dimensions: How many, after the constant one.
+        objective: "allo" (Gomez, Bowling and Machado) gives the eigenfunctions themselves, and
+            "drawing" (Wu, Tucker and Nachum) some rotation of them.
+        signature: The state of a frame: "ranges", or its "persistence" signature.
+        discount: Pairs n steps apart are drawn with odds discount^n.
+    """
+    dimensions = options.integer("dimensions", dimensions, most=64)
+    options.choice("objective", objective, ("allo", "drawing"))
+    discount = options.number("discount", discount, least=0, most=0.999)
+    steps, seed = (
+        options.integer("steps", steps),
+        options.integer("seed", seed, least=0, most=2**32),
+    )
+    moves = Transitions(
+        trajectories, SIGNATURES[options.choice("signature", signature, SIGNATURES)]
+    )
+    if len(moves.states) <= dimensions or len(moves.starts) < 4 * dimensions:
+        raise InputError(
+            f"The trajectories are too short to learn {dimensions} dimensions from: that needs "
+            f"{4 * dimensions} moves and {dimensions + 1} different states, and they have "
+            f"{len(moves.starts)} and {len(moves.states)}. Give longer ones, or lower dimensions."
+        )
+    outputs = min(dimensions + _SPARE * (objective == "allo"), len(moves.states) - 1)
+    with seeded(seed):
+        sizes = moves.states.shape[1], dimensions, outputs
+        model = Embedding(*sizes, objective, signature if moves.of_frames else None)
+    spread, model.centre = torch.std_mean(moves.states, dim=0)
+    # A signature's entries share a unit, and the rare ones must not be blown up.
+    spread = spread.square().sum().sqrt().expand_as(spread) / 4 if moves.of_frames else spread / 3
+    model.scale = spread.where(spread > 1e-9 * model.centre.abs(), 1.0)
+    inputs, chance = model._standard(moves.states), Generator().manual_seed(seed)
+
+    def values_at(times: Tensor, discount: float) -> Tensor:
+        """(2, B, n) outputs at `times` and some steps later."""
+        # Where states recur, the network sees each once however large the batch.
+        rows, places = moves.pairs(times, discount, chance).unique(return_inverse=True)
+        seen = inputs[rows]
+        if moves.of_frames:
+            # Another pass sees a place a little differently, as it differs from its neighbours.
+            here, there = inputs[moves.pairs(moves.drawn(len(rows), chance), 0.0, chance)]
+            seen = seen + _JITTER * torch.randn(len(rows), 1, generator=chance) * (there - here)
+        return model._outputs(seen).index_select(0, places.flatten()).view(2, len(times), -1)
+
+    optimizers = optimizers_for(model, _RATE)
+    penalty = _allo(outputs + 1, optimizers) if objective == "allo" else _drawing
+    pairs = _PAIRS * (8 if len(inputs) <= _PAIRS else 1)
+
+    def loss(_: int) -> Tensor:
+        values = values_at(moves.drawn(pairs, chance), discount)
+        # Two halves that are independent, so that the product of their errors has no bias.
+        halves = values.view(2, 2, pairs // 2, -1).transpose(0, 1).flatten(1, 2)
+        return (values[0] - values[1]).square().sum() / (2 * pairs) + penalty(halves)
+
+    fit(optimizers, loss, steps, clip=5.0)
+    with torch.no_grad():
+        # Every move once, or many times if there are few.
+        times = moves.starts.repeat(1 + _LEAST_MEASURED // len(moves.starts))
+        # Single steps measure best, but between frames they show little except the noise.
+        reach = discount if moves.of_frames else 0.0
+        _settle(model, (values_at(part, reach) for part in times.split(_LEAST_MEASURED)))
+    return model.requires_grad_(False)
+
+
+def _drawing(halves: Tensor) -> Tensor:
+    """Wu's penalty on (2, B, n) values that are not orthonormal."""
+    errors = halves.mT @ halves / halves.shape[1] - torch.eye(halves.shape[2])
+    return _PENALTY * (errors[0] * errors[1]).sum()
+
+
+def _allo(count: int, optimizers: list[torch.optim.Optimizer]) -> Callable[[Tensor], Tensor]:
+    """The augmented Lagrangian's terms. The ascent of their weights is added to `optimizers`."""
+    duals = torch.zeros(count, count, requires_grad=True)
+    barrier = torch.tensor(_FIRST_BARRIER, requires_grad=True)
+    groups = [{"params": [duals], "lr": _DUAL_RATE}, {"params": [barrier], "lr": _BARRIER_RATE}]
+    optimizers.append(torch.optim.SGD(groups, maximize=True))
+
+    def penalty(halves: Tensor) -> Tensor:
+        # Each function gives way to those before it and not to later ones, which orders them.
+        errors = (halves.mT @ halves.detach() / halves.shape[1] - torch.eye(count)).tril()
+        return (duals * errors.mean(dim=0)).sum() + barrier * (errors[0] * errors[1]).sum()
+
+    return penalty
+
+
+def _settle(model: Embedding, batches: Iterable[Tensor]) -> None:
+    """Measure the functions on many pairs, and after ALLO undo what mixing is left among them."""
+    gram, energy = torch.zeros(2, len(model.mixing), len(model.mixing), dtype=torch.float64)
+    for first, second in (batch.double() for batch in batches):
+        gram += first.T @ first + second.T @ second
+        energy += (first - second).T @ (first - second)
+    # The first function is 1, so the sum of its squares is the count.
+    gram, energy = gram / gram[0, 0], energy / gram[0, 0]
+    wanted = len(model.eigenvalues) + 1
+    model.converged = bool((torch.linalg.eigvalsh(gram[:wanted, :wanted]) - 1).abs().max() < 0.6)
+    weights, axes = torch.linalg.eigh(gram)
+    mixing = model.mixing.double()
+    if model.objective == "allo" and weights[0] > 1e-9:
+        # Rayleigh-Ritz. Close eigenvalues would take gradient descent very long to tell apart.
+        whitening = axes * weights.rsqrt()
+        turn = torch.linalg.eigh(whitening.T @ energy @ whitening).eigenvectors
+        mixing = whitening @ turn @ mixing
+    model.mixing = mixing.float()
+    changes, squares = ((mixing.T @ form @ mixing).diag() for form in (energy, gram))
+    model.eigenvalues = (changes / squares).float()
+
+
+def _rebuilt(description: dict[str, Any], weights: dict[str, Tensor]) -> Embedding:
+    with torch.device("meta"):
+        model = Embedding(*description["settings"])
+    model.load_state_dict(weights, assign=True)
+    return model.requires_grad_(False)

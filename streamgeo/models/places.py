@@ -1,0 +1,38 @@
+"""The signatures by which an embedding knows a place."""
+
+import torch
+from torch import Tensor
+
+from streamgeo import topology
+from streamgeo.core.frame import Frame
+from streamgeo.geometry.sampling import scattered_rows
+
+_SAMPLES = 8192
+# A third of an octave apart from 0.25 m to 128 m, and 10 degrees apart to 35 either way.
+_LOG_RANGES, _ELEVATIONS = torch.linspace(-2, 7, 28), torch.linspace(-35, 35, 8).deg2rad()
+
+
+def range_signature(frame: Frame) -> Tensor:
+    """(224,) roots of the shares of points at each range and elevation, whatever the heading."""
+    points = frame.points[scattered_rows(len(frame), _SAMPLES, frame.device)].cpu()
+    offsets = (points - torch.tensor(frame.sensor.viewpoint)).float()
+    ranges = offsets.norm(dim=1).clamp(min=1e-6)
+    elevations = (offsets @ torch.tensor(frame.sensor.up).float() / ranges).clamp(-1, 1).asin()
+    counts = _shared_out(ranges.log2(), _LOG_RANGES).T @ _shared_out(elevations, _ELEVATIONS)
+    return (counts.flatten() / max(len(points), 1)).sqrt()
+
+
+def persistence_signature(frame: Frame) -> Tensor:
+    """The frame's own `signature`, computed if it has none."""
+    if frame.signature is None:
+        return persistence_signature(topology.with_persistence(frame))
+    return frame.signature
+
+
+def _shared_out(values: Tensor, bins: Tensor) -> Tensor:
+    """(N, B) each value split between the two bins beside it, so that nothing jumps."""
+    gaps = values.clamp(bins[0], bins[-1])[:, None] - bins
+    return (1 - gaps.abs_() / (bins[1] - bins[0])).relu_()
+
+
+SIGNATURES = {"ranges": range_signature, "persistence": persistence_signature}
