@@ -44,7 +44,7 @@ def supervised(frames, labels, count):
 
     loss = training.batch_loss(network, probes, cost, aligned=True, seed=0)
     fit(optimizers_for(network, training.RATE), loss, STEPS)
-    return models.Dictionary(network, "parts", {})
+    return models.Dictionary(network, "parts", range(count), {})
 
 
 def mean_iou(answers, labels, count):

@@ -63,6 +63,7 @@ def test_parts_agree_between_shapes_though_their_numbers_did_not(parts, device):
     frame, labels, _ = table(99)
     (result,) = sg.iterate(reactivex.of(frame.to(device)).pipe(ops.segment(parts)))
     assert (overlaps.argmax(axis=1)[result.attrs["labels"].cpu()] == labels).mean() > 0.9
+    assert len(parts) == 3
     assert parts.atoms(frame).sum(dim=1).allclose(torch.ones(len(frame)))
 
 
@@ -71,7 +72,7 @@ def test_keypoints_keep_their_numbers(points, device):
     frame, _, places = table(99)
     (result,) = sg.iterate(reactivex.of(frame.to(device)).pipe(ops.keypoints(points)))
     numbers = result.attrs["keypoint"].cpu()
-    assert numbers[numbers >= 0].sort().values.tolist() == [0, 1, 2, 3]
+    assert numbers[numbers >= 0].sort().values.tolist() == [0, 1]
     for atom, place in zip(atoms.argmin(axis=1), places, strict=True):
         assert np.linalg.norm(frame.points[numbers == atom].numpy() - place) < 0.12
 

@@ -1,13 +1,14 @@
 """A trained dictionary, applied to shapes."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any
 
 import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
+from torch.nn.functional import one_hot
 
 from streamgeo import kernels
 from streamgeo.core import options
@@ -33,15 +34,18 @@ class Dictionary:
     """Gives each shape K functions, its atoms, in an order that holds from shape to shape.
 
     `train_dictionary` and `load` make one. A shape has N points, or N faces if it is a mesh.
+    `groups` says which atom each of the module's outputs adds to.
     """
 
-    def __init__(self, module: AtomNetwork, mode: str, report: Mapping[str, Any]) -> None:
+    def __init__(
+        self, module: AtomNetwork, mode: str, groups: Sequence[int], report: Mapping[str, Any]
+    ) -> None:
         self.module, self.mode = module.eval(), options.choice("mode", mode, MODES)
-        self.report = dict(report)
+        self.groups, self.report = list(groups), dict(report)
         self._copies = {torch.device("cpu"): self.module}
 
     def __len__(self) -> int:
-        return self.module.settings["atoms"]
+        return max(self.groups) + 1
 
     def atoms(self, shape: Shape) -> Tensor:
         """(N, K). Rows sum to 1 for parts and columns for keypoints; zeros if points are few."""
@@ -94,7 +98,12 @@ class Dictionary:
 
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write one safetensors file that `models.load` reads."""
-        model = {"mode": self.mode, "settings": self.module.settings, "report": self.report}
+        model = {
+            "mode": self.mode,
+            "groups": self.groups,
+            "settings": self.module.settings,
+            "report": self.report,
+        }
         weights = self.module.state_dict()
         write_model(path, {"kind": "dictionary", **model}, weights, overwrite=overwrite)
 
@@ -103,7 +112,9 @@ class Dictionary:
         device = sample.cloud.device
         if device not in self._copies:
             self._copies[device] = copy.deepcopy(self.module).to(device)
-        return self._copies[device](sample.cloud[None])[0]
+        logits = self._copies[device](sample.cloud[None])[0]
+        members = one_hot(torch.tensor(self.groups, device=device)).float()
+        return (activated(logits, self.mode) @ members + 1e-20).log()
 
     def __repr__(self) -> str:
         return f"Dictionary({self.mode}, {len(self)} atoms)"
@@ -113,4 +124,4 @@ def rebuilt(model: dict[str, Any], weights: dict[str, Tensor]) -> Dictionary:
     with torch.device("meta"):
         network = AtomNetwork(**model["settings"])
     network.load_state_dict(weights, assign=True)
-    return Dictionary(network, model["mode"], model["report"])
+    return Dictionary(network, model["mode"], model["groups"], model["report"])

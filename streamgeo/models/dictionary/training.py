@@ -17,6 +17,7 @@ from streamgeo.models.checkpoints import Checkpoint
 from streamgeo.models.dictionary.model import MODES, Dictionary
 from streamgeo.models.dictionary.network import POINTS, AtomNetwork, activated
 from streamgeo.models.dictionary.probes import Probes, gather
+from streamgeo.models.dictionary.twins import twin_groups
 from streamgeo.models.dictionary.weights import best_weights
 from streamgeo.models.fitting import fit, seeded
 from streamgeo.models.muon import optimizers_for
@@ -24,8 +25,8 @@ from streamgeo.models.muon import optimizers_for
 _BATCH, RATE = 8, 8e-3
 # Random unions of a shape's functions that are fitted at each step.
 _UNIONS = 8
-# The penalty grows over so many steps. At full strength it would kill the atoms of small parts
-# before they had found them.
+# The penalty starts below zero and grows over so many steps. So all atoms stay alive until small
+# parts have found one.
 _RAMP = 400
 
 Cost = Callable[[Tensor, Tensor, Generator, int], Tensor]
@@ -53,7 +54,8 @@ def train_dictionary(
         functions: For each shape, in the mode "parts": (N,) integer part numbers, negative for
             none, or (N,) or (N, M) values from 0 to 1. In the mode "keypoints": (M, 3) places in
             any order; rows of NaN are skipped.
-        atoms: By default half as many again as any shape has functions, and at least 10.
+        atoms: The most that there may be, before twins are merged. By default half as many again
+            as any shape has functions, and at least 10.
         penalty: Weight of the l2,1 norm, which drives spare atoms to zero.
         aligned: Whether all shapes face one way, in use too. If not, any heading is learned.
         steps: Batches of 8 shapes; by default 1,000.
@@ -74,14 +76,16 @@ def train_dictionary(
         network = AtomNetwork(atoms=atoms).to(device)
 
     def cost(logits: Tensor, functions: Tensor, chance: Generator, step: int) -> Tensor:
-        weight = penalty * min(step / _RAMP, 1) ** 2
+        weight = penalty * min(1.5 * step / _RAMP - 0.5, 1)
         return span_loss(activated(logits, mode), _unions(functions, mode, chance), weight)
 
     run = (*probes, mode, atoms, penalty, aligned, steps, limit, seed)
     saved = None if checkpoint is None else Checkpoint(checkpoint, network, *run)
     loss = batch_loss(network, probes, cost, aligned=aligned, seed=seed)
     taken = fit(optimizers_for(network, RATE), loss, steps, seconds=limit, checkpoint=saved)
-    return Dictionary(network.cpu(), mode, {"steps": taken, "trained_on": len(probes.clouds)})
+    groups = twin_groups(network.eval(), probes, mode)
+    report = {"steps": taken, "trained_on": len(probes.clouds)}
+    return Dictionary(network.cpu(), mode, groups, report)
 
 
 def span_loss(atoms: Tensor, functions: Tensor, penalty: float) -> Tensor:
