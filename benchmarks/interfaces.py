@@ -28,6 +28,9 @@ COMMAND = Path(sys.executable).with_name("streamgeo")
 EXTRAS = "realsense,ouster,velodyne,ros,open3d,viewer,batch"
 BATCH_FRAMES = int(os.environ.get("BATCH_FRAMES", 3000))
 VIEWER_SECONDS = float(os.environ.get("VIEWER_SECONDS", 4))
+# Without a GPU chromium draws on the chain's own cores. "reading" stands for a browser elsewhere.
+_CLIENTS = ["absent", "reading", "stalled", *["chromium"] * bool(browser.chromium())]
+VIEWER_CASES = [*(("voxels first", kind) for kind in _CLIENTS), ("every point", "reading")]
 
 # Says hello as the page does, then takes every message, or with "stalled" none.
 CLIENT = """
@@ -76,7 +79,7 @@ def watched(viewer, kind):
         yield
 
 
-def viewer(_, seconds=VIEWER_SECONDS):
+def viewer(_, seconds=VIEWER_SECONDS, cases=VIEWER_CASES):
     camera, room = sim.DepthCamera(width=660, height=480), sim.scene("room", seed=1)
     scans = [camera.scan(room, seed=seed) for seed in range(4)]
     chains = {
@@ -96,8 +99,7 @@ def viewer(_, seconds=VIEWER_SECONDS):
             if times[-1] - times[0] > seconds:
                 return (len(times) - 1) / (times[-1] - times[0])
 
-    kinds = ["absent", "reading", "stalled", *["chromium"] * bool(browser.chromium())]
-    for chain, kind in [*(("voxels first", kind) for kind in kinds), ("every point", "reading")]:
+    for chain, kind in cases:
         shares, drawn = [], 0
         for _ in range(3):
             plain = rate(chain)

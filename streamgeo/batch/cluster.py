@@ -33,6 +33,9 @@ def connected(scheduler: Any, workers: int) -> Iterator[Any]:
             stack.enter_context(import_extra("dask.config", extra="batch").set(_LOCAL_SETTINGS))
             scheduler = stack.enter_context(_local_cluster(distributed, workers))
         try:
+            if isinstance(scheduler, str):
+                # A client that fails on the address's form hangs when it is collected.
+                distributed.comm.get_address_host_port(scheduler, strict=False)
             client = distributed.Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
         except OSError as error:
             raise ClusterError(

@@ -158,6 +158,7 @@ def _planned(job: Job, size: int, overwrite: bool) -> Iterator[tuple[str, int]]:
     with disk.writing(job.folder):
         if not path.exists() and any(job.folder.glob("[!.]*")):
             raise ExistingFileError(f"{job.folder} is in the way. Move it, or change the output.")
+        is_new = not job.folder.exists()
         job.folder.mkdir(parents=True, exist_ok=True)
         try:
             lock.acquire()
@@ -179,6 +180,10 @@ def _planned(job: Job, size: int, overwrite: bool) -> Iterator[tuple[str, int]]:
         with disk.writing(path), disk.replacing(path) as file:
             file.write(json.dumps(plan).encode())
         yield "{fingerprint}-{range_frames}".format(**plan), plan["range_frames"]
+    except BaseException:
+        if is_new and not any(job.folder.glob("*-*")):  # There is nothing to resume.
+            shutil.rmtree(job.folder, ignore_errors=True)
+        raise
     finally:
         lock.release()
 

@@ -23,6 +23,7 @@ from streamgeo.ops.lifting import Operator
 from streamgeo.stream.consume import iterate, run
 from streamgeo.stream.meter import Report
 from streamgeo.stream.player import play
+from streamgeo.viewer.server import EAGER, Viewer
 
 
 def choose_chain(
@@ -72,7 +73,7 @@ def run_source(
     frames = source.open(**recording).pipe(*stages)
     with ExitStack() as stack:
         if port is not None:
-            frames = frames.pipe(ops.view(stack.enter_context(_viewer(port, None))))
+            frames = frames.pipe(ops.view(stack.enter_context(_viewer(port=port))))
         print_results(frames, source, as_json=as_json, attrs=attrs, output=output)
 
 
@@ -135,14 +136,12 @@ def view_source(source: Input, stages: Sequence[Operator], *, port: int, color: 
         frames = source.open()
     else:
         frames = play(source.name, device=source.device, **source.options)
-    with _viewer(port, color) as viewer, suppress(KeyboardInterrupt):
+    with _viewer(port=port, color=color, effort=EAGER) as viewer, suppress(KeyboardInterrupt):
         run(frames.pipe(*stages).pipe(ops.view(viewer)))
 
 
-def _viewer(port: int, color: str | None) -> Any:
-    from streamgeo.viewer import Viewer
-
-    viewer = Viewer(port=port, color=color)
+def _viewer(**options: Any) -> Viewer:
+    viewer = Viewer(**options)
     terminal.note(f"Open {viewer.url} in a browser. Ctrl-C stops.")
     return viewer
 

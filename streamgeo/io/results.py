@@ -21,9 +21,6 @@ SUFFIXES = (".jsonl", ".ndjson", ".csv")
 
 Result = dict[str, Any]
 
-# Attributes that say which part each point belongs to.
-_PARTS = ("labels", "segment", "part")
-
 
 def result(frame: Frame, attrs: Collection[str] = ()) -> Result:
     """All that is known of a frame but its points, in values that strict JSON can hold.
@@ -35,7 +32,7 @@ def result(frame: Frame, attrs: Collection[str] = ()) -> Result:
     per_point = {name: frame.attrs[name] for name in names}
     found = {
         "objects": [_object(one) for one in frame.objects] if "object" in frame.attrs else None,
-        "counts": {n: _counts(frame.attrs[n]) for n in _PARTS if n in frame.attrs} or None,
+        "counts": _counts(frame.attrs["labels"]) if "labels" in frame.attrs else None,
         "keypoints": _keypoints(frame) if "keypoint" in frame.attrs else None,
         "signature": frame.signature,
         "diagrams": frame.diagrams,

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice, tee
 from pathlib import Path
+from typing import Any
 
 from reactivex import Observable
 
@@ -35,7 +36,7 @@ def read_labelled(
         chain: Operators to put each source through. If they split objects, those are the frames.
         every: Use one in so many frames of each source.
     """
-    given = paths if isinstance(paths, list | tuple) else [paths]
+    given: Sequence[Any] = paths if isinstance(paths, list | tuple) else [paths]
     sources = _sources([disk.as_path(path) for path in given])
     frames, labels, groups = tee(_examples(sources, options.integer("every", every), chain), 3)
     return (e[0].pop() for e in frames), (e[1] for e in labels), (e[2] for e in groups)

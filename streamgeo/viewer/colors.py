@@ -28,7 +28,7 @@ _PALETTE = np.vstack([255 * np.array(_HUES), _GREY]).astype(np.uint8)
 
 def choices(frame: Frame) -> list[str]:
     """What the frame can be coloured by, the most telling first."""
-    telling = [name for name in ("segment", "object", "colors") if name in frame.attrs]
+    telling = [name for name in ("object", "labels", "colors") if name in frame.attrs]
     return list(dict.fromkeys([*telling, *GEOMETRIC, *frame.attrs]))
 
 
@@ -68,7 +68,7 @@ def colors_and_span(frame: Frame, by: str | None) -> tuple[Array, tuple[float, f
 def _geometric(frame: Frame, name: str) -> Array:
     points = to_numpy(frame.points)
     if name == "height":
-        return points @ frame.sensor.up.astype(points.dtype)
+        return _along(points, frame.sensor.up)
     return np.linalg.norm(points - frame.sensor.viewpoint.astype(points.dtype), axis=1)
 
 
@@ -78,5 +78,11 @@ def _shaded(frame: Frame) -> Array:
         (frame if "normals" in frame.attrs else with_normals(frame)).attrs["normals"]
     )
     lights = np.array([[0.22, 0.08, -0.12], [-0.12, 0.16, 0.24], [-0.1, -0.1, -0.1]])
-    levels = 0.6 + np.nan_to_num(normals) @ (lights + 0.25 * frame.sensor.up[:, None])
-    return (255 * levels.clip(0, 1)).astype(np.uint8)
+    levels = np.stack([_along(normals, light + 0.25 * frame.sensor.up) for light in lights.T], 1)
+    return (255 * np.nan_to_num(0.6 + levels).clip(0, 1)).astype(np.uint8)
+
+
+def _along(vectors: Array, direction: Array) -> Array:
+    # Not a matrix product: BLAS would wake its threads, which spin on the chain's cores long after.
+    x, y, z = direction.tolist()
+    return x * vectors[:, 0] + y * vectors[:, 1] + z * vectors[:, 2]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import combinations, product
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from streamgeo.core.frame import Frame
 from streamgeo.graph.knn import knn_graph
@@ -50,6 +51,13 @@ class Outlook:
         low, high = np.percentile(few @ axes.T, (2, 98), axis=0)
         extent = np.maximum((high - low) / 2, 1e-3 * (high - low).max() or 1)
         return cls((low + high) / 2 @ axes, axes, extent)
+
+
+def spacing(frame: Frame) -> float:
+    """About the distance between neighbours on the frame's surfaces; infinite if it has none."""
+    step = len(frame) // 4096 + 1
+    few = to_numpy(frame.points[::step])
+    return float(np.median(KDTree(few).query(few, [3])[0]) / math.sqrt(step))
 
 
 def edges(frame: Frame) -> Array:

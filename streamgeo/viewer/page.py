@@ -7,7 +7,6 @@ import numpy as np
 
 from streamgeo.core.frame import Frame
 from streamgeo.geometry.placement import transform
-from streamgeo.graph.knn import knn_graph
 from streamgeo.io.formats.columns import to_numpy
 from streamgeo.viewer import colors, layout, panels
 from streamgeo.viewer.colors import Array
@@ -118,9 +117,7 @@ class Page:
         reach = max(outlook.extent[0] * (2.2 if paired else 1), outlook.extent[1])
         distance = outlook.extent[2] + reach / np.tan(_FIELD_OF_VIEW / 2)
         # Points about meet their neighbours, but are from 2 to 6 pixels wide in the first view.
-        gaps = knn_graph(_thinned(frame), k=4).distances
-        gap = 1.5 * float(gaps.median()) if gaps.numel() else np.inf
-        self._spacing = float(np.clip(gap, distance / 500, distance / 160))
+        self._spacing = float(np.clip(1.5 * layout.spacing(frame), distance / 500, distance / 160))
         self._server.scene.set_up_direction(frame.sensor.up)
         first = self._server.initial_camera
         for camera in (first, *(client.camera for client in self._server.get_clients().values())):

@@ -17,8 +17,8 @@ from streamgeo.viewer.playhead import Playhead
 PORT = 8080
 
 _MAX_RATE = 30
-# After drawing, the thread rests this many times as long. Sending costs about as much again.
-_REST = 30
+# Shares of one core for drawing, beside a chain and where the picture is the whole point.
+_MODEST, EAGER = 0.03, 0.5
 _MAX_REST_SECONDS = 2.0
 _STATUS_SECONDS = 0.5
 # Frames that may be on their way from the denoiser to the viewer.
@@ -40,14 +40,18 @@ class Viewer:
     Args:
         port: If it is taken, the next free one is used; 0 picks any.
         color: What points are first coloured by: an attribute, "height", "range" or "shading".
+        effort: The share of one core that drawing may take. Sending costs about as much again.
 
     Attributes:
         url: The page's address.
         drawn: How many times it has been drawn. With no browser on it, it is not.
     """
 
-    def __init__(self, *, port: int = PORT, color: str | None = None) -> None:
+    def __init__(
+        self, *, port: int = PORT, color: str | None = None, effort: float = _MODEST
+    ) -> None:
         check_viewer(port, color)
+        self._effort = options.number("effort", effort, least=0.001, most=1)
         self.drawn = 0
         self._stages: Callable[[], Sequence[Any]] = tuple
         self._newest: tuple[Frame, Frame | None] | None = None
@@ -108,7 +112,7 @@ class Viewer:
         self._changed.set()
 
     def _keep_drawing(self) -> None:
-        shown, reported = None, 0.0
+        shown, reported, last_cost = None, 0.0, 0.0
         while not self._is_closed:
             is_stale = self._changed.wait(_STATUS_SECONDS)
             was_asked = self._urgent.is_set()
@@ -132,7 +136,11 @@ class Viewer:
                 _log.exception("The viewer could not draw a frame.")
                 self._urgent.wait(_MAX_REST_SECONDS)
             cost = time.thread_time() - start
-            self._urgent.wait(min(max(_REST * cost, 1 / _MAX_RATE), _MAX_REST_SECONDS))
+            effort = self._effort if self._page.playhead is None else max(self._effort, EAGER)
+            # One slow turn is a first frame or a garbage collection, and earns no long rest.
+            rest = min(cost, last_cost) * (1 / effort - 1)
+            last_cost = last_cost if shown is previous else cost
+            self._urgent.wait(min(max(rest, 1 / _MAX_RATE), _MAX_REST_SECONDS))
 
 
 def _is_same_scan(first: Frame, second: Frame) -> bool:

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -177,4 +178,16 @@ def test_what_cannot_be_split_is_refused_before_any_worker_starts(source, sdk):
     ]:
         with pytest.raises(sg.InputError, match=message):
             sg.batch.run(given, chain, output, workers=2, overwrite=True)
+    assert os.listdir() == []
+
+
+def test_a_scheduler_that_is_not_there_leaves_nothing_behind(source, sdk, monkeypatch):
+    sdk("distributed")
+    monkeypatch.setattr("streamgeo.batch.cluster._CONNECT_SECONDS", 0.3)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(sg.StreamGeoError, match="No dask scheduler"):
+            sg.batch.run(source, [], "r.csv", scheduler=f"127.0.0.1:{deaf.getsockname()[1]}")
+    with pytest.raises(sg.InputError, match="must be an address"):
+        sg.batch.run(source, [], "r.csv", scheduler="nonsense://127.0.0.1")
     assert os.listdir() == []

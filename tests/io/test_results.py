@@ -18,20 +18,20 @@ def save(path, frames, **options):
 
 
 def test_a_line_holds_what_the_operators_found(tmp_path):
-    attrs = {"object": [1, 0, 0, -1], "segment": [2, 2, 5, 2], "keypoint": [-1, 1, -1, 0]}
+    attrs = {"object": [1, 0, 0, -1], "labels": [2, 2, 5, 2], "keypoint": [-1, 1, -1, 0]}
     info = {"spectrum": torch.tensor([0, 2.5]), "gap": float("nan")}
     frame = sg.Frame(POINTS, attrs, sequence=7, timestamp_ns=2**62 + 1, info=info)
     frame = frame.replace(prediction=ANSWER, object_predictions=(ANSWER, ANSWER))
-    save(tmp_path / "new/r.jsonl", [frame, sg.Frame([], {"segment": []})], attrs="segment")
+    save(tmp_path / "new/r.jsonl", [frame, sg.Frame([], {"labels": []})], attrs="labels")
     lines = (tmp_path / "new/r.jsonl").read_text().splitlines()
     row, empty = (json.loads(line, parse_constant=pytest.fail) for line in lines)
     answer = {"prediction": "=cmd", "confidence": 0.75, "probabilities": {"=cmd": 0.75, "b": 0.25}}
     assert row.items() >= {"sequence": 7, "timestamp_ns": 2**62 + 1, "points": 4, **answer}.items()
     assert row["info"] == {"spectrum": [0, 2.5], "gap": None}
     assert row["objects"][0] == {"points": 2, "low": [3, 4, 5], "high": [6, 7, 8], **answer}
-    assert row["counts"] == {"segment": {"2": 3, "5": 1}}
+    assert row["counts"] == {"2": 3, "5": 1}
     assert row["keypoints"] == {"0": [9, 10, 11], "1": [3, 4, 5]}
-    assert row["attrs"] == {"index": [0, 1, 2, 3], "segment": [2, 2, 5, 2]}
+    assert row["attrs"] == {"index": [0, 1, 2, 3], "labels": [2, 2, 5, 2]}
     assert empty["points"] == 0
 
 
