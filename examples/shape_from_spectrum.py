@@ -44,7 +44,7 @@ for ax, (title, mesh) in zip(axes, skittles.items(), strict=True):
     points = mesh.vertices - mesh.vertices.mean(dim=0)
     ax.plot_trisurf(*points.T, triangles=mesh.faces, color="wheat", antialiased=False)
     ax.set(title=title, xlim=(-0.7, 0.7), ylim=(-0.7, 0.7), zlim=(-1.2, 1.2))
-    ax.set_box_aspect((1.4, 1.4, 2.4), zoom=1.5)
+    ax.set_box_aspect((1.4, 1.4, 2.4), zoom=1.25)
     ax.view_init(10, -65)
     ax.set_axis_off()
 figure.savefig(sys.argv[1] if len(sys.argv) > 1 else "shape_from_spectrum.png")

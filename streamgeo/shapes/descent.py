@@ -1,22 +1,25 @@
 """Damped Gauss-Newton steps that bring a shape's eigenvalues to given ones."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
+from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh
 from streamgeo.graph.solvers import Array
 from streamgeo.shapes.derivatives import Eigenvalues
 from streamgeo.shapes.rings import coordinates_of, links_of
+from streamgeo.shapes.spectra import spectrum
 
 # From the eigenvalues and their (N, 3, k) gradients to the (N, 3, k) moves that are to serve them.
 Moves = Callable[[Eigenvalues, Array], Array]
 
 # The most that one step changes an edge, as a share of its length.
 _MOST_STRAIN = 0.4
+STAGE_STEPS = 10
 
 
 class Descent(NamedTuple):
@@ -71,10 +74,8 @@ def descend(
     """
     eigenvalues, live = Eigenvalues(shape, len(target), tolerance=5e-3), target > 0
     points, values = coordinates_of(shape), eigenvalues.values
-    weights, (tails, heads) = (
-        weighting(target, any_resolution=any_resolution),
-        links_of(shape).nonzero(),
-    )
+    weights = weighting(target, any_resolution=any_resolution)
+    tails, heads = links_of(shape).nonzero()
 
     def errors(values: Array) -> Array:
         return weights @ np.log(values[live] / target[live] + 1e-12)
@@ -103,6 +104,24 @@ def descend(
         # A step that had to be cut short says that less damping would not help.
         damping *= 4 if not is_fresh else 1.5 if strain > _MOST_STRAIN else 0.4
     return Descent(points, relative_error(values, target), taken)
+
+
+def stages_of(target: Array) -> list[int]:
+    """How many values to fit in turn, from coarse to fine."""
+    return [max(2, round(share * len(target))) for share in (0.2, 0.4, 0.7, 1.0)]
+
+
+def resized(shape: Any, target: Array) -> Any:
+    """The shape at the size that suits `target` best. Scaling by s divides eigenvalues by s^2."""
+    values = spectrum(shape, len(target)).values.numpy()
+    if values[1] == 0:
+        raise InputError("The cloud is in disconnected pieces. Remove strays, or give one piece.")
+    return on_cpu(shape, coordinates_of(shape) * np.exp(np.log(values[1:] / target[1:]).mean() / 2))
+
+
+def on_cpu(shape: Mesh | Frame, points: Array) -> Mesh | Frame:
+    """The shape with these (N, 3) float64 points, and nothing else of it."""
+    return Mesh(points, shape.faces.cpu()) if isinstance(shape, Mesh) else Frame(points)
 
 
 def _folds(shape: Mesh | Frame, points: Array, moved: Array) -> bool:

@@ -15,24 +15,22 @@ from streamgeo.graph.solvers import Array
 from streamgeo.models.fitting import shown
 from streamgeo.shapes.defects import check_mesh
 from streamgeo.shapes.descent import (
+    STAGE_STEPS,
     Moves,
     descend,
+    on_cpu,
     relative_error,
+    resized,
     sharp_moves,
     smooth_moves,
-    weighting,
+    stages_of,
 )
-from streamgeo.shapes.laplacian import laplacian_of
-from streamgeo.shapes.planar import filled, outline_of, warped
+from streamgeo.shapes.planar import best_outline
 from streamgeo.shapes.rings import coordinates_of, with_coordinates
 from streamgeo.shapes.spectra import spectrum
 from streamgeo.shapes.targets import checked_spectrum
 
 MAX_VALUES = 200
-
-# The shares of the spectrum that are fitted in turn, from coarse to fine, and the steps for each.
-_STAGES, _STAGE_STEPS = (0.2, 0.4, 0.7, 1.0), 10
-_FINE = 0.002
 
 
 class Isospectral(Mesh):
@@ -77,18 +75,16 @@ def isospectralize(
     """
     shape = as_shape(mesh, "mesh")
     if isinstance(shape, Mesh):
-        check_mesh(shape, "disconnected")
+        check_mesh(shape, "disconnected", "zero-area")
     options.choice("mode", mode, ("auto", "surface", "radial", "planar"))
     tolerance, steps = options.positive("tolerance", tolerance), options.integer("steps", steps)
     restarts = options.integer("restarts", restarts, least=0, most=10_000)
-    rng, points = (
-        np.random.default_rng(options.integer("seed", seed, least=0)),
-        coordinates_of(shape),
-    )
+    rng = np.random.default_rng(options.integer("seed", seed, least=0))
+    points = coordinates_of(shape)
     target = checked_spectrum(target, min(len(points), MAX_VALUES))
     centre = points.mean(axis=0)
     _, extents, axes = np.linalg.svd(points - centre, full_matrices=False)
-    is_flat = isinstance(shape, Mesh) and extents[2] < 1e-6 * extents[0]
+    is_flat = isinstance(shape, Mesh) and extents[2] < 1e-5 * extents[0]
     if mode == "planar" and not is_flat:
         raise InputError('mode="planar" needs a mesh that lies in a plane. Use mode="surface".')
 
@@ -97,7 +93,7 @@ def isospectralize(
         found = search(shape, moves=limited(smooth_moves))
         if found.error > tolerance / 2:
             # Smooth moves cannot make the edges and tips that some spectra need.
-            found = search(_like(shape, found.points), moves=limited(sharp_moves))
+            found = search(on_cpu(shape, found.points), moves=limited(sharp_moves))
         return found.points
 
     result: Any
@@ -107,21 +103,25 @@ def isospectralize(
         # The new faces wind anticlockwise in the plane, and have to face as the old ones did.
         corners = flat.vertices[flat.faces, :2]
         winding = [0, 1, 2] if torch.det(corners[:, 1:] - corners[:, :1]).sum() > 0 else [0, 2, 1]
-        found = _planar(flat, target, restarts, rng)
+        found = best_outline(flat, target, restarts, rng)
         points = finished(found, _freely) @ axes + centre
         faces = found.faces if found.faces.equal(flat.faces) else found.faces[:, winding]
         result = Mesh(torch.from_numpy(points).to(shape.vertices), faces)
     else:
         # In float64 about the centre, whatever the shape's own dtype and place.
-        local = _like(shape, points - centre)
+        points, rows = points - centre, np.arange(len(points))
+        if isinstance(shape, Frame):
+            # Copies of a point have to move as one.
+            points, rows = np.unique(points, axis=0, return_inverse=True)
+        local = on_cpu(shape, points)
         limited = _radially(local) if mode == "radial" else _freely
-        local = _resized(local, target)
-        for count in shown(_counts(target)[:-1], "Fitting", None):
+        local = resized(local, target)
+        for count in shown(stages_of(target)[:-1], "Fitting", None):
             stage = descend(
-                local, target[:count], limited(smooth_moves), steps=_STAGE_STEPS, tolerance=0.01
+                local, target[:count], limited(smooth_moves), steps=STAGE_STEPS, tolerance=0.01
             )
-            local = _like(shape, stage.points)
-        result = with_coordinates(shape, finished(local, limited) + centre)
+            local = on_cpu(shape, stage.points)
+        result = with_coordinates(shape, finished(local, limited)[rows.ravel()] + centre)
 
     # Measured afresh, on the result as it is returned.
     error = relative_error(spectrum(result, len(target)).values.cpu().numpy(), target)
@@ -131,46 +131,6 @@ def isospectralize(
     result = Isospectral(result.vertices, result.faces)
     vars(result).update(outcome)
     return result
-
-
-def _planar(mesh: Mesh, target: Array, restarts: int, rng: np.random.Generator) -> Mesh:
-    """The best of several searches, since an outline has few freedoms and many false minima."""
-    if relative_error(spectrum(mesh, len(target)).values.numpy(), target) < _FINE:
-        return mesh
-    count, outline = max(300, 12 * len(target)), outline_of(mesh)
-
-    def ratios(mesh: Mesh) -> Array:
-        return np.log(spectrum(mesh, len(target)).values.numpy()[1:] / target[1:])
-
-    def improved(mesh: Mesh, counts: list[int]) -> tuple[float, Mesh]:
-        for k in counts:
-            stage = descend(
-                mesh,
-                target[:k],
-                smooth_moves,
-                steps=_STAGE_STEPS,
-                tolerance=_FINE,
-                any_resolution=k > 15,
-            )
-            mesh = Mesh(stage.points, mesh.faces)
-            mesh = filled(outline_of(mesh), count) or mesh
-        return float(
-            np.linalg.norm(weighting(target, any_resolution=len(target) > 15) @ ratios(mesh))
-        ), mesh
-
-    found = []
-    for attempt in shown(range(restarts + 1), "Searching", restarts + 1):
-        loops = warped(outline, rng, attempt if 2 <= attempt <= 5 else None) if attempt else outline
-        start = filled(loops, count) or mesh
-        found.append(improved(_resized(start, target), _counts(target)))
-    found.sort(key=lambda pair: pair[0])
-    found += [improved(mesh, [len(target)] * 3) for _, mesh in found[:3]]
-    best = min(found, key=lambda pair: pair[0])[1]
-    # An even mesh of n vertices lowers a value by a share of about 0.08 value area / n. So what
-    # error is left says how fine the target's own mesh was, and the result is meshed to match.
-    slope = ratios(best) @ target[1:] / (target @ target) / laplacian_of(best).masses.sum()
-    share = np.clip(1 + count * slope / 0.08, 0.1, 2)
-    return filled(outline_of(best), round(count / share)) or best
 
 
 def _freely(moves: Moves) -> Moves:
@@ -187,19 +147,3 @@ def _radially(shape: Mesh | Frame) -> Callable[[Moves], Moves]:
         )
     rays = points[..., None] / (np.linalg.norm(points, axis=1)[:, None, None] + 1e-100)
     return lambda moves: lambda values, gradients: rays * moves(values, rays.mT @ gradients)
-
-
-def _counts(target: Array) -> list[int]:
-    return [max(2, round(share * len(target))) for share in _STAGES]
-
-
-def _resized(shape: Any, target: Array) -> Any:
-    """The shape at the size that suits `target` best. Scaling by s divides eigenvalues by s^2."""
-    values = spectrum(shape, len(target)).values.numpy()
-    if values[1] == 0:
-        raise InputError("The cloud is in disconnected pieces. Remove strays, or give one piece.")
-    return _like(shape, coordinates_of(shape) * np.exp(np.log(values[1:] / target[1:]).mean() / 2))
-
-
-def _like(shape: Mesh | Frame, points: Array) -> Mesh | Frame:
-    return Mesh(points, shape.faces.cpu()) if isinstance(shape, Mesh) else Frame(points)

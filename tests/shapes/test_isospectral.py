@@ -76,8 +76,9 @@ def test_place_dtype_and_unused_vertices_are_kept(device):
     assert (result.vertices.mean(dim=0) - 100).abs().max() < 0.1
 
 
-def test_a_cloud_keeps_its_attributes():
+def test_a_cloud_keeps_its_attributes_and_repeated_points():
     cloud = sim.sample_surface(BALL, 400, even=True).with_attrs(ring=np.arange(400))
+    cloud = cloud.select(np.arange(420) % 400)
     result = shapes.isospectralize(cloud, dense_values(EGG, 8))
     assert result.info["isospectral"]["converged"] and result.attrs["ring"][7] == 7
     np.testing.assert_allclose(
@@ -127,6 +128,7 @@ TWO = sg.Mesh(*surfaces.merge([surfaces.box((0, 0, 0), 1), surfaces.box((3, 0, 0
         (BALL, [0, 1], "planar", "lies in a plane"),
         (sim.shape("torus"), [0, 1], "radial", "star-shaped"),
         (TWO, [0, 1], "auto", "disconnected"),
+        (sg.Mesh(BALL.vertices.round(), BALL.faces), [0, 1], "auto", "zero-area"),
         (sg.Frame([]), [0, 1], "auto", "too long"),
     ],
 )
