@@ -69,7 +69,13 @@ def test_a_transplant_is_watertight_and_keeps_both_shapes(turn):
     assert shapes.mesh_defects(result) == {}
     radii = result.vertices.norm(dim=1)
     assert (radii[: -21 * 21] - 1).abs().max() < 0.01
-    assert result.vertices[radii.argmax(), 0] == pytest.approx(1.6, abs=0.15)
+    edge = horn.vertices[:, :2].abs().amax(dim=1) == 1
+
+    def slenderness(points, up):
+        return float((points[:, up].max() - points[edge, up].mean()) / points[edge].std(0).norm())
+
+    sewn = slenderness(result.vertices[-21 * 21 :], 0)
+    assert sewn == pytest.approx(slenderness(horn.vertices, 2), rel=0.15)
 
 
 BALL = sg.Mesh(*surfaces.ball((0, 0, 0), 1.0, sides=16))
