@@ -1,6 +1,9 @@
 """Timing, inputs and tables for the benchmarks."""
 
+import ctypes
+import math
 import os
+import re
 import statistics
 import time
 from pathlib import Path
@@ -29,6 +32,17 @@ def own_memory_mb():
     return (memory.rss - memory.shared) / 1e6
 
 
+def peak_mb(job):
+    """How far resident memory rises during `job()`. It needs Linux."""
+    # Freed memory that the allocator keeps would hide the rise.
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    before = psutil.Process().memory_info().rss
+    job()
+    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
+    return (1024 * int(peak) - before) / 1e6
+
+
 def print_table(title, columns, rows):
     """Print `rows` under the `columns`' names, with floats to three significant digits."""
     table = Table(*columns, title=title)
@@ -38,6 +52,8 @@ def print_table(title, columns, rows):
 
 
 def _cell(value):
+    if isinstance(value, float) and math.isnan(value):
+        return ""
     if isinstance(value, float):
         return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
     return str(value)

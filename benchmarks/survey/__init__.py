@@ -1,0 +1,1 @@
+"""Every job at every size, beside its fastest peer."""
