@@ -13,6 +13,7 @@ from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Shape, as_shape, points_of
 from streamgeo.core.tensors import take_rows
 from streamgeo.io.files import read
+from streamgeo.models.classifier import Classifier
 from streamgeo.models.dictionary.model import Dictionary
 from streamgeo.models.files import model_with
 from streamgeo.ops.lifting import Operator, lift
@@ -48,6 +49,8 @@ def segment(model: Any) -> Operator:
             gives a label a point, or the path of a saved one.
     """
     model = model_with("predict", model)
+    if isinstance(model, Classifier):
+        raise InputError("A classifier labels whole frames, not points. Give it to ops.classify.")
     predict = model.predict
     if isinstance(model, Segmenter | Dictionary):
         predict(Frame([]))  # to refuse now one that is untrained, or finds keypoints

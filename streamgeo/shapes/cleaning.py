@@ -15,11 +15,12 @@ from streamgeo.graph.solvers import Array
 from streamgeo.shapes.laplacian import Laplacian, laplacian_of
 
 LEAST_POINTS = 40
-_MOST_PIECES = 64
+# A piece with less than this share of the area is left out.
+_CRUMB = 0.004
 
 
 class NoSurfaceError(InputError):
-    """A shape has too little surface to describe."""
+    """A shape has too little surface to describe, or to match."""
 
 
 class Cleaned(NamedTuple):
@@ -39,7 +40,7 @@ class Cleaned(NamedTuple):
 
 
 def cleaned(shape: Mesh | Frame, most: int, name: str) -> Cleaned:
-    """At most `most` distinct points of `shape`, each with some area, in at most 64 pieces."""
+    """At most `most` distinct points of `shape`, each with some area, in pieces of some size."""
     every = points_of(shape).cpu().double().numpy()
     is_mesh = isinstance(shape, Mesh)
     if isinstance(shape, Mesh):
@@ -51,19 +52,20 @@ def cleaned(shape: Mesh | Frame, most: int, name: str) -> Cleaned:
     stiffness, masses = laplacian_of(Mesh(every[rows], faces) if is_mesh else every[rows])
 
     pieces = connected_components(stiffness, directed=False)[1]
-    sizes = np.bincount(pieces, masses > 0)
-    largest = np.argsort(-sizes, kind="stable")[:_MOST_PIECES]
-    kept = np.isin(pieces, largest[sizes[largest] >= 4]) & (masses > 0)
-    if kept.sum() < LEAST_POINTS or masses.sum() < 1e-6 * np.ptp(every[rows], axis=0).max() ** 2:
+    areas = np.bincount(pieces, masses)
+    # A stray point's cell is large, so crumbs are told by their number of points too.
+    whole = (areas > _CRUMB * areas.sum()) & (np.bincount(pieces) >= 4)
+    if 2 * areas[whole].sum() < areas.sum() and np.count_nonzero(areas) > 1:
+        raise NoSurfaceError(
+            f"{name} is in {np.count_nonzero(areas):,} disconnected pieces, mostly tiny ones. "
+            "Join them, or give points sampled from it."
+        )
+    kept = whole[pieces] & (masses > 0)
+    if kept.sum() < LEAST_POINTS or _is_straight(every[rows[kept]]):
         raise NoSurfaceError(
             f"{name} has too little surface: it needs {LEAST_POINTS} distinct points that are "
             f"{'joined by faces with some area' if is_mesh else 'not all on a line'}. "
             "Give a finer shape."
-        )
-    if 2 * kept.sum() < np.count_nonzero(masses):
-        raise NoSurfaceError(
-            f"{name} is in {np.count_nonzero(sizes):,} disconnected pieces, and the largest "
-            f"{_MOST_PIECES} hold under half of it. Join them, or give points sampled from it."
         )
     numbers = np.append(np.where(kept, kept.cumsum() - 1, -1), -1)
     rows, faces, owners = rows[kept], numbers[faces[kept[faces].all(axis=1)]], numbers[owners]
@@ -85,6 +87,11 @@ def edge_lengths(points: Array, tails: Array, heads: Array) -> sparse.csr_array:
     links = sparse.csr_array((np.ones(len(ends[0])), ends), shape=(len(points),) * 2)
     links.data = np.linalg.norm(points[links.tocoo().row] - points[links.indices], axis=1)
     return links
+
+
+def _is_straight(points: Array) -> bool:
+    spreads = np.linalg.eigvalsh(np.cov(points.T))
+    return bool(spreads[1] < 1e-10 * spreads[2])
 
 
 def _welded(points: Array, faces: Array, most: int) -> tuple[Array, Array, Array]:

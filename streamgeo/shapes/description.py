@@ -20,6 +20,8 @@ from streamgeo.shapes.surface import SAMPLES, SIGNATURE_LENGTH, Surface, apply, 
 _CURVATURE_SCALES = (0.005, 0.015, 0.04)
 _PCA_RADII = (0.06, 0.12, 0.25, 0.5)
 _CONE = torch.pi / 4
+# Keeps a direction from being exactly a normal's, as on a sphere.
+_NUDGE = torch.tensor([3e-5, 5e-5, 7e-5])
 
 
 def descriptors(
@@ -115,7 +117,7 @@ def _diameter(surface: Surface) -> Tensor:
     """The logarithm of the quartiles of 16 rays' lengths through the inside (Shapira et al.)."""
     origins, inwards = surface.points[surface.landmarks], -surface.normals[surface.landmarks]
     # The cone is turned towards the centre of the shape, so that it turns with the shape.
-    first = torch.nn.functional.normalize(cross(inwards, origins))
+    first = torch.nn.functional.normalize(cross(inwards, origins + _NUDGE))
     axes = torch.stack([first, cross(inwards, first), inwards], dim=2)
     steps = torch.arange(LANES // 2)
     tilts, turns = _CONE * ((steps + 0.5) / len(steps)).sqrt(), 2.4 * steps

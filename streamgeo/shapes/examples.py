@@ -18,6 +18,7 @@ from streamgeo.core.tensors import as_tensor
 from streamgeo.graph.solvers import Array
 from streamgeo.models.fitting import shown
 from streamgeo.shapes.cleaning import NoSurfaceError
+from streamgeo.shapes.laplacian import face_cotangents
 from streamgeo.shapes.surface import Surface
 
 MAX_CLASSES = 256
@@ -82,11 +83,20 @@ def _with_copies(
     points = (surface.points / surface.points.abs().max()).double().numpy()
     for kind in kinds:
         moved = bent(Rotation.random(None, rng).apply(points) * rng.lognormal(0, 0.2, 3), rng, 2)
-        rows = np.flatnonzero((surface.normals.numpy() @ rng.normal(size=3) > 0) | (kind != "side"))
-        is_mesh = kind == "whole" and len(surface.faces)
+        rows, faces = np.arange(len(points)), surface.faces
+        if kind != "whole" and len(faces):
+            # A scan does not follow the vertices, which may be few.
+            areas = face_cotangents(torch.from_numpy(moved[faces]))[1].numpy()
+            corners = rng.choice(faces, 3 * samples, p=areas / areas.sum())
+            shares = rng.dirichlet((1, 1, 1), len(corners))
+            moved = np.einsum("nc,nci->ni", shares, moved[corners])
+            rows = corners[np.arange(len(corners)), shares.argmax(axis=1)]
+        if kind == "side":
+            seen = surface.normals.numpy()[rows] @ rng.normal(size=3) > 0
+            moved, rows = moved[seen], rows[seen]
         # One side of a flat shape may be nothing at all.
         with suppress(NoSurfaceError):
-            copy = Surface(Mesh(moved, surface.faces) if is_mesh else moved[rows], samples)
+            copy = Surface(Mesh(moved, faces) if kind == "whole" and len(faces) else moved, samples)
             copy.rows = surface.rows[rows][copy.rows]
             yield copy
 
