@@ -26,7 +26,7 @@ from tests.viewer import browser
 ROOT = Path(__file__).parents[1]
 COMMAND = Path(sys.executable).with_name("streamgeo")
 EXTRAS = "realsense,ouster,velodyne,ros,open3d,viewer,batch"
-BATCH_FRAMES = int(os.environ.get("BATCH_FRAMES", 3000))
+BATCH_FRAMES = int(os.environ.get("BATCH_FRAMES", 10_000))
 VIEWER_SECONDS = float(os.environ.get("VIEWER_SECONDS", 4))
 # Without a GPU chromium draws on the chain's own cores. "reading" stands for a browser elsewhere.
 _CLIENTS = ["absent", "reading", "stalled", *["chromium"] * bool(browser.chromium())]
@@ -116,23 +116,28 @@ def viewer(_, seconds=VIEWER_SECONDS, cases=VIEWER_CASES):
 
 
 def batch(folder):
-    path = record(folder / "batch.zarr", BATCH_FRAMES)
     chain = folder / "chain.toml"
     steps = ", ".join(f'{{operator = "{name}"}}' for name in ("denoise", "persistence", "classify"))
     chain.write_text(f"chain = [{steps}]")
-    run = COMMAND, "run", path, "--chain", chain, "--device", "cpu"
-    call(*run, "--frames", 2)  # so that no kernel is compiled on the clock
-    seconds = {}
-    for workers in (1, 2):
+    short, long = record(folder / "short.zarr", 8), record(folder / "long.zarr", BATCH_FRAMES)
+
+    def seconds(path, workers):
         began = time.perf_counter()
-        call(*run, "--workers", workers, "-o", folder / f"{workers}.jsonl")
-        seconds[workers] = time.perf_counter() - began
+        output = "-o", folder / f"{workers}.jsonl", "--overwrite"
+        call(COMMAND, "run", path, "-c", chain, "--device", "cpu", "--workers", workers, *output)
+        return time.perf_counter() - began
+
+    seconds(short, 1)  # so that no kernel is compiled on the clock
+    starts = [seconds(short, workers) for workers in (1, 2)]
+    wholes = [seconds(long, workers) for workers in (1, 2)]
+    for workers, whole, start_up in zip((1, 2), wholes, starts, strict=True):
         yield (
-            f"{BATCH_FRAMES:,} scans on {workers} workers, start-up included, s",
-            seconds[workers],
+            f"{BATCH_FRAMES:,} scans, --workers {workers}, s; 8 scans take {start_up:.1f}",
+            whole,
             "",
         )
-    yield "two workers against one, x", seconds[1] / seconds[2], "1.7"
+    yield "two workers against one, x", wholes[0] / wholes[1], "1.7"
+    yield "the same less start-up, x", (wholes[0] - starts[0]) / (wholes[1] - starts[1]), "1.7"
     same = (folder / "1.jsonl").read_bytes() == (folder / "2.jsonl").read_bytes()
     yield "their results are the same bytes", same, "True"
 

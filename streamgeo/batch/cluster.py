@@ -13,7 +13,10 @@ _LOCAL_SETTINGS = {
     # dask has freed memory returned to the system at once, and each frame would fault it in again.
     "distributed.nanny.pre-spawn-environ": {},
     "distributed.nanny.environ": {},
+    # Each of these wakes a thread in every process many times a second.
     "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "2s",
 }
 
 

@@ -90,7 +90,7 @@ def run(
     if range_frames is None:
         # Enough ranges to keep each worker busy to the end, yet long beside their overlap.
         share = -(-count // workers)
-        range_frames = max(min(share // 16, 500), min(10 * overlap, share), 1)
+        range_frames = max(min(share // 32, 500), min(10 * overlap, share), 1)
 
     with _planned(job, checks.integer("range_frames", range_frames), overwrite) as (key, size):
         ranges = {

@@ -14,7 +14,14 @@ from streamgeo.core.errors import DeviceError, InputError
 from streamgeo.core.graph import Graph
 from streamgeo.core.prediction import Prediction
 from streamgeo.core.sensor import Sensor
-from streamgeo.core.tensors import as_coordinates, as_points, as_tensor, finite_rows, take_rows
+from streamgeo.core.tensors import (
+    as_coordinates,
+    as_points,
+    as_tensor,
+    finite_rows,
+    take_rows,
+    true_rows,
+)
 
 _DEFAULT_SENSOR = Sensor()
 
@@ -185,7 +192,7 @@ class Frame:
         """The points that an (N,) mask or (M,) row numbers pick, with their attributes."""
         rows = as_tensor("rows", rows).to(self.device)
         if rows.dtype == torch.bool and rows.shape == (len(self),):
-            rows = rows.nonzero()[:, 0]
+            rows = true_rows(rows)
             return self if len(rows) == len(self) else self._take(rows)
         if rows.ndim != 1 or rows.dtype == torch.bool or (rows.is_floating_point() and len(rows)):
             raise InputError(

@@ -81,7 +81,7 @@ def array(name: str, value: Any, shape: tuple[int, ...], *, finite: bool = True)
         raise InputError(f"{name} must be numbers of shape {shape}, not {value!r}.") from error
     if result.shape != shape:
         raise InputError(f"{name} must have shape {shape}, not {result.shape}.")
-    if np.isnan(result).any() or (finite and np.isinf(result).any()):
+    if (~np.isfinite(result) if finite else np.isnan(result)).any():
         allowed = "finite numbers" if finite else "numbers or infinity"
         raise InputError(f"{name} must hold {allowed}, not {result.tolist()}.")
     result.flags.writeable = False
@@ -91,12 +91,15 @@ def array(name: str, value: Any, shape: tuple[int, ...], *, finite: bool = True)
 def affine(name: str, value: Any) -> NDArray[Any]:
     """`value` as an invertible (4, 4) matrix that acts on column vectors."""
     matrix = array(name, value, (4, 4))
-    if not np.allclose(matrix[3], (0, 0, 0, 1)):
+    # In plain Python, which for one small matrix is ten times as fast as NumPy.
+    (a, b, c, _), (d, e, f, _), (g, h, i, _), last = matrix.tolist()
+    if math.dist(last, (0, 0, 0, 1)) > 1e-8:
         raise InputError(
             f"The last row of {name} must be 0 0 0 1, not {matrix[3].tolist()}. "
             "If the translation is in that row, transpose the matrix."
         )
-    if np.linalg.matrix_rank(matrix[:3, :3]) < 3:
+    volume = a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g)
+    if abs(volume) <= 1e-14 * math.hypot(a, b, c) * math.hypot(d, e, f) * math.hypot(g, h, i):
         raise InputError(f"{name} flattens space: its upper 3x3 block must be invertible.")
     return matrix
 
