@@ -64,7 +64,7 @@ def finite_rows(name: str, points: Tensor) -> Tensor | None:
     if torch.maximum(-low, high) <= MAX_COORDINATE:
         return None
     reach = points.abs().amax(dim=1)
-    rows = reach.isfinite().nonzero()[:, 0]
+    rows = true_rows(reach.isfinite())
     if (reach[rows] > MAX_COORDINATE).any():
         raise InputError(
             f"{name} has a coordinate of {float(reach[rows].max()):.3g}, past the limit of "
@@ -84,6 +84,12 @@ def as_points(name: str, value: Any) -> Tensor:
 def signed_view(values: Tensor) -> Tensor:
     """The same bits in a dtype that torch can index and sort, which wide unsigned ones are not."""
     return values.view(_SIGNED.get(values.dtype, values.dtype))
+
+
+def true_rows(mask: Tensor) -> Tensor:
+    """(M,) the numbers of the rows where (N,) `mask` is true."""
+    # On a CPU, NumPy is ten times as fast.
+    return torch.from_numpy(np.flatnonzero(mask.numpy())) if mask.is_cpu else mask.nonzero()[:, 0]
 
 
 def take_rows(values: Tensor, rows: Tensor) -> Tensor:

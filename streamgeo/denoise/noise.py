@@ -13,6 +13,7 @@ from torch import Tensor
 from streamgeo import kernels
 from streamgeo.core.frame import Frame
 from streamgeo.core.graph import Graph
+from streamgeo.core.tensors import true_rows
 from streamgeo.denoise.sensors import across_scan_lines, stereo_neighbors
 from streamgeo.geometry.placement import ranges
 from streamgeo.geometry.sampling import scattered_rows
@@ -92,7 +93,7 @@ def estimate_noise(frame: Frame, graph: Graph) -> Noise:
 
     widths, rough = [Neighborhoods(near, None)], roughness
     for limit, k in WIDENINGS if on_image is None else ():
-        rows = (rough > limit * min(1, LARGEST_SHARE * len(points) / graph.k)).nonzero()[:, 0]
+        rows = true_rows(rough > limit * min(1, LARGEST_SHARE * len(points) / graph.k))
         if len(rows) == 0:
             break
         if k > LARGEST_SHARE * len(points):

@@ -22,6 +22,7 @@ from streamgeo.graph.features import ATTRIBUTES, NORMAL, NORMAL_SCALE, scaled_at
 from streamgeo.graph.knn import DEFAULT_K, graph_of
 from streamgeo.graph.metric import learn_metric
 from streamgeo.kernels.formulas import agreeing, at_most, dot, over, scaled, sqrt
+from streamgeo.kernels.placement import moved_along
 from streamgeo.kernels.pointwise import pointwise
 
 # The constants here and in noise.py were chosen on generated shapes and simulated scans, and on
@@ -105,7 +106,7 @@ class _Prior:
         )
         for (_, rows), found in zip(widths[1:], wider, strict=True):
             heights[rows], smoothed[rows] = found
-        return torch.addcmul(points, normals, heights[:, None]), smoothed
+        return moved_along(points, normals, heights), smoothed
 
 
 @pointwise

@@ -49,7 +49,11 @@ def from_depth(
             )
     device = resolve_device(device)
     points, index = deproject(image, intrinsics, device)
-    sensor = replace(sensor or Sensor(kind="depth"), kind="depth", intrinsics=intrinsics)
+    sensor = (
+        _camera(intrinsics)
+        if sensor is None
+        else replace(sensor, kind="depth", intrinsics=intrinsics)
+    )
     return Frame(torch.empty(0, 3), sensor=sensor, **fields).replace(
         points=points,
         index=index,
@@ -61,6 +65,11 @@ def from_depth(
 def deproject(image: Tensor, intrinsics: Intrinsics, device: torch.device) -> tuple[Tensor, Tensor]:
     """(N, 3) points on `device` and their (N,) pixels, from an (H, W) uint16 image on the CPU."""
     return kernels.deproject(_rays(intrinsics, device), image.flatten())
+
+
+@lru_cache(maxsize=8)
+def _camera(intrinsics: Intrinsics) -> Sensor:
+    return Sensor(kind="depth", intrinsics=intrinsics)
 
 
 @lru_cache(maxsize=8)

@@ -6,6 +6,7 @@ from torch import Tensor
 from streamgeo import kernels
 from streamgeo.core import options
 from streamgeo.core.frame import Cloud, Frame, as_frame
+from streamgeo.core.tensors import true_rows
 from streamgeo.geometry.placement import ranges
 from streamgeo.geometry.sampling import scattered_rows
 from streamgeo.graph.knn import DEFAULT_K, check_k, graph_of
@@ -39,7 +40,7 @@ def find_outliers(frame: Frame, k: int = DEFAULT_K, *, ratio: float = 2.0) -> Te
         spacing = (spacing / ranges(frame)).float()
     typical = spacing[scattered_rows(len(frame), 4096, frame.device)]
     usual = torch.where(typical > 0, typical, torch.nan).nanquantile(0.75)
-    rows = (spacing > ratio * usual).nonzero()[:, 0]
+    rows = true_rows(spacing > ratio * usual)
     variances = kernels.fit_planes(frame.points, graph.indices[rows], (0, 0, 0), rows).variances
     strays[rows] |= variances[:, 0] > _FLAT * variances.sum(dim=1)
     return strays

@@ -12,6 +12,7 @@ from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.kernels.devices import constant
+from streamgeo.kernels.placement import affine_map, within
 
 
 def transform(frame: Cloud, matrix: ArrayLike, *, coordinate_frame: str | None = None) -> Frame:
@@ -25,13 +26,13 @@ def transform(frame: Cloud, matrix: ArrayLike, *, coordinate_frame: str | None =
     linear, shift = affine[:3, :3], affine[:3, 3]
     is_far = np.abs(shift).max() > _FLOAT32_REACH * np.abs(linear).max()
     points = frame.points.double() if is_far else frame.points
-    points = torch.addmm(points.new_tensor(shift), points, points.new_tensor(linear.T))
+    points = affine_map(points, affine)
     normals = frame.attrs.get("normals")
     if normals is not None:
         normals = normals if normals.is_floating_point() else normals.float()
         normals = normals @ normals.new_tensor(np.linalg.inv(linear) * np.abs(linear).max())
         normals = torch.nn.functional.normalize(normals, dim=1)
-    is_rigid = np.allclose(linear.T @ linear, np.eye(3), rtol=0, atol=1e-6)
+    keeps_graph = frame.graph and np.allclose(linear.T @ linear, np.eye(3), rtol=0, atol=1e-6)
     metric = frame.metric
     if metric is not None:
         left, _, right = np.linalg.svd(linear)
@@ -41,7 +42,7 @@ def transform(frame: Cloud, matrix: ArrayLike, *, coordinate_frame: str | None =
     return frame.moved(points, normals=normals).replace(
         metric=metric,
         sensor=frame.sensor.transformed(affine, coordinate_frame),
-        graph=frame.graph if is_rigid else None,
+        graph=frame.graph if keeps_graph else None,
     )
 
 
@@ -81,14 +82,12 @@ class Region:
 
     def contains(self, frame: Frame) -> Tensor:
         """(N,) mask of the frame's points in the region."""
-        points = frame.points
-        inside = torch.ones(len(points), dtype=torch.bool, device=points.device)
-        for column, low, high in zip(points.unbind(dim=1), self.low, self.high, strict=True):
-            if low > -np.inf or high < np.inf:
-                inside &= column.clamp(low, high) == column
-        if self.min_range is not None or self.max_range is not None:
-            distances = ranges(frame)
-            inside &= distances.clamp(self.min_range, self.max_range) == distances
+        shell = np.array(
+            [self.min_range or 0.0, np.inf if self.max_range is None else self.max_range]
+        )
+        inside = within(
+            frame.points, np.array([self.low, self.high]), frame.sensor.viewpoint, shell
+        )
         return ~inside if self.invert else inside
 
 

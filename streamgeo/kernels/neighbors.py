@@ -18,7 +18,8 @@ def nearest_neighbors(
     Args:
         queries: (M, 3) places to search from.
         rows: Instead, (M,) rows of `points` to search from; by default all of them.
-            A point is never its own neighbour.
+            A point is never its own neighbour. With `rows`, `points` must not have been written
+            into since they were last searched.
     Returns:
         (M, k) int32 rows and (M, k) float32 distances.
     """

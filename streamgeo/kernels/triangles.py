@@ -1,12 +1,14 @@
 """Distances from points to triangles."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
-from torch.linalg import cross, vecdot
 
 from streamgeo.kernels.dispatch import primitive
+from streamgeo.kernels.formulas import add_scaled, at_least, at_most, dot, where
 
-_MAX_PAIRS = 2**21
+_MAX_PAIRS = 2**19
 
 
 @primitive
@@ -15,17 +17,24 @@ def squared_to_triangles(points: Tensor, corners: Tensor) -> Tensor:
 
     Both are float64. A triangle with no area counts as its edges.
     """
-    edges = corners.roll(-1, dims=1) - corners
-    normals = cross(edges[:, 0], edges[:, 1])
-    inwards = cross(normals[:, None], edges)
+    triangles = [corner.unbind(dim=1) for corner in corners.unbind(dim=1)]
+    parts = points[..., None].split(1 + _MAX_PAIRS // len(corners))
+    return torch.cat([to_triangle(part.unbind(dim=1), *triangles).amin(dim=1) for part in parts])
 
-    def nearest(part: Tensor) -> Tensor:
-        offsets = part[:, None, None] - corners
-        along = (vecdot(offsets, edges) / vecdot(edges, edges)).nan_to_num(0.0).clamp(0, 1)
-        to_edges = (offsets - along[..., None] * edges).square().sum(dim=3).amin(dim=2)
-        to_plane = vecdot(offsets[:, :, 0], normals).square() / vecdot(normals, normals)
-        return torch.where((vecdot(offsets, inwards) > 0).all(dim=2), to_plane, to_edges).amin(
-            dim=1
-        )
 
-    return torch.cat([nearest(part) for part in points.split(1 + _MAX_PAIRS // len(corners))])
+def to_triangle(point: Any, a: Any, b: Any, c: Any) -> Any:
+    """The squared distance, as a formula."""
+    u, v, offset = add_scaled(b, a, -1), add_scaled(c, a, -1), add_scaled(point, a, -1)
+    uu, uv, vv, ou, ov = dot(u, u), dot(u, v), dot(v, v), dot(offset, u), dot(offset, v)
+    area = uu * vv - uv * uv
+    s, t = (ou * vv - ov * uv) / area, (ov * uu - ou * uv) / area
+    rest = add_scaled(add_scaled(offset, u, 0 - s), v, 0 - t)
+    third = to_edge(add_scaled(offset, u, -1), add_scaled(v, u, -1))
+    edges = at_most(at_most(to_edge(offset, u), to_edge(offset, v)), third)
+    return where((s > 0) & (t > 0) & (s + t < 1) & (area > uu * vv * 1e-14), dot(rest, rest), edges)
+
+
+def to_edge(offset: Any, edge: Any) -> Any:
+    along = at_most(at_least(dot(offset, edge) / at_least(dot(edge, edge), 1e-300), 0.0), 1.0)
+    rest = add_scaled(offset, edge, 0 - along)
+    return dot(rest, rest)

@@ -8,6 +8,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components, dijkstra
 
 from streamgeo import graph, kernels
+from streamgeo.kernels import placement
 from streamgeo.kernels.dispatch import torch_form
 from streamgeo.kernels.formulas import add_scaled, dot, unit
 from streamgeo.kernels.paths import geodesic_distances
@@ -150,3 +151,21 @@ def test_a_pointwise_formula_gives_what_torch_does(forms, count):
     expected = vectors - 2 * heights[:, None] * axes, 3 * heights
     for gain in (3, torch.tensor(3, device=forms), torch.full((count,), 3, device=forms)):
         torch.testing.assert_close(mirrored(vectors, normals, gain), expected)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("form", [lambda function: function, torch_form])
+def test_moving_and_testing_points_match_numpy(device, form, dtype):
+    rng = np.random.default_rng(0)
+    points, matrix = rng.normal(size=(101, 3)), np.r_[rng.normal(size=(3, 4)), [[0, 0, 0, 1]]]
+    given = torch.tensor(points, dtype=dtype, device=device)
+    moved = form(placement.affine_map)(given, matrix).cpu()
+    assert np.allclose(moved, points @ matrix[:3, :3].T + matrix[:3, 3], atol=1e-5)
+    lengths = torch.arange(101.0, device=device)
+    moved = form(placement.moved_along)(given, given.float(), lengths).cpu()
+    assert np.allclose(moved, points * np.arange(1, 102)[:, None], atol=1e-4)
+    box, centre = np.array([[-1, -np.inf, -1], [1, 0.5, np.inf]]), np.array([0.2, 0, 0])
+    ranges = np.linalg.norm(points - centre, axis=1)
+    expected = ((box[0] <= points) & (points <= box[1])).all(axis=1) & (abs(ranges - 1) <= 0.5)
+    found = form(placement.within)(given, box, centre, np.array([0.5, 1.5]))
+    assert found.tolist() == expected.tolist()

@@ -38,8 +38,8 @@ class Tree(NamedTuple):
     levels: Array
 
 
-def build_tree(points: Array) -> Tree:
-    """The tree over (N, 3) points, N > 0."""
+def build_tree(points: Array, extents: tuple[Array, Array] | None = None) -> Tree:
+    """The tree over (N, 3) points, N > 0, or over things at them with these corners."""
     order = grouped(hilbert_order(points))
     sizes = [-(-len(order) // LANES)]
     while sizes[-1] > 1:
@@ -47,7 +47,7 @@ def build_tree(points: Array) -> Tree:
     levels = np.cumsum([0, *sizes[:-1]])
     leaves = np.empty((len(order), 3, LANES), points.dtype)
     boxes = np.empty((sum(sizes), 6, LANES), points.dtype)
-    _fill_tree(points, order, leaves, boxes, levels)
+    _fill_tree(*extents or (points, points), order, leaves, boxes, levels)
     return Tree(order, leaves, boxes, levels)
 
 
@@ -158,16 +158,19 @@ def _strip_keys(keys: Array, row_bits: int) -> Array:
 
 
 @serial
-def _fill_tree(points: Array, order: Array, leaves: Array, boxes: Array, levels: Array) -> None:
+def _fill_tree(
+    lows: Array, highs: Array, order: Array, leaves: Array, boxes: Array, levels: Array
+) -> None:
     # A missing child has an inside-out box, which is infinitely far from everything.
     for node in range(len(boxes)):
         for side in range(6):
             for child in range(LANES):
                 boxes[node, side, child] = np.inf if side < 3 else -np.inf
     for leaf in range(len(order)):
-        for axis, values in enumerate(gather3(points, order, leaf)):
+        for axis, values in enumerate(gather3(lows, order, leaf)):
             store(leaves, 3 * leaf + axis, values)
             boxes[leaf // LANES, axis, leaf % LANES] = lowest(values)
+        for axis, values in enumerate(gather3(highs, order, leaf)):
             boxes[leaf // LANES, 3 + axis, leaf % LANES] = highest(values)
     for level in range(1, len(levels)):
         for child in range(levels[level] - levels[level - 1]):

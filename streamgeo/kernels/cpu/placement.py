@@ -1,0 +1,60 @@
+"""Moving and testing points in one pass. LLVM vectorises these loops itself."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from streamgeo.kernels.cpu.arrays import Array
+from streamgeo.kernels.jit import serial
+
+
+def affine_map(points: Tensor, matrix: Array) -> Tensor:
+    flat = points.contiguous().numpy().reshape(-1)
+    return torch.from_numpy(_mapped(flat, matrix.astype(flat.dtype)).reshape(-1, 3))
+
+
+def moved_along(points: Tensor, directions: Tensor, lengths: Tensor) -> Tensor:
+    given = (part.contiguous().numpy().reshape(-1) for part in (points, directions, lengths))
+    return torch.from_numpy(_moved(*given).reshape(-1, 3))
+
+
+def within(points: Tensor, box: Array, centre: Array, shell: Array) -> Tensor:
+    flat = points.contiguous().numpy().reshape(-1)
+    with np.errstate(over="ignore"):
+        limits = np.concatenate([*box, centre, shell], dtype=flat.dtype, casting="same_kind")
+    return torch.from_numpy(_within(flat, limits))
+
+
+@serial
+def _mapped(flat: Array, matrix: Array) -> Array:
+    result = np.empty_like(flat)
+    (a, b, c, d), (e, f, g, h), (i, j, k, m) = matrix[0], matrix[1], matrix[2]
+    for row in range(len(flat) // 3):
+        x, y, z = flat[3 * row], flat[3 * row + 1], flat[3 * row + 2]
+        result[3 * row] = a * x + b * y + c * z + d
+        result[3 * row + 1] = e * x + f * y + g * z + h
+        result[3 * row + 2] = i * x + j * y + k * z + m
+    return result
+
+
+@serial
+def _moved(flat: Array, directions: Array, lengths: Array) -> Array:
+    result = np.empty_like(flat)
+    for row in range(len(lengths)):
+        for axis in range(3):
+            result[3 * row + axis] = (
+                flat[3 * row + axis] + directions[3 * row + axis] * lengths[row]
+            )
+    return result
+
+
+@serial
+def _within(flat: Array, limits: Array) -> Array:
+    inside = np.empty(len(flat) // 3, np.bool_)
+    x0, y0, z0, x1, y1, z1, cx, cy, cz, near, far = limits
+    for row in range(len(inside)):
+        x, y, z = flat[3 * row], flat[3 * row + 1], flat[3 * row + 2]
+        distance = np.sqrt((x - cx) * (x - cx) + (y - cy) * (y - cy) + (z - cz) * (z - cz))
+        in_box = (x0 <= x) & (x <= x1) & (y0 <= y) & (y <= y1) & (z0 <= z) & (z <= z1)
+        inside[row] = in_box & (near <= distance) & (distance <= far)
+    return inside

@@ -1,0 +1,34 @@
+"""Moving points, and testing where they lie, in their own precision."""
+
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from streamgeo.kernels.devices import constant
+from streamgeo.kernels.dispatch import primitive
+
+
+@primitive
+def affine_map(points: Tensor, matrix: NDArray[Any]) -> Tensor:
+    """(N, 3) `points` through a (4, 4) float64 `matrix` that acts on column vectors."""
+    columns = constant(tuple(matrix[:3].T.flat), points.dtype, points.device).view(4, 3)
+    return torch.addmm(columns[3], points, columns[:3])
+
+
+@primitive
+def moved_along(points: Tensor, directions: Tensor, lengths: Tensor) -> Tensor:
+    """(N, 3) `points` plus (N, 3) float32 `directions` times (N,) float32 `lengths`."""
+    return torch.addcmul(points, directions, lengths[:, None])
+
+
+@primitive
+def within(points: Tensor, box: NDArray[Any], centre: NDArray[Any], shell: NDArray[Any]) -> Tensor:
+    """(N,) whether each point lies in the (2, 3) `box`, at (2,) `shell` distances from `centre`.
+
+    Bounds count as inside, and may be infinite.
+    """
+    low, high, middle = (constant(tuple(v), points.dtype, points.device) for v in (*box, centre))
+    ranges = (points - middle).norm(dim=1)
+    return (points.clamp(low, high) == points).all(dim=1) & (ranges.clamp(*shell) == ranges)
