@@ -1,28 +1,95 @@
+import io
+
 import numpy as np
 import pytest
 
 import streamgeo as sg
-from streamgeo.io.formats import decimals
+from streamgeo.io.formats.rows import Rows, plain_text, write_rows
 from tests.io.helpers import assert_same, numbered
 
 
-def fill(text, rows, width):
-    table = np.empty((rows, width))
-    return table if decimals.fill(np.frombuffer(text.encode(), np.uint8), table) else None
+def parsed(text, width, delimiter=" "):
+    return Rows.of(plain_text(text.encode())).plain_table(width, delimiter)
 
 
-@pytest.mark.parametrize("spec", ["%.9g", "%.3f", "%.6e", "%d"])
+def spelled(*columns, **options):
+    write_rows(file := io.BytesIO(), columns, **options)
+    return file.getvalue().decode().splitlines()
+
+
+def floats(dtype):
+    """Any bits at all, everyday values, and those beside powers of two and ten."""
+    random, limits = np.random.default_rng(0), np.finfo(dtype)
+    bits = np.frombuffer(random.bytes(160_000), dtype)
+    tens = (10.0 ** np.arange(-limits.maxexp // 4, limits.maxexp // 4)).astype(dtype)
+    edges = np.concatenate([tens, np.ldexp(dtype(1), np.arange(limits.minexp - 20, limits.maxexp))])
+    usual = [*random.normal(0, 50, 5000), *random.normal(5e5, 99, 5000).round(3), 0, -0.0]
+    parts = [edges, np.nextafter(edges, 0), np.nextafter(edges, np.inf), [limits.max], usual]
+    return np.concatenate([bits[np.isfinite(bits)], *parts], dtype=dtype)
+
+
+@pytest.mark.parametrize("spec", ["%.9g", "%.3f", "%.6E", "%d", "%r", "%.18e"])
 def test_values_are_those_of_python(spec):
     random = np.random.default_rng(0)
-    words = [spec % v for v in random.normal(size=3000) * 10.0 ** random.integers(-9, 9, 3000)]
-    assert fill(" ".join(words) + " \r\n", 1, 3000)[0].tolist() == list(map(float, words))
+    values = random.normal(size=9000) * 10.0 ** random.integers(-30, 12, 9000)
+    words = [spec % value for value in values.tolist()]
+    assert parsed(" ".join(words) + " \r\n", 9000)[0].tolist() == list(map(float, words))
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_delimiters_blank_lines_and_nan(delimiter):
+    text = "1, 2 ,nan\n\n  \n.5,-6.,7e+01".replace(",", delimiter)
+    np.testing.assert_array_equal(parsed(text, 3, delimiter), [[1, 2, np.nan], [0.5, -6, 70]])
+    assert parsed("1,,2\n".replace(",", delimiter), 2, delimiter) is None
 
 
 @pytest.mark.parametrize(
-    "text", ["1", "1 2 3", "1 nan", "1-2", "1 .", "1 2.3.4", "1 2e-", "1 2e-100", "1 " + "9" * 17]
+    "last",
+    [
+        *[
+            "",
+            "2 3",
+            "inf",
+            ".",
+            ".nan",
+            "na",
+            "-",
+            "2.3.4",
+            "2-1",
+            "2e-",
+            "2e-200",
+            "2e+1210",
+            "9007199254740993",
+        ],
+        "9" * 20,
+    ],
 )
-def test_anything_else_is_declined(text):
-    assert fill(text + "\n", 1, 2) is None
+def test_anything_else_is_declined(last):
+    assert parsed(f"1 {last}\n", 2) is None
+
+
+@pytest.mark.parametrize(("dtype", "spec"), [(np.float32, "%.9g"), (np.float64, "%r")])
+def test_every_float_is_written_so_that_python_reads_it_back(dtype, spec):
+    values = floats(dtype)
+    words = spelled(values)
+    assert np.array(list(map(float, words)), dtype).tobytes() == values.tobytes()
+    # Where two spellings are about as near, the last digit may differ.
+    assert np.mean(np.array(words) == [spec % value for value in values.tolist()]) > 0.98
+
+
+def test_whole_numbers_and_what_is_not_finite():
+    columns = [
+        np.array([-(2**63), 2**63 - 1, 0]),
+        np.array([2**64 - 1, 10**19, 9], np.uint64),
+        np.array([True, False, True]),
+        np.array([-np.nan, np.inf, -np.inf], np.float32),
+        np.array([0.5, 3, -0.0], np.float16),
+    ]
+    assert spelled(*columns, delimiter=",", prefix="v ") == [
+        "v -9223372036854775808,18446744073709551615,1,nan,0.5",
+        "v 9223372036854775807,10000000000000000000,0,inf,3.0",
+        "v 0,9,1,-inf,-0.0",
+    ]
 
 
 @pytest.mark.parametrize("suffix", ["ply", "pcd"])

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
-from streamgeo.core.tensors import finite_rows
+from streamgeo.core.tensors import MAX_COORDINATE, finite_rows
 
 Columns = dict[str, NDArray[Any]]
 
@@ -68,18 +68,17 @@ def adopt(points: NDArray[Any], attrs: Columns, **fields: Any) -> Frame:
     wide = points.dtype.itemsize > (4 if points.dtype.kind == "f" else 2)
     points = _own(points.astype(np.float64 if wide else np.float32, copy=False))
     index = np.arange(len(points))
-    if len(points) and not np.isfinite(points.min() + points.max()):
+    if len(points) and not -MAX_COORDINATE <= points.min() <= points.max() <= MAX_COORDINATE:
         finite = np.isfinite(points)
         index = np.flatnonzero(finite[:, 0] & finite[:, 1] & finite[:, 2])
         points = points.take(index, axis=0)
         attrs = {name: values.take(index, axis=0) for name, values in attrs.items()}
-    coordinates = torch.from_numpy(points)
-    try:
-        finite_rows("it", coordinates)
-    except InputError as error:
-        raise ValueError(str(error)) from error
+        try:
+            finite_rows("it", torch.from_numpy(points))
+        except InputError as error:
+            raise ValueError(str(error)) from error
     return _EMPTY.replace(
-        points=coordinates,
+        points=torch.from_numpy(points),
         index=torch.from_numpy(index),
         attrs={name: torch.from_numpy(_own(values)) for name, values in attrs.items()},
         **fields,

@@ -2,8 +2,9 @@
 
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from streamgeo.core.errors import InputError
 
@@ -12,6 +13,7 @@ COMMENTS = ("#", "//")
 # Metres in each unit that a header may give.
 UNITS = {"m": 1.0, "cm": 0.01, "mm": 0.001, "km": 1000.0, "ft": 0.3048, "in": 0.0254}
 
+_LONGEST_AXIS = 64
 _DELIMITERS = (";", "\t", "|", ",", None)
 _NUMBER = re.compile(r"[-+]?((\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
 _AXIS = re.compile(r"(?:(?:pos|position|point|coord)[_ .:]?)?([xyz]|easting|northing|elevation)")
@@ -46,10 +48,11 @@ def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
-def sniff(lines: Sequence[str], columns: Sequence[str] | None) -> Dialect:
-    dialect = Dialect(len(lines), None, None, {}, None)
+def sniff(lines: Iterable[str], columns: Sequence[str] | None) -> Dialect:
+    dialect = Dialect(0, None, None, {}, None)
     title = ""
-    for number, line in enumerate(lines[:MAX_PREAMBLE]):
+    for number, line in enumerate(islice(lines, MAX_PREAMBLE)):
+        dialect.first = number + 1
         # Blanks are tried last, so "1,5 2,5 3,5" is three numbers and "1, 2, 3" is as well.
         delimiter = max(_DELIMITERS, key=lambda d: min(_score(split(line, d), d), 3))
         cells = [cell for cell in split(line, delimiter) if cell]
@@ -71,7 +74,7 @@ def sniff(lines: Sequence[str], columns: Sequence[str] | None) -> Dialect:
             dialect.count = int(cells[0])
         elif dialect.names or (numeric[0] and sum(numeric) >= 2):
             raise ValueError(f"line {number + 1}, {line!r:.80}, is not a row of x, y, z")
-    if len(lines) > MAX_PREAMBLE or not (dialect.names or dialect.count == 0):
+    if dialect.first == MAX_PREAMBLE or not (dialect.names or dialect.count == 0):
         raise ValueError(
             "it has no rows that start with x, y, z (for other layouts, pass columns=; text must "
             "be UTF-8)"
@@ -93,10 +96,10 @@ def _take_header(dialect: Dialect, line: str) -> bool:
     line = re.sub(r"(?i)^\s*(#+|//|%)\s*((columns|fields):?\s)?", "", line)
     for delimiter in _DELIMITERS:
         names, scales = [], {}
-        joined = line if delimiter else re.sub(r"\s+(?=[(\[])", "", line)
+        joined = line if delimiter else re.sub(r"(?<!\s)\s+(?=[(\[])", "", line)
         for cell in split(joined, delimiter):
             cell = cell.strip("'").removeprefix("//")
-            parts = _UNIT.fullmatch(cell.lower())
+            parts = len(cell) <= _LONGEST_AXIS and _UNIT.fullmatch(cell.lower())
             if parts and (axis := _AXIS.fullmatch(parts[1])):
                 name = {"easting": "x", "northing": "y", "elevation": "z"}.get(axis[1], axis[1])
                 # Beside a z, "elevation" is a beam's angle.

@@ -12,6 +12,7 @@ from streamgeo.core.mesh import Mesh
 from streamgeo.io.disk import check_count
 from streamgeo.io.formats import bodies
 from streamgeo.io.formats import columns as cols
+from streamgeo.io.formats.rows import Rows, plain_text, write_rows
 
 
 def read(path: Path, *, max_points: int) -> Frame:
@@ -38,28 +39,27 @@ def write(file: BinaryIO, path: Path, frame: Frame) -> None:
         opaque = np.full(len(frame), 255)
         kind, columns = f"C{kind}", [*columns, *cols.byte_colors(attrs["colors"]).T, opaque]
     file.write(f"{kind}\n{len(frame)} 0 0\n".encode())
-    bodies.write_rows(file, columns)
+    write_rows(file, columns)
 
 
 def write_mesh(file: BinaryIO, path: Path, mesh: Mesh) -> None:
     file.write(f"OFF\n{len(mesh.vertices)} {len(mesh.faces)} 0\n".encode())
-    bodies.write_rows(file, [*cols.to_numpy(mesh.vertices).T])
-    bodies.write_rows(file, [*cols.to_numpy(mesh.faces).T], prefix="3 ")
+    write_rows(file, [*cols.to_numpy(mesh.vertices).T])
+    write_rows(file, [*cols.to_numpy(mesh.faces).T], prefix="3 ")
 
 
-def _read(path: Path, max_points: int) -> tuple[str, NDArray[Any], list[str]]:
+def _read(path: Path, max_points: int) -> tuple[str, NDArray[Any], Rows]:
     """The letters before OFF, the vertices' rows, and the faces' lines."""
-    text = path.read_text("utf-8-sig", "replace")
-    text = re.sub("#.*", "", text) if "#" in text else text
+    text = plain_text(path.read_bytes())
+    text = re.sub(b"#.*", b"", text) if b"#" in text else text
     # ModelNet's files have the counts hard against the keyword.
-    header = re.match(r"\s*((?:ST)?C?N?)OFF\s*(\d+)\s+(\d+).*", text)
+    header = re.match(rb"\s*((?:ST)?C?N?)OFF\s*(\d+)\s+(\d+).*", text)
     if header is None:
         raise ValueError("it does not start with OFF and the numbers of vertices and faces")
     count, faces = int(header[2]), int(header[3])
     check_count(count, max_points)
-    bodies.check_ending(text)
-    lines = bodies.filled_lines(text[header.end() :])
+    lines = Rows.of(text, header.end())
     if len(lines) != count + faces:
         raise ValueError(f"its header claims {count + faces:,} rows, but it has {len(lines):,}")
-    table = bodies.parse_table(lines[:count]) if count else np.zeros((0, 10))
-    return header[1], table, lines[count:]
+    table = lines[:count].table() if count else np.zeros((0, 10))
+    return header[1].decode(), table, lines[count:]

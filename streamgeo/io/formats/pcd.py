@@ -14,6 +14,7 @@ from streamgeo.core.sensor import Sensor
 from streamgeo.io.disk import check_count
 from streamgeo.io.formats import bodies
 from streamgeo.io.formats import columns as cols
+from streamgeo.io.formats.rows import Rows, plain_text, write_rows
 
 _ENCODINGS = ("binary", "binary_compressed", "ascii")
 _NO_VIEWPOINT = [0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0]
@@ -90,7 +91,7 @@ def write(
     lines += [" ".join(map(str, [key, *values])) for key, values in header.items()]  # type: ignore[misc]
     file.write("\n".join([*lines, ""]).encode())
     if encoding == "ascii":
-        bodies.write_rows(file, list(columns.values()))
+        write_rows(file, list(columns.values()))
     elif encoding == "binary":
         file.write(cols.to_records(columns).view(np.uint8).data)
     else:
@@ -98,11 +99,13 @@ def write(
         if len(plain) >= 2**31:
             raise InputError('binary_compressed holds under 2 GiB. Pass encoding="binary".')
         body = lzf.compress(plain, len(plain) + len(plain) // 16 + 64) if plain else b""
-        file.write(struct.pack("<II", len(body), len(plain)) + body)
+        file.writelines([struct.pack("<II", len(body), len(plain)), body])
 
 
 def _row_type(header: dict[str, list[str]]) -> np.dtype[Any]:
     names = header["FIELDS"]
+    if not {*map(str.upper, header["TYPE"])} <= {*"IUF"} or not {*header["SIZE"]} <= {*"1248"}:
+        raise ValueError("its TYPE or SIZE is not that of a number")
     counts = map(int, header.get("COUNT", ["1"] * len(names)))
     fields = zip(names, header["TYPE"], header["SIZE"], counts, strict=True)
     # "_" is padding, and may come more than once.
@@ -119,7 +122,7 @@ def _read_body(file: BinaryIO, encoding: str, row: np.dtype[Any], count: int) ->
         raise ValueError(f"its DATA is {encoding!r}")
     if encoding == "ascii":
         bodies.check_room(file, count * row.itemsize // 8)
-        return cols.from_records(bodies.parse_records(bodies.read_lines(file), row, count))
+        return cols.from_records(Rows.of(plain_text(file.read())).records(row, count))
     if encoding == "binary" or count == 0:
         return cols.from_records(bodies.read_records(file, row, count))
     packed, size = struct.unpack("<II", file.read(8))

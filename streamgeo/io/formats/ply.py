@@ -15,6 +15,7 @@ from streamgeo.core.mesh import Mesh
 from streamgeo.io.disk import check_count
 from streamgeo.io.formats import bodies
 from streamgeo.io.formats import columns as cols
+from streamgeo.io.formats.rows import Rows, plain_text, write_rows
 
 _TYPES = {
     "char": "int8",
@@ -27,6 +28,10 @@ _TYPES = {
     "double": "float64",
 }
 _TYPE_NAMES = {dtype: name for name, dtype in _TYPES.items()}
+_DTYPES = {
+    name: np.dtype(_TYPES.get(name, name))
+    for name in (*_TYPES, *_TYPE_NAMES, "int64", "uint64", "float16", "half")
+}
 _ORDERS: dict[str, Any] = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 _CORNERS = ("vertex_indices", "vertex_index")
 
@@ -75,7 +80,7 @@ def _read(path: Path, max_points: int) -> tuple[cols.Columns, tuple[Any, Any], l
             if element.name == "vertex":
                 check_count(element.count, max_points)
         if encoding == "ascii":
-            found = dict(_parse_text(bodies.read_lines(file), elements))
+            found = dict(_parse_text(Rows.of(plain_text(file.read())), elements))
         else:
             found = {element.name: _read_binary(file, element) for element in elements}
             if file.read(16).strip():
@@ -95,7 +100,9 @@ def _parse_header(lines: list[str]) -> tuple[str, list[_Element]]:
     encoding, elements = "", []
 
     def dtype(name: str) -> np.dtype[Any]:
-        return np.dtype(_TYPES.get(name, name)).newbyteorder(_ORDERS[encoding])
+        if name not in _DTYPES:
+            raise ValueError(f"its header has the type {name!r:.40}")
+        return _DTYPES[name].newbyteorder(_ORDERS[encoding])
 
     for line in lines[1:-1]:
         match line.split():
@@ -115,7 +122,7 @@ def _parse_header(lines: list[str]) -> tuple[str, list[_Element]]:
     return encoding, elements
 
 
-def _parse_text(lines: list[str], elements: list[_Element]) -> Iterator[tuple[str, _Body]]:
+def _parse_text(lines: Rows, elements: list[_Element]) -> Iterator[tuple[str, _Body]]:
     claimed = sum(element.count for element in elements)
     if claimed != len(lines):
         raise ValueError(f"its header claims {claimed:,} rows, but it has {len(lines):,}")
@@ -124,7 +131,7 @@ def _parse_text(lines: list[str], elements: list[_Element]) -> Iterator[tuple[st
         rows, start = lines[start : start + element.count], start + element.count
         names, lists = list(element.types), list(element.lists)
         if element.name == "vertex" and not lists:
-            records = bodies.parse_records(rows, np.dtype([*element.types.items()]), len(rows))
+            records = rows.records(np.dtype([*element.types.items()]), len(rows))
             yield element.name, (cols.from_records(records), {})
         elif element.name == "face" and lists and lists[0] in _CORNERS:
             yield element.name, ({}, {lists[0]: bodies.parse_polygons(rows, names.index(lists[0]))})
@@ -194,6 +201,6 @@ def _write(
     file.write("\n".join([*header, "end_header\n"]).encode())
     for table in tables:
         if text:
-            bodies.write_rows(file, list(table.values()))
+            write_rows(file, list(table.values()))
         else:
             file.write(cols.to_records(table).view(np.uint8).data)

@@ -1,7 +1,10 @@
 """XYZ, PTS, CSV and TXT."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
+from io import BytesIO
+from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -12,8 +15,9 @@ from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.io.disk import check_count
-from streamgeo.io.formats import bodies, dialects
 from streamgeo.io.formats import columns as cols
+from streamgeo.io.formats import dialects
+from streamgeo.io.formats.rows import Rows, as_whole, plain_text, write_rows
 
 # The columns after x, y, z in the formats that fix them.
 _FIXED = {
@@ -33,31 +37,33 @@ def read(
     path: Path, *, max_points: int, columns: Sequence[str] | None = None, decimal: str | None = None
 ) -> Frame:
     options.choice("decimal", decimal, (None, ".", ","))
-    text = path.read_text("utf-8-sig", "replace").replace("\N{MINUS SIGN}", "-")
-    if "\0" in text:
+    text = plain_text(path.read_bytes())
+    if b"\0" in text:
         raise ValueError("it has zero bytes, so it is not UTF-8 text (save it as UTF-8)")
-    bodies.check_ending(text)
-    lines = text.split("\n")
-    dialect = dialects.sniff(lines, columns)
-    check_count(max(dialect.count or 0, len(lines) - dialects.MAX_PREAMBLE), max_points)
+    dialect = dialects.sniff(map(_decoded, BytesIO(text)), columns)
+    rows = Rows.of(text, sum(map(len, islice(BytesIO(text), dialect.first))))
+    check_count(max(dialect.count or 0, len(rows) - dialects.MAX_PREAMBLE), max_points)
     names = list(columns or dialect.names or ())
-    values = _parse_quickly(lines, dialect, decimal, names or cols.XYZ)
+    values = _parse_quickly(rows, dialect.delimiter, decimal, names or cols.XYZ)
     if values is None or (names and len(names) != len(values)):
-        values = _parse_by_cell(lines, dialect, decimal, len(names))
+        values = _parse_by_cell(_decoded(text).split("\n"), dialect, decimal, len(names))
     count = len(values[0])
     check_count(count, max_points)
     if dialect.count not in (None, count):
         raise ValueError(f"its count line says {dialect.count:,} points, but it has {count:,}")
-    if not names:
-        numbers = [np.full(count, 0.5) if part.dtype.kind == "U" else part for part in values]
+    if not names and len(values) == 3:
+        names = [*cols.XYZ]
+    elif not names:
+        numbers = [np.full(count, 0.5) if part.dtype.kind == "T" else part for part in values]
         fixed = _FIXED.get((path.suffix.lower(), len(values)))
         names = [*cols.XYZ, *fixed] if fixed else cols.name_extras(cols.stack(numbers))
     named, categories = {}, {}
     for number, (name, part) in enumerate(zip(names, values, strict=False)):
         name = name if name and name not in named else f"column_{number}"
         if name.lower() in cols.XYZ:
-            part = part.astype(np.float64, copy=False) * dialect.scales.get(name, 1.0)
-        elif part.dtype.kind == "U":
+            part, scale = part.astype(np.float64, copy=False), dialect.scales.get(name, 1.0)
+            part = part if scale == 1 else part * scale
+        elif part.dtype.kind == "T":
             words, part = np.unique(part, return_inverse=True)
             categories[name] = words.tolist()
         elif not names[number] and np.isnan(part).all():
@@ -85,33 +91,46 @@ def write(file: BinaryIO, path: Path, frame: Frame) -> None:
         if delimiter == " ":
             header = f"# {header}" if frame.attrs or not len(frame) else ""
     file.write(header.encode())
-    bodies.write_rows(file, columns, delimiter=delimiter)
+    write_rows(file, columns, delimiter=delimiter)
+
+
+def _decoded(text: bytes) -> str:
+    return text.decode("utf-8", "replace").replace("\N{MINUS SIGN}", "-").removesuffix("\n")
 
 
 def _parse_quickly(
-    lines: list[str], dialect: dialects.Dialect, decimal: str | None, names: Sequence[str]
+    rows: Rows, delimiter: str | None, decimal: str | None, names: Sequence[str]
 ) -> list[NDArray[Any]] | None:
     """The columns of an even table of numbers; None for anything else."""
-    rows = lines[dialect.first :]
     if not rows:
         return None
-    if dialect.delimiter != "," and decimal != "." and "," in rows[0]:
-        body = "\n".join(rows)
-        if "." in body:
+    start = int(rows.starts[0])
+    # Rows start past their blanks, and here a tab would have marked an empty cell.
+    if delimiter == "\t" and re.search(rb"\n *\t", b"\n" + rows.text):
+        return None
+    [line] = rows[:1]
+    if delimiter != "," and decimal != "." and "," in line:
+        if rows.text.find(b".", start) >= 0:
             return None
-        rows = body.replace(",", ".").split("\n")
+        rows = Rows(rows.text.replace(b",", b"."), rows.starts)
     elif decimal == ",":
         return None
-    first = dialects.split(rows[0], dialect.delimiter)
+    first = dialects.split(line, delimiter)
     axes = {number for number, name in enumerate(names) if name.lower() in cols.XYZ}
     whole = [n not in axes and cell.lstrip("+-").isdecimal() for n, cell in enumerate(first)]
     # A column that starts with a whole number may not go on so. Long ones must stay exact.
     long = [kind and len(cell) > 15 for kind, cell in zip(whole, first, strict=True)]
+    table = rows.plain_table(len(first), delimiter or " ")
     for kinds in dict.fromkeys(map(tuple, (whole, long))):
+        if table is not None:
+            pairs = zip(table.T, kinds, strict=True)
+            parts: list[Any] = [as_whole(part, np.int64) if kind else part for part, kind in pairs]
+            if all(part is not None for part in parts):
+                return parts
         row = np.dtype([("", np.int64 if kind else np.float64) for kind in kinds])
         with suppress(ValueError):
-            table = np.loadtxt(rows, row, "#", dialect.delimiter, ndmin=1, quotechar='"')
-            return list(cols.from_records(table).values())
+            records = np.loadtxt(rows, row, "#", delimiter, ndmin=1, quotechar='"')
+            return list(cols.from_records(records).values())
     return None
 
 
@@ -144,7 +163,7 @@ def _parse_by_cell(
 def _parse_column(cells: dict[int, str], decimal: str) -> NDArray[Any]:
     given = [cell for cell in cells.values() if cell.lower() not in _MISSING]
     if given and not any(map(dialects.is_number, given)):
-        return np.array(list(cells.values()))
+        return np.array(list(cells.values()), np.dtypes.StringDType())
     with suppress(ValueError, OverflowError):
         return np.array(list(map(int, cells.values())), np.int64)
     values = []
