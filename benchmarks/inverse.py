@@ -19,10 +19,11 @@ import streamgeo as sg
 from benchmarks.harness import DATA, median_ms, print_table
 from benchmarks.outlines import CIRCLE, OUTLINES, blob, overlap
 from streamgeo import models, shapes, sim
+from streamgeo.core.seeds import numpy_generator
 from streamgeo.shapes.descent import descend, smooth_moves
 from streamgeo.shapes.planar import filled
 from streamgeo.shapes.rings import links_of
-from streamgeo.sim.surfaces import any_turn, seeded, waves
+from streamgeo.sim.surfaces import any_turn, waves
 
 
 def timed(job, *args, **options):
@@ -88,7 +89,7 @@ def vertex_error(first, second):
 def autoencoder():
     rows = []
     for most in (0, 60):
-        rng = seeded(1)
+        rng = numpy_generator(1)
         family = [sim.skittle(seed=1000 + n, bend=rng.uniform(0, most)) for n in range(1100)]
         known, unseen = family[:1000], family[1000:]
         model, seconds = timed(models.train_autoencoder, known)
@@ -157,7 +158,10 @@ def matching():
     for seed, (kind, names) in enumerate(pairs.items()):
         source, target = (sg.Mesh(data[f"{name}_v"], data[f"{name}_f"]) for name in names)
         # A smooth warp makes the pair far from isometric, and leaves the truth as it is.
-        rng, points = seeded(seed), target.vertices.numpy() - target.vertices.numpy().mean(axis=0)
+        rng, points = (
+            numpy_generator(seed),
+            target.vertices.numpy() - target.vertices.numpy().mean(axis=0),
+        )
         points = (
             points / points.std() * np.exp(0.3 * waves(rng, points / points.std(), 0.5))[:, None]
         )

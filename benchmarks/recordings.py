@@ -8,10 +8,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from rich.progress import track
-
 import streamgeo as sg
 from benchmarks.harness import DATA, median_ms, print_table
+from streamgeo.core.progress import shown
 from streamgeo.io import RecordingWriter, open_frames
 from tests.io.helpers import kill_writer, numbered, save
 
@@ -62,7 +61,7 @@ def at_length(folder):
 def kills(folder, count):
     moments, path = random.Random(0), folder / "killed"
     failures, longest, checked = 0, 0.0, 0
-    for number in track(range(count), "Killing writers", transient=True):
+    for number in shown(range(count), "Killing writers"):
         if number % 5 == 0:  # The four that follow resume this recording.
             shutil.rmtree(path, ignore_errors=True)
         try:

@@ -24,7 +24,7 @@ from benchmarks.harness import peak_mb, print_table
 from benchmarks.survey import clouds, files, shapes  # noqa: F401  They register their jobs.
 from benchmarks.survey.inputs import KINDS, Case
 from benchmarks.survey.jobs import JOBS
-from streamgeo.models.fitting import shown
+from streamgeo.core.progress import shown
 
 SIZES = (1_000, 30_000, 300_000, 3_000_000)
 # The largest size is for the plain capture alone, and each call is repeated for about so long.

@@ -12,8 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import filelock
-from rich.console import Console
-from rich.progress import Progress
 
 from streamgeo import io
 from streamgeo.batch.cluster import ClusterError, connected
@@ -21,6 +19,7 @@ from streamgeo.batch.job import Job, process, read_part
 from streamgeo.core import options as checks
 from streamgeo.core.errors import ExistingFileError, InputError
 from streamgeo.core.extras import import_extra
+from streamgeo.core.progress import progress_bar
 from streamgeo.io import disk
 from streamgeo.io.recording.stores import is_url
 from streamgeo.io.recording.writer import check_target
@@ -101,9 +100,7 @@ def run(
         # Unless the output may be lost, it appears only once it is whole.
         target = job.output if overwrite else job.folder / f"whole{job.output.suffix}"
         with ExitStack() as stack:
-            console = Console(stderr=True)
-            bar = Progress(console=console, transient=True, disable=not console.is_terminal)
-            task = stack.enter_context(bar).add_task("Frames", total=count)
+            update = stack.enter_context(progress_bar("Frames", count))
             wait = stack.enter_context(_submitted(job, todo, scheduler, workers))
             writer = None
             for part, (start, stop) in ranges.items():
@@ -111,7 +108,7 @@ def run(
                 writer = writer or stack.enter_context(_writer(job, target, described))
                 for item in read_part(job, part):
                     writer.write(item)
-                bar.advance(task, stop - start)
+                update(advance=stop - start)
             if writer is None:
                 stack.enter_context(_writer(job, target, described))
         if not overwrite:

@@ -11,7 +11,7 @@ import torch
 from streamgeo.cli import terminal
 from streamgeo.core.errors import MissingExtraError, StreamGeoError
 from streamgeo.core.extras import import_extra
-from streamgeo.kernels.devices import resolve_device
+from streamgeo.kernels.devices import device_names, resolve_device
 from streamgeo.stream.plugins import source_drivers
 
 _EXTRAS = {
@@ -66,10 +66,7 @@ def show_doctor(as_json: bool) -> None:
 
 
 def _compute() -> list[dict[str, Any]]:
-    names = {"cpu": f"{platform.machine()}, {torch.get_num_threads()} threads"}
-    for number in range(torch.cuda.device_count()):
-        card = torch.cuda.get_device_properties(number)
-        names[f"cuda:{number}"] = f"{card.name}, {card.total_memory / 2**30:.0f} GiB"
+    names = device_names()
     used = str(resolve_device("auto"))
     return [{"device": key, "name": name, "default": key == used} for key, name in names.items()]
 

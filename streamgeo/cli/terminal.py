@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Generator, Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any, TypeVar
 
 import typer
 
+from streamgeo.core.progress import progress_bar
 from streamgeo.core.text import printable
 
 Item = TypeVar("Item")
@@ -39,25 +41,13 @@ def progress(
     items: Iterable[Item], total: int | None = None, *, only_start: bool = False
 ) -> Generator[Item, None, None]:
     """`items`, counted on a terminal. With `only_start`, just the wait for the first is shown."""
-    from rich import progress as bars
-    from rich.console import Console
-
-    console = Console(stderr=True)
-    bar = bars.Progress(
-        bars.SpinnerColumn(),
-        "{task.description}",
-        bars.BarColumn(),
-        bars.MofNCompleteColumn(),
-        bars.TimeElapsedColumn(),
-        console=console,
-        transient=True,
-        redirect_stdout=False,
-        disable=not console.is_terminal,
-    )
-    with bar:
-        task = bar.add_task("Starting (a first run compiles kernels)", total=total)
+    with ExitStack() as showing:
+        update = showing.enter_context(
+            progress_bar("Starting (a first run compiles kernels)", total)
+        )
         for item in items:
-            if only_start and bar.live.is_started:
-                bar.stop()
-            bar.update(task, advance=1, description="Frames")
+            if only_start:
+                showing.close()
+            else:
+                update(advance=1, description="Frames")
             yield item

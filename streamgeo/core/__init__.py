@@ -1,4 +1,4 @@
-"""Data types and errors."""
+"""Data types, errors, and what every layer shares: option checks, seeds and progress bars."""
 
 import os
 

@@ -54,6 +54,11 @@ def choice(name: str, value: Choice, allowed: Collection[Choice]) -> Choice:
     return value
 
 
+def flag(name: str, value: Any) -> bool:
+    """`value`, which has to be True or False."""
+    return bool(choice(name, value, (True, False)))
+
+
 def text(name: str, value: Any) -> str:
     """`value`, which has to be a string."""
     if not isinstance(value, str):

@@ -4,9 +4,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from streamgeo.core.errors import InputError
+
+Array = NDArray[Any]
 
 # Squared distances between points this far out still fit float32.
 MAX_COORDINATE = 1e18

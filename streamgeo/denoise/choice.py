@@ -35,13 +35,13 @@ def denoiser(
         model: For "field": a trained field or its path, instead of the shipped one.
     """
     options.choice("method", method, ("graph", "field"))
-    options.choice("even", even, (False, True))
+    options.flag("even", even)
     attrs, steps = options.names(attrs), []
     if attrs:
         from streamgeo.denoise.attributes import denoise_attributes
 
         steps.append(partial(denoise_attributes, names=attrs))
-    if not options.choice("points", points, (True, False)):
+    if not options.flag("points", points):
         if even or not attrs:
             raise InputError("points=False denoises only attributes: give attrs, and not even.")
     elif method == "graph":

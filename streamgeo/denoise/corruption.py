@@ -1,11 +1,8 @@
 """Seeded noise models, for testing a denoiser. A seed gives the same noise on every device."""
 
-from typing import Any
-
-import numpy as np
-
 from streamgeo.core import options
-from streamgeo.core.frame import Frame
+from streamgeo.core.frame import Cloud, Frame, as_frame
+from streamgeo.core.seeds import numpy_generator
 from streamgeo.geometry.placement import ranges, rays
 
 # Each has unit variance.
@@ -16,43 +13,38 @@ _DRAWS = {
 }
 
 
-def add_noise(cloud: Any, deviation: float, *, kind: str = "gaussian", seed: int = 0) -> Frame:
+def add_noise(cloud: Cloud, deviation: float, *, kind: str = "gaussian", seed: int = 0) -> Frame:
     """A frame or (N, 3) array with noise of that standard `deviation` on each coordinate.
 
     Args:
         kind: "gaussian", "laplace" or "uniform".
     """
-    frame, rng = _prepared(cloud, seed)
+    frame, rng = as_frame(cloud), numpy_generator(seed)
     deviation = options.number("deviation", deviation, least=0)
     noise = _DRAWS[options.choice("kind", kind, _DRAWS)](rng, (len(frame), 3))
     return frame.moved(frame.points + frame.points.new_tensor(deviation * noise))
 
 
-def add_range_noise(cloud: Any, deviation: float, *, power: float = 0.0, seed: int = 0) -> Frame:
+def add_range_noise(cloud: Cloud, deviation: float, *, power: float = 0.0, seed: int = 0) -> Frame:
     """The cloud with Gaussian noise along the sensor's rays, of `deviation` * range ** `power`.
 
     The power is about 0 for a LiDAR and 2 for a stereo camera.
     """
-    frame, rng = _prepared(cloud, seed)
+    frame, rng = as_frame(cloud), numpy_generator(seed)
     deviation = options.number("deviation", deviation, least=0)
     growth = ranges(frame) ** options.number("power", power, least=0, most=4)
     errors = growth * frame.points.new_tensor(rng.normal(0, deviation, len(frame)))
     return frame.moved(frame.points + errors[:, None] * rays(frame))
 
 
-def add_outliers(cloud: Any, share: float, *, seed: int = 0) -> Frame:
+def add_outliers(cloud: Cloud, share: float, *, seed: int = 0) -> Frame:
     """The cloud with that `share` of its points thrown anywhere in its bounding cube.
 
     The attribute `outlier` marks them.
     """
-    frame, rng = _prepared(cloud, seed)
+    frame, rng = as_frame(cloud), numpy_generator(seed)
     count = round(options.number("share", share, least=0, most=1) * len(frame))
     thrown = frame.index.new_tensor(rng.permutation(len(frame))) < count
     low, high = frame.bounds
     places = (low + high) / 2 + (high - low).max() * low.new_tensor(rng.random((count, 3)) - 0.5)
     return frame.moved(frame.points.index_put((thrown,), places)).with_attrs(outlier=thrown)
-
-
-def _prepared(cloud: Any, seed: int) -> tuple[Frame, np.random.Generator]:
-    rng = np.random.default_rng(options.integer("seed", seed, least=0))
-    return cloud if isinstance(cloud, Frame) else Frame(cloud), rng

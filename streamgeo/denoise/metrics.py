@@ -7,7 +7,7 @@ from torch import Tensor
 
 from streamgeo import kernels
 from streamgeo.core.errors import InputError
-from streamgeo.core.frame import Frame
+from streamgeo.core.frame import Frame, as_frame
 from streamgeo.core.mesh import Mesh
 from streamgeo.core.tensors import as_points
 from streamgeo.geometry.normals import with_normals
@@ -56,7 +56,7 @@ def _points(name: str, cloud: Any) -> Tensor:
 
 
 def _normals(name: str, cloud: Any) -> Tensor:
-    frame = cloud if isinstance(cloud, Frame) else Frame(cloud)
+    frame = as_frame(cloud)
     normals = (frame if "normals" in frame.attrs else with_normals(frame)).attrs["normals"].double()
     if not (normals.isfinite().all() and normals.any(dim=1).all()):
         raise InputError(f"{name} has normals that are zero or not finite. Drop those points.")

@@ -78,7 +78,7 @@ class Region:
         for name in ("min_range", "max_range"):
             if getattr(self, name) is not None:
                 least = vars(self)[name] = options.number(name, getattr(self, name), least=least)
-        options.choice("invert", self.invert, (False, True))
+        options.flag("invert", self.invert)
 
     def contains(self, frame: Frame) -> Tensor:
         """(N,) mask of the frame's points in the region."""

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from streamgeo.core import options
 from streamgeo.core.frame import Cloud, Frame, as_frame
+from streamgeo.core.seeds import torch_generator
 from streamgeo.geometry.sampling import scattered_rows
 
 _SAMPLE = 4096
@@ -49,7 +50,7 @@ def find_plane(
     sample = sample - centre
     band = distance or 0.01 * float(sample.norm(dim=1).median())
 
-    draws = torch.randint(len(sample), (3, _TRIALS), generator=torch.Generator().manual_seed(0))
+    draws = torch.randint(len(sample), (3, _TRIALS), generator=torch_generator(0))
     a, b, c = sample[draws]
     normals = torch.linalg.cross(b - a, c - a)
     usable = normals.norm(dim=1) > 1e-4 * (b - a).norm(dim=1) * (c - a).norm(dim=1)

@@ -7,6 +7,7 @@ from torch import Tensor
 from streamgeo import kernels
 from streamgeo.core import options
 from streamgeo.core.frame import Cloud, Frame, as_frame
+from streamgeo.core.seeds import check_seed, numpy_generator
 from streamgeo.kernels.devices import upload
 
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
@@ -14,7 +15,7 @@ _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 def check_sample_options(n: int, method: str, seed: int) -> tuple[int, int]:
     options.choice("method", method, ("farthest", "random"))
-    return options.integer("n", n), options.integer("seed", seed, least=0)
+    return options.integer("n", n), check_seed(seed)
 
 
 def sample(frame: Cloud, n: int, *, method: str = "farthest", seed: int = 0) -> Frame:
@@ -30,7 +31,7 @@ def sample(frame: Cloud, n: int, *, method: str = "farthest", seed: int = 0) -> 
         return frame
     if method == "farthest":
         return frame.select(kernels.farthest_points(frame.points, n))
-    random = np.random.default_rng([seed, frame.sequence])
+    random = numpy_generator(seed, frame.sequence)
     return frame.select(np.sort(random.choice(len(frame), n, replace=False, shuffle=False)))
 
 

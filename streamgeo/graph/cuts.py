@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import breadth_first_order, maximum_flow
 
-from streamgeo.graph.solvers import Array
+from streamgeo.core.tensors import Array
 
 _MOST_ROUNDS = 4
 # The flow is in 32-bit integers, and the dearest node's edges together get this much.

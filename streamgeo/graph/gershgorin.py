@@ -12,10 +12,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-Array = NDArray[Any]
+from streamgeo.core.tensors import Array
 
 _COLD_ALIGNMENTS, _WARM_ALIGNMENTS = 12, 4
 _STEPS_A_FEATURE = 3

@@ -4,14 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import LinearOperator, eigsh, splu
 
 from streamgeo.core.errors import InputError
-
-Array = NDArray[Any]
+from streamgeo.core.seeds import numpy_generator
+from streamgeo.core.tensors import Array
 
 MAX_ENTRIES = 2**28
 # Lanczos finds the copies of a repeated eigenvalue late, so it looks a little past those wanted.
@@ -71,7 +70,7 @@ def _lowest(matrix: Any, count: int) -> tuple[Array, Array]:
     inverse = LinearOperator(
         matrix.shape, factorize(matrix / shift + sparse.eye_array(size)), dtype=float
     )
-    start = np.random.default_rng(0).normal(size=size)
+    start = numpy_generator(0).normal(size=size)
     values, vectors = eigsh(inverse, count + _SPARE, v0=start, tol=1e-12)
     order = values.argsort()[::-1][:count]
     return shift * (1 / values[order] - 1), vectors[:, order]

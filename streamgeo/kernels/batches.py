@@ -3,13 +3,8 @@
 import torch
 from torch import Tensor
 
+from streamgeo.kernels.devices import fast_products
 from streamgeo.kernels.dispatch import primitive
-
-
-def fast_products(device: torch.device, enabled: bool = True) -> torch.autocast:
-    """A block whose matrix products run in bfloat16, on a processor that does those natively."""
-    native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    return torch.autocast("cpu", torch.bfloat16, enabled=enabled and native)
 
 
 def squared_distances(queries: Tensor, points: Tensor) -> Tensor:

@@ -47,6 +47,28 @@ class Captured:
         return Captured, (self._function,)
 
 
+def recorded(job: Callable[[int], Tensor], device: torch.device) -> Callable[[int], Tensor]:
+    """A training step, with its backward pass, that on a card replays the kernels of step 0."""
+    if device.type != "cuda":
+        return job
+    # A graph records only the current card's stream.
+    with torch.cuda.device(device):
+        # Kernels have to be compiled, and workspaces allocated, before the recording starts.
+        stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            for _ in range(3):
+                job(0)
+        with torch.cuda.graph(graph, stream=stream):
+            result = job(0)
+
+    def replay(_: int) -> Tensor:
+        graph.replay()
+        return result
+
+    return replay
+
+
 class _Graph:
     def __init__(self, function: Callable[..., Tensor], inputs: tuple[Tensor | None, ...]) -> None:
         # Not inference tensors, which a later call outside inference mode could not write to.

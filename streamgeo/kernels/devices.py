@@ -1,12 +1,18 @@
-"""Choosing the compute device, and getting small things onto it without waiting for it."""
+"""Every choice that depends on the compute device, and getting things onto it."""
 
+import copy
+import platform
+from collections.abc import Callable
 from functools import lru_cache
+from itertools import chain
+from typing import Any, TypeVar
 
 import torch
 
 from streamgeo.core.errors import DeviceError, InputError
 
 DeviceLike = torch.device | str
+Value = TypeVar("Value")
 
 
 def resolve_device(device: DeviceLike) -> torch.device:
@@ -30,6 +36,40 @@ def resolve_device(device: DeviceLike) -> torch.device:
     return chosen if chosen.index is not None else torch.device("cuda", torch.cuda.current_device())
 
 
+def device_names() -> dict[str, str]:
+    """What each of this machine's devices is, by the name that `resolve_device` takes."""
+    names = {"cpu": f"{platform.machine()}, {torch.get_num_threads()} threads"}
+    for number in range(torch.cuda.device_count()):
+        card = torch.cuda.get_device_properties(number)
+        names[f"cuda:{number}"] = f"{card.name}, {card.total_memory / 2**30:.0f} GiB"
+    return names
+
+
+def by_device(device: torch.device, *, cpu: Value, cuda: Value) -> Value:
+    """A setting, such as the size of a batch, that differs between the two kinds of device."""
+    return cuda if device.type == "cuda" else cpu
+
+
+def fast_products(
+    device: torch.device, enabled: bool = True, *, on_card: bool = False
+) -> torch.autocast:
+    """A block whose matrix products run in bfloat16, on a processor that does those natively.
+
+    On a card they do so only with `on_card`.
+    """
+    if on_card and device.type == "cuda":
+        # Cached casts of the weights would be stale in a replayed CUDA graph.
+        return torch.autocast("cuda", torch.bfloat16, enabled=enabled, cache_enabled=False)
+    native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast("cpu", torch.bfloat16, enabled=enabled and native)
+
+
+def wait_for(device: torch.device) -> None:
+    """Return when the work that this thread has given `device` is done."""
+    if device.type == "cuda":
+        torch.cuda.current_stream(device).synchronize()
+
+
 def upload(values: torch.Tensor, device: torch.device) -> torch.Tensor:
     """CPU `values` on `device`, through pinned memory, so that the host does not wait."""
     return values if device.type == "cpu" else values.pin_memory().to(device, non_blocking=True)
@@ -40,3 +80,28 @@ def constant(values: tuple[float, ...], dtype: torch.dtype, device: torch.device
     """A shared tensor of `values`, which crosses to the device only once. Never write into it."""
     with torch.inference_mode(False):
         return torch.tensor(values, dtype=dtype, device=device)
+
+
+class Replicas:
+    """A trained module on each device that asks for it. The module itself stays where it is.
+
+    Args:
+        wrap: Makes what is called of the module, or of its copy.
+    """
+
+    def __init__(self, module: torch.nn.Module, wrap: Callable[[Any], Any] | None = None) -> None:
+        self._module, self._wrap = module, wrap
+        self._copies: dict[torch.device, Any] = {}
+
+    def on(self, device: torch.device) -> Any:
+        if device not in self._copies:
+            module = self._module
+            weight = next(chain(module.parameters(), module.buffers()), None)
+            if weight is not None and weight.device != device:
+                module = copy.deepcopy(module).to(device)
+            self._copies[device] = module if self._wrap is None else self._wrap(module)
+        return self._copies[device]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Another process may have other cards, and a batch run must not depend on earlier use.
+        return Replicas, (self._module, self._wrap)

@@ -37,7 +37,7 @@ class Augmentation:
     mix: float = 0.0
 
     def __post_init__(self) -> None:
-        options.choice("mirror", self.mirror, (True, False))
+        options.flag("mirror", self.mirror)
         for name in ("stretch", "tilt", "noise", "spectral", "mix"):
             options.number(name, vars(self)[name], least=0, most=1)
 

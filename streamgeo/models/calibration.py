@@ -9,6 +9,7 @@ import torch
 from torch import Generator, Tensor
 from torch.nn.functional import cross_entropy
 
+from streamgeo.core.seeds import torch_generator
 from streamgeo.models.augmentation import resampled
 from streamgeo.models.examples import Examples
 from streamgeo.models.network import Network
@@ -32,7 +33,7 @@ def calibrate(
         groups: How many independent sources the held-out examples, `checking`, have.
     """
     unknown, device = network.head.out_features - 1, network.temperature.device
-    generator = Generator().manual_seed(0)
+    generator = torch_generator(0)
 
     def described(examples: Examples, *, varied: bool) -> list[Tensor]:
         """The targets, logits and log sizes, then what each view looks at."""

@@ -1,8 +1,7 @@
 """A network with its classes and preprocessing, applied to frames."""
 
-import copy
 from collections.abc import Callable, Mapping, Sequence
-from itertools import chain, islice
+from itertools import islice
 from os import PathLike
 from typing import Any
 
@@ -14,14 +13,12 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.prediction import Prediction
 from streamgeo.kernels.capture import Captured
+from streamgeo.kernels.devices import Replicas, by_device
 from streamgeo.models.inputs import Batch, Preprocessing, prepare
 from streamgeo.models.network import Network
 from streamgeo.models.summary import summary
 
 MAX_OBJECTS = 100_000
-
-# Clouds that go through the network together: enough to fill a GPU, or to stay in a CPU's cache.
-_CHUNK = {"cuda": 256, "cpu": 32}
 
 
 class Classifier:
@@ -55,7 +52,7 @@ class Classifier:
         self.preprocessing = preprocessing or Preprocessing(points=1024, signature=False)
         self.min_confidence = options.number("min_confidence", min_confidence, least=0, most=1)
         self.report = dict(report or {})
-        self._copies: dict[torch.device, Callable[..., Any]] = {}
+        self._replicas = Replicas(self.module, _captured)
 
     def __call__(self, frame: Frame) -> Frame:
         """The frame with `object_predictions` if it has been split, else with a `prediction`."""
@@ -116,7 +113,8 @@ class Classifier:
 
     def logits(self, clouds: Tensor, signatures: Tensor) -> Tensor:
         """(B, C) for a batch's clouds and signatures; a trained model adds a last, for unknown."""
-        module, step = self._module_on(clouds.device), _CHUNK[clouds.device.type]
+        # Enough clouds at a time to fill a card, or few enough to stay in a CPU's cache.
+        module, step = self._replicas.on(clouds.device), by_device(clouds.device, cpu=32, cuda=256)
         return torch.cat(
             [
                 self._checked_logits(module, *chunk)
@@ -136,18 +134,14 @@ class Classifier:
             )
         return logits
 
-    def _module_on(self, device: torch.device) -> Callable[..., Any]:
-        weight = next(chain(self.module.parameters(), self.module.buffers()), None)
-        if device not in self._copies:
-            is_there = weight is None or weight.device == device
-            module = self.module if is_there else copy.deepcopy(self.module).to(device)
-            # Only it is known never to wait for the card, which a CUDA graph cannot follow.
-            is_compact = isinstance(module, Network) and module.architecture == "compact"
-            self._copies[device] = Captured(module) if is_compact else module
-        return self._copies[device]
-
     def __repr__(self) -> str:
         return f"Classifier({type(self.module).__name__}, classes={self.classes})"
+
+
+def _captured(module: nn.Module) -> Callable[..., Any]:
+    # Only it is known never to wait for the card, which a CUDA graph cannot follow.
+    is_compact = isinstance(module, Network) and module.architecture == "compact"
+    return Captured(module) if is_compact else module
 
 
 def _checked(frame: Frame) -> Frame:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from streamgeo.core import options
 from streamgeo.kernels import batches
 from streamgeo.kernels.clouds import local_moments
+from streamgeo.kernels.devices import fast_products
 from streamgeo.models.layers import Encoder, dense, on_rows, pooled
 
 _MIXING_RADII = (0.5, 1.0)
@@ -58,7 +59,7 @@ class CompactEncoder(Encoder):
     def forward(self, clouds: Tensor, log_sizes: Tensor) -> Tensor:
         at = clouds[:, : self.centres]
         place = torch.cat([at[..., :2].norm(dim=2, keepdim=True), at[..., 2:]], dim=2)
-        with batches.fast_products(clouds.device, False):
+        with fast_products(clouds.device, False):
             shape = descriptors(local_moments(clouds, self.centres, self.radii))
         nodes = torch.cat([shape, place, log_sizes[:, None].expand_as(at[..., :1])], dim=2)
         nodes, squared = on_rows(self.local, nodes), batches.squared_distances(at, at)

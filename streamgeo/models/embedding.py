@@ -5,12 +5,13 @@ from os import PathLike
 from typing import Any
 
 import torch
-from torch import Generator, Tensor, nn
+from torch import Tensor, nn
 
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
-from streamgeo.models.fitting import fit, seeded
+from streamgeo.core.seeds import check_seed, seeded, torch_generator
+from streamgeo.models.fitting import check_limits, fit
 from streamgeo.models.perceptron import optimizers_for, perceptron
 from streamgeo.models.places import SIGNATURES
 from streamgeo.models.storage import write_model
@@ -114,7 +115,8 @@ def train_embedding(
     objective: str = "allo",
     signature: str = "ranges",
     discount: float = 0.9,
-    steps: int = 2000,
+    steps: int | None = None,
+    seconds: float | None = None,
     seed: int = 0,
 ) -> Embedding:
     """Learn the lowest eigenfunctions of the Laplacian of the moves along `trajectories`.
@@ -126,14 +128,14 @@ def train_embedding(
             "drawing" (Wu, Tucker and Nachum) some rotation of them.
         signature: The state of a frame: "ranges", or its "persistence" signature.
         discount: Pairs n steps apart are drawn with odds discount^n.
+        steps: Batches of pairs; by default 2,000.
+        seconds: Train for this long instead, or until `steps` if that is given and comes first.
     """
     dimensions = options.integer("dimensions", dimensions, most=64)
     options.choice("objective", objective, ("allo", "drawing"))
     discount = options.number("discount", discount, least=0, most=0.999)
-    steps, seed = (
-        options.integer("steps", steps),
-        options.integer("seed", seed, least=0, most=2**32),
-    )
+    steps, limit = check_limits(steps, seconds)
+    seed = check_seed(seed)
     moves = Transitions(
         trajectories, SIGNATURES[options.choice("signature", signature, SIGNATURES)]
     )
@@ -151,7 +153,7 @@ def train_embedding(
     # A signature's entries share a unit, and the rare ones must not be blown up.
     spread = spread.square().sum().sqrt().expand_as(spread) / 4 if moves.of_frames else spread / 3
     model.scale = spread.where(spread > 1e-9 * model.centre.abs(), 1.0)
-    inputs, chance = model._standard(moves.states), Generator().manual_seed(seed)
+    inputs, chance = model._standard(moves.states), torch_generator(seed)
 
     def values_at(times: Tensor, discount: float) -> Tensor:
         """(2, B, n) outputs at `times` and some steps later."""
@@ -174,7 +176,7 @@ def train_embedding(
         halves = values.view(2, 2, pairs // 2, -1).transpose(0, 1).flatten(1, 2)
         return (values[0] - values[1]).square().sum() / (2 * pairs) + penalty(halves)
 
-    fit(optimizers, loss, steps, clip=5.0)
+    fit(optimizers, loss, steps or 2000, seconds=limit, clip=5.0)
     with torch.no_grad():
         # Every move once, or many times if there are few.
         times = moves.starts.repeat(1 + _LEAST_MEASURED // len(moves.starts))

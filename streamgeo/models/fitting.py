@@ -2,37 +2,29 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import TypeVar
+from collections.abc import Callable, Sequence
 
 import torch
-from rich.console import Console
-from rich.progress import Progress, track
 from torch import Tensor
 
+from streamgeo.core import options
+from streamgeo.core.progress import progress_bar
+from streamgeo.core.progress import shown as shown
+from streamgeo.core.seeds import seeded as seeded
+from streamgeo.kernels.capture import recorded
 from streamgeo.models.checkpoints import Checkpoint
 
-Item = TypeVar("Item")
-
 _WARM_UP = 0.05
+_ENDLESS = 10**9
 _SECONDS_BETWEEN_CHECKPOINTS = 10
 
 
-def shown(items: Iterable[Item], task: str, total: int | None) -> Iterable[Item]:
-    """`items`, with a progress bar if there is a terminal."""
-    console = Console(stderr=True)
-    return track(items, task, total, console=console) if console.is_terminal else items
-
-
-@contextmanager
-def seeded(seed: int, cards: Sequence[torch.device] = ()) -> Iterator[None]:
-    """A block in which torch's own random numbers follow `seed`. The caller's are left alone."""
-    with torch.random.fork_rng(devices=cards):
-        torch.default_generator.manual_seed(seed)
-        for card in cards:
-            torch.cuda.default_generators[card.index].manual_seed(seed)
-        yield
+def check_limits(steps: int | None, seconds: float | None) -> tuple[int | None, float]:
+    """A training function's `steps` and `seconds`, for `fit`. None leaves it the usual steps."""
+    limit = math.inf if seconds is None else options.positive("seconds", seconds)
+    if steps is None:
+        return None if seconds is None else _ENDLESS, limit
+    return options.integer("steps", steps), limit
 
 
 @torch.enable_grad()
@@ -54,8 +46,8 @@ def fit(
 
     Args:
         clip: The longest that the gradient may be.
-        replay: Record the loss's kernels once and replay them, which saves a small network most
-            of its time on a card. The loss must then run on CUDA alone, with fixed shapes, and
+        replay: On a card, record the loss's kernels once and replay them, which saves a small
+            network most of its time. The loss must then run there alone, with fixed shapes, and
             ignore `step`.
         after_step: Is given each step's number and loss.
         checkpoint: Resumed if it exists, and saved every few seconds, on Ctrl-C and at the end.
@@ -80,15 +72,15 @@ def fit(
         return time.monotonic()
 
     saved = time.monotonic()
-    start, console = saved - earlier, Console(stderr=True)
-    gradient = _recorded(differentiate) if replay else differentiate
+    start = saved - earlier
+    gradient = recorded(differentiate, weights[0].device) if replay else differentiate
     try:
-        with Progress(console=console, disable=not console.is_terminal) as progress:
-            bar = progress.add_task("Training", total=1)
-            while step < steps and (spent := (time.monotonic() - start) / seconds) < 1:
+        with progress_bar("Training", 1) as update:
+            # However short the time, there is one step.
+            while step < steps and (spent := bool(step) * (time.monotonic() - start) / seconds) < 1:
                 rising = max((step + 1) / (_WARM_UP * steps + 1), spent / _WARM_UP)
                 done = max(step / steps, spent)
-                progress.update(bar, completed=done)
+                update(completed=done)
                 for group, peak in zip(groups, peaks, strict=True):
                     group["lr"] = peak * min(rising, 1 - done)
                 value = gradient(step)
@@ -99,26 +91,8 @@ def fit(
                     after_step(step - 1, value)
                 if time.monotonic() - saved > _SECONDS_BETWEEN_CHECKPOINTS:
                     saved = save()
-            progress.update(bar, completed=1)
     except KeyboardInterrupt:
         save()
         raise
     save()
     return step
-
-
-def _recorded(job: Callable[[int], Tensor]) -> Callable[[int], Tensor]:
-    # Kernels have to be compiled, and workspaces allocated, before the recording starts.
-    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-    stream.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(stream):
-        for _ in range(3):
-            job(0)
-    with torch.cuda.graph(graph, stream=stream):
-        result = job(0)
-
-    def replay(_: int) -> Tensor:
-        graph.replay()
-        return result
-
-    return replay

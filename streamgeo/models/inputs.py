@@ -42,7 +42,7 @@ class Preprocessing:
             min_points=options.integer("min_points", self.min_points, least=3, most=points),
         )
         for name in ("signature", "size", "up"):
-            vars(self)[name] = bool(options.choice(name, vars(self)[name], (True, False)))
+            vars(self)[name] = options.flag(name, vars(self)[name])
 
     @property
     def signature_length(self) -> int:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from streamgeo.kernels.batches import fast_products
+from streamgeo.kernels.devices import fast_products
 
 _MOMENTUM = 0.95
 # Of the odd polynomial that, applied five times, takes nearly all of (0, 1] to about 1.

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
-from streamgeo.kernels.batches import fast_products
+from streamgeo.kernels.devices import fast_products
 from streamgeo.models.compact import CompactEncoder
 from streamgeo.models.inputs import Preprocessing
 from streamgeo.models.layers import Encoder, dense
@@ -56,7 +56,7 @@ class Network(nn.Module):
     ) -> None:
         super().__init__()
         self.architecture = options.choice("architecture", architecture, ARCHITECTURES)
-        self.strict = bool(options.choice("strict", strict, (True, False)))
+        self.strict = options.flag("strict", strict)
         try:
             self.encoder = ARCHITECTURES[architecture](preprocessing.points, **settings)
         except TypeError as error:

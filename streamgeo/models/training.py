@@ -1,6 +1,5 @@
 """Training a classifier."""
 
-import math
 from collections.abc import Hashable, Iterable, Mapping
 from functools import partial
 from itertools import compress
@@ -9,19 +8,20 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Generator, Tensor
+from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot
 
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
+from streamgeo.core.seeds import check_seed, seeded, torch_generator
 from streamgeo.kernels.devices import DeviceLike, resolve_device
 from streamgeo.models.augmentation import Augmentation, resampled
 from streamgeo.models.calibration import calibrate
 from streamgeo.models.checkpoints import Checkpoint
 from streamgeo.models.classifier import Classifier
 from streamgeo.models.examples import Examples, gather, held_out
-from streamgeo.models.fitting import fit, seeded
+from streamgeo.models.fitting import check_limits, fit
 from streamgeo.models.inputs import Batch, Preprocessing
 from streamgeo.models.muon import optimizers_for
 from streamgeo.models.network import Network
@@ -68,28 +68,25 @@ def train_classifier(
         settings: The architecture's options, such as `width`.
         checkpoint: A file for the run's state. The same call resumes from it.
     """
-    steps = None if steps is None else options.integer("steps", steps)
-    limit = math.inf if seconds is None else options.positive("seconds", seconds)
+    steps, limit = check_limits(steps, seconds)
     validation = options.number("validation", validation, least=0, most=0.5)
     keep = options.number("keep", keep, least=0.5, most=1)
-    seed, device = options.integer("seed", seed, least=0, most=2**32), resolve_device(device)
+    seed, device = check_seed(seed), resolve_device(device)
     preprocessing = _given("preprocessing", preprocessing, Preprocessing)
     augmentation = _given("augmentation", augmentation, Augmentation)
     build = partial(_built, preprocessing, architecture, settings or {}, strict, seed)
     build(2)  # so that a bad setting is refused before the frames are read
 
     examples, sources, classes, skipped = gather(frames, labels, groups, preprocessing)
-    held = held_out(examples.targets.tolist(), sources, validation, Generator().manual_seed(seed))
+    held = held_out(examples.targets.tolist(), sources, validation, torch_generator(seed))
     training, checking = examples.take(~held), examples.take(held)
     network = build(len(classes)).to(device)
-    if steps is None:
-        steps = 10**9 if seconds else min(150 * len(classes), 300 + len(training.targets))
+    steps = steps or min(150 * len(classes), 300 + len(training.targets))
     turn = 3 if not preprocessing.up else 2 if network.encoder.sees_heading else 0
     vary = partial(augmentation.varied, turn=turn)
 
     def loss(step: int) -> Tensor:
-        # Seeded by the step, so that a resumed run draws what an unbroken one would.
-        chance = Generator().manual_seed(seed * 1_000_003 + step + 1)
+        chance = torch_generator(seed, step)
         clouds, signatures, targets = vary(training.drawn(_BATCH, chance, _BALANCE), chance)
         clouds, shares = augmentation.mixed(clouds, chance)
         wanted = one_hot(targets, len(classes) + 1).float()

@@ -11,8 +11,8 @@ from torch import Generator, Tensor
 
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
+from streamgeo.core.progress import shown
 from streamgeo.core.tensors import as_tensor
-from streamgeo.models.fitting import shown
 
 
 class Transitions:
@@ -59,7 +59,7 @@ class Transitions:
 
     def _table(self, trajectory: Any) -> Tensor:
         if isinstance(trajectory, Iterable) and not isinstance(trajectory, Tensor | np.ndarray):
-            trajectory = [self._state(item) for item in shown(trajectory, "Reading", None)]
+            trajectory = [self._state(item) for item in shown(trajectory, "Reading")]
         table = as_states("A trajectory", trajectory).cpu()
         if table.ndim != 2 and len(table):
             raise InputError(

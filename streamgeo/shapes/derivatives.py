@@ -9,8 +9,8 @@ from streamgeo import kernels
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.mesh import Mesh, Shape, as_shape
-from streamgeo.core.tensors import as_points
-from streamgeo.graph.solvers import Array, factorize
+from streamgeo.core.tensors import Array, as_points
+from streamgeo.graph.solvers import factorize
 from streamgeo.kernels.cpu.sensitivities import add_sensitivities
 from streamgeo.shapes.laplacian import laplacian_of
 from streamgeo.shapes.rings import coordinates_of

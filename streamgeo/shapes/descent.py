@@ -9,7 +9,7 @@ import torch
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh
-from streamgeo.graph.solvers import Array
+from streamgeo.core.tensors import Array
 from streamgeo.shapes.derivatives import Eigenvalues
 from streamgeo.shapes.rings import coordinates_of, links_of
 from streamgeo.shapes.spectra import spectrum

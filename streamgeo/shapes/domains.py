@@ -8,7 +8,7 @@ from torch import Tensor
 from streamgeo import kernels
 from streamgeo.core.errors import InputError
 from streamgeo.core.mesh import Mesh
-from streamgeo.graph.solvers import Array
+from streamgeo.core.tensors import Array
 from streamgeo.shapes.defects import check_mesh
 from streamgeo.shapes.laplacian import from_weights, laplacian_of
 from streamgeo.shapes.rings import Anchored, coordinates_of

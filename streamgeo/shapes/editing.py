@@ -10,8 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.mesh import Shape, as_shape
-from streamgeo.core.tensors import as_points
-from streamgeo.graph.solvers import Array
+from streamgeo.core.tensors import Array, as_points
 from streamgeo.shapes.rings import (
     Anchored,
     Rings,

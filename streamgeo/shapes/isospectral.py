@@ -11,8 +11,9 @@ from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh, Shape, as_shape
-from streamgeo.graph.solvers import Array
-from streamgeo.models.fitting import shown
+from streamgeo.core.progress import shown
+from streamgeo.core.seeds import numpy_generator
+from streamgeo.core.tensors import Array
 from streamgeo.shapes.defects import check_mesh
 from streamgeo.shapes.descent import (
     STAGE_STEPS,
@@ -79,7 +80,7 @@ def isospectralize(
     options.choice("mode", mode, ("auto", "surface", "radial", "planar"))
     tolerance, steps = options.positive("tolerance", tolerance), options.integer("steps", steps)
     restarts = options.integer("restarts", restarts, least=0, most=10_000)
-    rng = np.random.default_rng(options.integer("seed", seed, least=0))
+    rng = numpy_generator(seed)
     points = coordinates_of(shape)
     target = checked_spectrum(target, min(len(points), MAX_VALUES))
     centre = points.mean(axis=0)
@@ -116,7 +117,7 @@ def isospectralize(
         local = on_cpu(shape, points)
         limited = _radially(local) if mode == "radial" else _freely
         local = resized(local, target)
-        for count in shown(stages_of(target)[:-1], "Fitting", None):
+        for count in shown(stages_of(target)[:-1], "Fitting"):
             stage = descend(
                 local, target[:count], limited(smooth_moves), steps=STAGE_STEPS, tolerance=0.01
             )

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.spatial import Delaunay, KDTree
 
 from streamgeo.core.mesh import Mesh
-from streamgeo.graph.solvers import Array
-from streamgeo.models.fitting import shown
+from streamgeo.core.progress import shown
+from streamgeo.core.tensors import Array
 from streamgeo.shapes.descent import (
     STAGE_STEPS,
     descend,
@@ -49,7 +49,7 @@ def best_outline(mesh: Mesh, target: Array, restarts: int, rng: np.random.Genera
         return float(np.linalg.norm(weights @ ratios(mesh))), mesh
 
     found = []
-    for attempt in shown(range(restarts + 1), "Searching", restarts + 1):
+    for attempt in shown(range(restarts + 1), "Searching"):
         loops = (
             _warped(outline, rng, attempt if 2 <= attempt <= 5 else None) if attempt else outline
         )

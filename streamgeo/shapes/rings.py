@@ -10,9 +10,9 @@ from scipy import sparse
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh, points_of
-from streamgeo.core.tensors import as_tensor
+from streamgeo.core.tensors import Array, as_tensor
 from streamgeo.graph.knn import graph_of
-from streamgeo.graph.solvers import Array, factorize
+from streamgeo.graph.solvers import factorize
 from streamgeo.kernels.cpu.rotations import to_rotations
 
 _CLOUD_NEIGHBORS = 8

@@ -7,8 +7,7 @@ import numpy as np
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh
-from streamgeo.core.tensors import as_tensor
-from streamgeo.graph.solvers import Array
+from streamgeo.core.tensors import Array, as_tensor
 from streamgeo.shapes.spectra import Spectrum, spectrum
 
 

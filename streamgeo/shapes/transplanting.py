@@ -8,7 +8,7 @@ import torch
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.mesh import Mesh
-from streamgeo.graph.solvers import Array
+from streamgeo.core.tensors import Array
 from streamgeo.shapes.defects import check_mesh
 from streamgeo.shapes.domains import disc_of, interpolation
 from streamgeo.shapes.editing import edit

@@ -6,9 +6,11 @@ import numpy as np
 
 from streamgeo.core import options
 from streamgeo.core.frame import Frame
+from streamgeo.core.seeds import numpy_generator
+from streamgeo.core.tensors import Array
 from streamgeo.sim import objects
 from streamgeo.sim.sensors import Lidar
-from streamgeo.sim.surfaces import Array, Surface, box, log_uniform, seeded
+from streamgeo.sim.surfaces import Surface, box, log_uniform
 from streamgeo.sim.world import assemble, look_at
 
 _RADIUS = 40.0
@@ -19,8 +21,8 @@ def drive(frames: int = 200, *, lap: int = 0, seed: int = 0) -> Iterator[Frame]:
 
     `seed` fixes the houses and trees. Each `lap` has its own parked cars, line and noise.
     """
-    frames, town = options.integer("frames", frames), seeded(seed)
-    day = np.random.default_rng([seed, options.integer("lap", lap, least=0), 1])
+    frames, town = options.integer("frames", frames), numpy_generator(seed)
+    day = numpy_generator(seed, options.integer("lap", lap, least=0), 1)
 
     def beside(surface: Surface, angle: float, offset: float) -> Surface:
         return surface.placed(_on_ring(angle, offset), angle + np.pi / 2)

@@ -11,8 +11,10 @@ from torch import Tensor
 
 from streamgeo.core import options
 from streamgeo.core.mesh import Mesh
+from streamgeo.core.seeds import numpy_generator
+from streamgeo.core.tensors import Array
 from streamgeo.sim.solids import contour
-from streamgeo.sim.surfaces import Array, any_turn, seeded
+from streamgeo.sim.surfaces import any_turn
 
 FIGURE_PARTS = ("trunk", "head", "arm", "hand", "leg", "foot", "tail")
 
@@ -74,8 +76,8 @@ def figure(legs: int = 2, *, seed: int = 0, pose: int = 0, cells: int = 64) -> F
     `cells` is the grid that meshes it: 64 gives about 3,000 vertices, and twice that 12,000.
     """
     plan = _BIPED if options.choice("legs", legs, (2, 4)) == 2 else _QUADRUPED
-    parents, parts, ends, radii, ranges = _skeleton(plan, seeded(seed))
-    rng = np.random.default_rng([seed, options.integer("pose", pose, least=0)])
+    parents, parts, ends, radii, ranges = _skeleton(plan, numpy_generator(seed))
+    rng = numpy_generator(seed, options.integer("pose", pose, least=0))
     starts, spans = ends[parents], ends[:-1] - ends[parents]
 
     def gaps(points: Array) -> Array:

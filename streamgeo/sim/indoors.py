@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.random import Generator
 
+from streamgeo.core.tensors import Array
 from streamgeo.sim import objects
-from streamgeo.sim.surfaces import Array, Surface, box, log_uniform, merge
+from streamgeo.sim.surfaces import Surface, box, log_uniform, merge
 from streamgeo.sim.world import look_at
 
 Parts = list[tuple[str, Surface]]

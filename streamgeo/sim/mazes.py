@@ -3,7 +3,8 @@
 import numpy as np
 
 from streamgeo.core import options
-from streamgeo.sim.surfaces import Array, seeded
+from streamgeo.core.seeds import numpy_generator
+from streamgeo.core.tensors import Array
 
 # Drawn without their outer walls. The first three follow Wu, Tucker and Nachum's in kind and size.
 _PLANS = {
@@ -63,7 +64,7 @@ class Maze:
 
     def walks(self, count: int, steps: int, *, seed: int = 0) -> Array:
         """(count, steps, 2) places on random walks, each from a random cell."""
-        rng, count = seeded(seed), options.integer("count", count)
+        rng, count = numpy_generator(seed), options.integer("count", count)
         visits = [rng.integers(len(self.cells), size=count)]
         for _ in range(options.integer("steps", steps) - 1):
             visits.append(self.moves[visits[-1], rng.integers(4, size=count)])

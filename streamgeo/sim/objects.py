@@ -5,8 +5,10 @@ from numpy.random import Generator
 
 from streamgeo.core import options
 from streamgeo.core.mesh import Mesh
+from streamgeo.core.seeds import numpy_generator
+from streamgeo.core.tensors import Array
 from streamgeo.sim import surfaces
-from streamgeo.sim.surfaces import Array, Surface, ball, box, log_uniform, merge, rod
+from streamgeo.sim.surfaces import Surface, ball, box, log_uniform, merge, rod
 
 _SIDES = (-1, 1)
 _CORNERS = ((-1, -1), (-1, 1), (1, -1), (1, 1))
@@ -14,7 +16,7 @@ _CORNERS = ((-1, -1), (-1, 1), (1, -1), (1, 1))
 
 def object_mesh(kind: str, *, seed: int = 0) -> Mesh:
     """A random object of one of `OBJECTS`, in metres. Its parts overlap: it is for scanning."""
-    return MAKERS[options.choice("kind", kind, OBJECTS)](surfaces.seeded(seed)).mesh()
+    return MAKERS[options.choice("kind", kind, OBJECTS)](numpy_generator(seed)).mesh()
 
 
 def person(rng: Generator) -> Surface:

@@ -5,9 +5,11 @@ from collections.abc import Callable
 import numpy as np
 from numpy.random import Generator
 
+from streamgeo.core.seeds import numpy_generator
+from streamgeo.core.tensors import Array
 from streamgeo.sim import objects, surfaces
 from streamgeo.sim.indoors import Parts
-from streamgeo.sim.surfaces import Array, Surface, box, log_uniform, merge
+from streamgeo.sim.surfaces import Surface, box, log_uniform, merge
 from streamgeo.sim.world import look_at
 
 
@@ -61,7 +63,7 @@ def open_ground(rng: Generator) -> tuple[Parts, Array]:
 
     def height(xy: Array) -> Array:
         here = np.concatenate([xy.reshape(-1, 2), [(0, 0)]])
-        field = relief * surfaces.waves(surfaces.seeded(hills), here, frequency)
+        field = relief * surfaces.waves(numpy_generator(hills), here, frequency)
         return (field[:-1] - field[-1]).reshape(*xy.shape[:-1], 1)
 
     def scattered(count: int, near: float, far: float) -> Array:

@@ -4,8 +4,8 @@ from functools import reduce
 
 import numpy as np
 
+from streamgeo.core.tensors import Array
 from streamgeo.kernels.jit import inline, serial
-from streamgeo.sim.surfaces import Array
 
 _LEAF = 4
 _DEPTH = 96

@@ -6,7 +6,8 @@ from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh
-from streamgeo.sim.surfaces import Array, seeded
+from streamgeo.core.seeds import numpy_generator
+from streamgeo.core.tensors import Array
 
 _CANDIDATES = 4
 
@@ -18,7 +19,7 @@ def sample_surface(mesh: Mesh, n: int, *, even: bool = False, seed: int = 0) -> 
     """
     if not isinstance(mesh, Mesh):
         raise InputError(f"mesh must be an sg.Mesh, not {mesh!r:.80}.")
-    rng, n = seeded(seed), options.integer("n", n)
+    rng, n = numpy_generator(seed), options.integer("n", n)
     corners = mesh.vertices[mesh.faces].cpu().numpy()
     edges = (corners[:, 1:] - corners[:, :1]).astype(np.float64)
     normals = np.cross(edges[:, 0], edges[:, 1])

@@ -1,8 +1,8 @@
 """Generated places. In each, the ground is about z = 0 and the sensor is above the origin."""
 
 from streamgeo.core import options
+from streamgeo.core.seeds import numpy_generator
 from streamgeo.sim import indoors, outdoors
-from streamgeo.sim.surfaces import seeded
 from streamgeo.sim.world import Scene, assemble
 
 _LAYOUTS = {
@@ -17,5 +17,5 @@ SCENES = tuple(_LAYOUTS)
 
 def scene(kind: str = "room", *, seed: int = 0) -> Scene:
     """A random place of one of `SCENES`, with a pose from which a sensor sees it as such."""
-    parts, pose = _LAYOUTS[options.choice("kind", kind, SCENES)](seeded(seed))
+    parts, pose = _LAYOUTS[options.choice("kind", kind, SCENES)](numpy_generator(seed))
     return assemble(parts, kind, pose)

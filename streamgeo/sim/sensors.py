@@ -13,9 +13,11 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.intrinsics import Intrinsics
 from streamgeo.core.mesh import Mesh
+from streamgeo.core.seeds import numpy_generator
 from streamgeo.core.sensor import Sensor
+from streamgeo.core.tensors import Array
 from streamgeo.geometry.depth import from_depth
-from streamgeo.sim.surfaces import Array, seeded, turn
+from streamgeo.sim.surfaces import turn
 from streamgeo.sim.world import Scene
 
 # From a camera's axes (x right, y down, z ahead) to its mount's (x ahead, y left, z up).
@@ -79,7 +81,7 @@ class DepthCamera:
             fields: The frame's `sequence`, `timestamp_ns`, `clock`, `label` and `info`.
         """
         scene, pose = _staged(scene, pose)
-        axes, intrinsics, rng = pose[:3, :3] @ _OPTICAL, self.intrinsics, seeded(seed)
+        axes, intrinsics, rng = pose[:3, :3] @ _OPTICAL, self.intrinsics, numpy_generator(seed)
         rays = np.dstack([intrinsics.rays(), np.ones((self.height, self.width))])
         hits = scene.caster.cast(pose[:3, 3], rays.reshape(-1, 3) @ axes.T, self.max_range)
         exact, faces, cosines = (values.reshape(self.height, self.width) for values in hits)
@@ -171,7 +173,7 @@ class Lidar:
         The arguments are those of `DepthCamera.scan`, but the scene's own pose is levelled.
         """
         scene, mount = _staged(scene, pose)
-        axes, rng = mount[:3, :3], seeded(seed)
+        axes, rng = mount[:3, :3], numpy_generator(seed)
         if pose is None:
             axes = turn(2, np.arctan2(axes[1, 0], axes[0, 0]))
         up = np.radians(np.linspace(*self.elevation[::-1], self.beams))[:, None]

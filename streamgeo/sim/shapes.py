@@ -5,9 +5,11 @@ from numpy.random import Generator
 
 from streamgeo.core import options
 from streamgeo.core.mesh import Mesh
+from streamgeo.core.seeds import numpy_generator
+from streamgeo.core.tensors import Array
 from streamgeo.sim import surfaces
 from streamgeo.sim.solids import contour, union
-from streamgeo.sim.surfaces import Array, Surface, log_uniform, waves
+from streamgeo.sim.surfaces import Surface, log_uniform, waves
 
 
 def shape(kind: str | None = None, *, seed: int = 0) -> Mesh:
@@ -15,7 +17,7 @@ def shape(kind: str | None = None, *, seed: int = 0) -> Mesh:
 
     Faces wind outwards. All but "sheet" are closed, and none has faces hidden inside it.
     """
-    rng = surfaces.seeded(seed)
+    rng = numpy_generator(seed)
     kind = SHAPES[rng.integers(len(SHAPES))] if kind is None else kind
     vertices, faces = _MAKERS[options.choice("kind", kind, SHAPES)](rng)
     vertices = vertices - (vertices.min(axis=0) + vertices.max(axis=0)) / 2

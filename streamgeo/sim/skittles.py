@@ -5,6 +5,7 @@ from scipy.interpolate import PchipInterpolator
 
 from streamgeo.core import options
 from streamgeo.core.mesh import Mesh
+from streamgeo.core.seeds import numpy_generator
 from streamgeo.sim import surfaces
 
 # The least and most radius of the foot, belly, waist, chest, neck and head, at these heights.
@@ -20,7 +21,7 @@ def skittle(*, seed: int = 0, bend: float = 0.0) -> Mesh:
     `bend` is the degrees by which it bows towards +x, which hardly changes its spectrum.
     """
     rng, bend = (
-        surfaces.seeded(seed),
+        numpy_generator(seed),
         np.radians(options.number("bend", bend, least=-120, most=120)),
     )
     profile = PchipInterpolator(np.r_[0, _HEIGHTS, 1], np.r_[0, rng.uniform(*_RADII.T) ** 2, 0])

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.random import Generator
 
-from streamgeo.sim.surfaces import Array, Surface, any_turn, log_uniform, triangles
+from streamgeo.core.tensors import Array
+from streamgeo.sim.surfaces import Surface, any_turn, log_uniform, triangles
 
 # From (N, 3) points to (N,) values that are negative inside: about the distance to the surface.
 Field = Callable[[Array], Array]

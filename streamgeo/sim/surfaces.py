@@ -6,16 +6,14 @@ its input. Faces wind anticlockwise seen from outside.
 
 from collections.abc import Iterable
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from streamgeo.core import options
 from streamgeo.core.mesh import Mesh
-
-Array = NDArray[Any]
+from streamgeo.core.tensors import Array
 
 
 class Surface(NamedTuple):
@@ -31,10 +29,6 @@ class Surface(NamedTuple):
 
     def mesh(self) -> Mesh:
         return Mesh(self.vertices.astype(np.float32), self.faces)
-
-
-def seeded(seed: int) -> Generator:
-    return np.random.default_rng(options.integer("seed", seed, least=0))
 
 
 def log_uniform(rng: Generator, low: float, high: float) -> float:

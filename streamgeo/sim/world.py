@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.mesh import Mesh
+from streamgeo.core.tensors import Array
 from streamgeo.sim.objects import OBJECTS
 from streamgeo.sim.rays import RayCaster
-from streamgeo.sim.surfaces import Array, Surface, merge, turn
+from streamgeo.sim.surfaces import Surface, merge, turn
 
 LABELS = ("other", "ground", "ceiling", *OBJECTS)
 

@@ -8,6 +8,7 @@ import torch
 
 from streamgeo.core.errors import DeviceError
 from streamgeo.core.frame import Frame
+from streamgeo.kernels.devices import wait_for
 from streamgeo.stream.scope import Scope
 
 Arguments = ParamSpec("Arguments")
@@ -43,5 +44,5 @@ def guarded(
 def _wait_for_card(*values: object) -> None:
     # CUDA calls return before their work is done, which would bill it to a later stage.
     for value in values:
-        if isinstance(value, Frame) and value.points.is_cuda:
-            torch.cuda.current_stream(value.device).synchronize()
+        if isinstance(value, Frame):
+            wait_for(value.device)

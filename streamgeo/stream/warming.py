@@ -8,6 +8,7 @@ import numpy as np
 
 from streamgeo.core.frame import Frame
 from streamgeo.core.intrinsics import Intrinsics
+from streamgeo.core.seeds import numpy_generator
 from streamgeo.core.sensor import Sensor
 from streamgeo.geometry.depth import from_depth
 from streamgeo.kernels.devices import DeviceLike
@@ -36,7 +37,7 @@ def warm(warmers: Sequence[Callable[[], Method]], device: DeviceLike, stopped: E
 
 def _made_up_frames(device: DeviceLike) -> Iterator[Frame]:
     """A box before a wall, as a depth camera and as a LiDAR give it: their paths may differ."""
-    random = np.random.default_rng(0)
+    random = numpy_generator(0)
     depth = random.normal(3000, 5, (120, 160))
     depth[40:80, 50:100] -= 1000
     intrinsics = Intrinsics(width=160, height=120, fx=130, fy=130, cx=80, cy=60)

@@ -6,6 +6,7 @@ import trimesh
 
 import streamgeo as sg
 from streamgeo import models, ops, shapes, sim
+from streamgeo.core.seeds import numpy_generator
 from streamgeo.sim import surfaces
 
 SPHERE = trimesh.creation.icosphere(2)
@@ -41,7 +42,7 @@ def test_interpolation_and_style_transfer(model):
 def test_the_operator_gives_a_raw_clouds_spectrum_from_a_saved_model(model, tmp_path, device):
     model.save(tmp_path / "eggs")
     points = sim.sample_surface(egg(2.6, 0.1), 3000).points.numpy() @ surfaces.any_turn(
-        surfaces.seeded(0)
+        numpy_generator(0)
     )
     frames = [sg.Frame(x).to(device) for x in (points + 5e5, points[:2], [])]
     stream = reactivex.of(*frames).pipe(ops.spectrum(model=tmp_path / "eggs"))

@@ -7,9 +7,10 @@ import torch
 
 import streamgeo as sg
 from streamgeo import geometry, models, ops, sim
+from streamgeo.core.seeds import numpy_generator
 from streamgeo.models.files import SHIPPED
 from streamgeo.sim.objects import MAKERS
-from streamgeo.sim.surfaces import box, merge, seeded
+from streamgeo.sim.surfaces import box, merge
 
 
 def through(operator, *frames):
@@ -37,7 +38,7 @@ def test_frames_are_labelled_and_empty_ones_pass(device):
 @pytest.mark.parametrize("model", ["objects", SHIPPED["objects"], models.load("objects")])
 def test_objects_are_labelled_after_splitting(model):
     places = {"person": (6, 2, 0), "car": (9, -4, 0), "pole": (-6, 1, 0)}
-    things = [MAKERS[kind](seeded(0)).placed(at, 0.5) for kind, at in places.items()]
+    things = [MAKERS[kind](numpy_generator(0)).placed(at, 0.5) for kind, at in places.items()]
     yard = merge([box((0, 0, -1), (60, 60, 1)), *things]).mesh()
     frame = sim.Lidar().scan(yard, sim.look_at((0, 0, 1.7), (1, 0, 1.7)))
     split = geometry.split_objects(geometry.remove_plane(frame), gap=0.7)

@@ -3,6 +3,7 @@ import pytest
 
 import streamgeo as sg
 from streamgeo import shapes, sim
+from streamgeo.core.seeds import numpy_generator
 from streamgeo.shapes.domains import interpolation
 from streamgeo.sim import surfaces
 
@@ -34,7 +35,7 @@ def test_a_coating_passes_to_another_connectivity_without_the_shape_under_it(clo
 
 
 def test_a_coating_turns_and_scales_with_the_surface():
-    source, flat, turn = sheet(60, ribs), sheet(45), surfaces.any_turn(surfaces.seeded(0))
+    source, flat, turn = sheet(60, ribs), sheet(45), surfaces.any_turn(numpy_generator(0))
     target = sg.Mesh(100 * flat.vertices.numpy() @ turn + 5e5, flat.faces)
     result = shapes.transfer_coating(
         source, target, domain=(source.vertices[:, :2], flat.vertices[:, :2])

@@ -6,6 +6,7 @@ from scipy import linalg
 
 import streamgeo as sg
 from streamgeo import shapes, sim
+from streamgeo.core.seeds import numpy_generator
 from streamgeo.shapes.planar import filled, outline_of
 from streamgeo.sim import surfaces
 
@@ -13,7 +14,7 @@ SPHERE = trimesh.creation.icosphere(2)
 BALL = sg.Mesh(SPHERE.vertices, SPHERE.faces)
 EGG = sg.Mesh(SPHERE.vertices * (1, 1.3, 1.9), SPHERE.faces)
 CIRCLE = np.exp(2j * np.pi * np.arange(100) / 100)
-FIELD = np.stack([surfaces.waves(surfaces.seeded(n), SPHERE.vertices, 1.0) for n in range(3)], 1)
+FIELD = np.stack([surfaces.waves(numpy_generator(n), SPHERE.vertices, 1.0) for n in range(3)], 1)
 
 
 def dense_values(mesh, k):
@@ -88,7 +89,7 @@ def test_a_cloud_keeps_its_attributes_and_repeated_points():
 
 def test_a_rectangle_is_heard_from_its_formula_in_any_plane():
     target = np.sort([np.pi**2 * (m * m / 9 + n * n / 4) for m in range(9) for n in range(9)])[:18]
-    disc, turn = filled([CIRCLE], 100), surfaces.any_turn(surfaces.seeded(0))
+    disc, turn = filled([CIRCLE], 100), surfaces.any_turn(numpy_generator(0))
     result = shapes.isospectralize(
         sg.Mesh(disc.vertices.numpy() @ turn, disc.faces), target, restarts=2
     )

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from streamgeo.core.errors import InputError
 from streamgeo.denoise.field.network import Field
+from streamgeo.kernels.devices import Replicas
 from streamgeo.models.storage import read_model
 
 SHIPPED = Path(__file__).with_name("field.safetensors")
@@ -32,17 +33,12 @@ def load_field(path: FieldLike = None) -> Field:
 
 def field_on(device: torch.device, model: FieldLike) -> Field:
     """The field to run on `device`. The caller's own stays where it is."""
-    if model is None:
-        return _shipped_on(device)
-    field = load_field(model)
-    if next(field.parameters()).device == device:
-        return field
-    return _rebuilt(vars(field), field.state_dict()).to(device)
+    return (_shipped() if model is None else Replicas(load_field(model))).on(device)
 
 
 @cache
-def _shipped_on(device: torch.device) -> Field:
-    return load_field().to(device)
+def _shipped() -> Replicas:
+    return Replicas(load_field())
 
 
 def _rebuilt(model: dict[str, Any], weights: dict[str, Tensor]) -> Field:

@@ -12,16 +12,16 @@ from torch import Generator, Tensor
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
+from streamgeo.core.seeds import check_seed, seeded, torch_generator
 from streamgeo.denoise.field import examples
 from streamgeo.denoise.field.examples import PATCH, Patches, varied
 from streamgeo.denoise.field.files import FieldLike, load_field
 from streamgeo.denoise.field.inference import LEAST, denoise_field
 from streamgeo.denoise.field.network import Field, K
 from streamgeo.denoise.prior import denoise_graph
-from streamgeo.kernels.batches import fast_products
-from streamgeo.kernels.devices import DeviceLike, resolve_device
+from streamgeo.kernels.devices import DeviceLike, by_device, fast_products, resolve_device
 from streamgeo.kernels.patches import patch_neighbors
-from streamgeo.models.fitting import fit, seeded
+from streamgeo.models.fitting import check_limits, fit
 from streamgeo.models.muon import Muon, size_factor
 
 # Past this many patches, 400 MB, a random share of them is kept.
@@ -35,7 +35,8 @@ def train_field(
     start: FieldLike = None,
     scratch: bool = False,
     settings: Mapping[str, Any] | None = None,
-    steps: int = 300,
+    steps: int | None = None,
+    seconds: float | None = None,
     seed: int = 0,
     device: DeviceLike = "auto",
 ) -> Field:
@@ -47,10 +48,11 @@ def train_field(
         noisy: Alone, scans that have no reference. What `start`, or from scratch the graph
             denoiser, makes of them stands in for one.
         settings: From scratch, the size of the network: its `steps` and `width`.
-        steps: Batches of 2,048-point patches: 2 to a batch on a CPU, and 16 on a card.
+        steps: Batches of 2 patches of 2,048 points on a CPU, and 16 on a card. By default 300.
+        seconds: Train for this long instead, or until `steps` if that is given and comes first.
     """
-    steps, seed = options.integer("steps", steps), options.integer("seed", seed, least=0)
-    device = resolve_device(device)
+    steps, limit = check_limits(steps, seconds)
+    seed, device = check_seed(seed), resolve_device(device)
     if scratch and start is not None:
         raise InputError("start and scratch=True contradict each other. Give one of them.")
     if settings and not scratch:
@@ -58,17 +60,17 @@ def train_field(
     for name in settings or {}:
         options.choice("A setting", name, ("steps", "width", "regularize"))
     teacher = None if scratch else load_field(start)
-    generator = Generator().manual_seed(seed)
+    generator = torch_generator(seed)
     patches = _kept(_patches(clean, noisy, teacher, generator), generator)
-    cards = [device] if device.type == "cuda" else []
     losses: list[Tensor] = []
-    with seeded(seed, cards):
+    with seeded(seed, device):
         field = (Field(**settings or {}) if teacher is None else copy.deepcopy(teacher)).to(device)
-        fit_field(
+        steps = fit_field(
             field,
             patches.to(device),
-            steps,
-            batch=16 if cards else 2,
+            steps or 300,
+            seconds=limit,
+            batch=by_device(device, cpu=2, cuda=16),
             rate=4e-3 if scratch else 3e-4,
             after_step=lambda _, loss: losses.append(loss.clone()),
         )
@@ -160,7 +162,7 @@ def fit_field(
         steps,
         seconds=seconds,
         clip=1.0,
-        replay=device.type == "cuda",
+        replay=True,
         after_step=after_step,
     )
 
@@ -181,8 +183,7 @@ def _loss(field: Field, patches: Patches) -> Tensor:
     def pick(values: Tensor, rows: Tensor) -> Tensor:
         return values.flatten(0, 1).index_select(0, rows[:, 0]).view_as(values)
 
-    halved = torch.autocast("cuda", torch.bfloat16, enabled=points.is_cuda, cache_enabled=False)
-    with halved, fast_products(points.device):
+    with fast_products(points.device, on_card=True):
         moves = field(points.flatten(0, 1), rays.flatten(0, 1), added.flatten(), search)
     units = moves.units.view(-1, PATCH, 1).clamp(min=1e-4)
 

@@ -4,15 +4,17 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch import Generator, Tensor
+from torch import Tensor
 from torch.nn.functional import mse_loss
 
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.mesh import Mesh, Shape, as_shape, points_of
+from streamgeo.core.progress import shown
+from streamgeo.core.seeds import seeded, torch_generator
 from streamgeo.models.autoencoder.model import Autoencoder
 from streamgeo.models.autoencoder.views import even_sample, normalised, turned_to
-from streamgeo.models.fitting import fit, seeded, shown
+from streamgeo.models.fitting import check_limits, fit
 from streamgeo.models.perceptron import optimizers_for
 from streamgeo.shapes.spectra import spectrum
 
@@ -23,22 +25,30 @@ _NOISE, _TILT, _JITTER = 0.004, 0.03, 0.015
 
 
 def train_autoencoder(
-    shapes: Iterable[Shape], *, k: int = 30, steps: int = 2000, seed: int = 0
+    shapes: Iterable[Shape],
+    *,
+    k: int = 30,
+    steps: int | None = None,
+    seconds: float | None = None,
+    seed: int = 0,
 ) -> Autoencoder:
     """Learn a family of `shapes` together with their first `k` eigenvalues.
 
     Meshes that all have the same faces are learned vertex by vertex. Clouds and other meshes are
     learned as point sets, and have to lie the same way.
+
+    Args:
+        steps: Batches of 32 shapes; by default 2,000.
+        seconds: Train for this long instead, or until `steps` if that is given and comes first.
     """
-    k, steps = options.integer("k", k, least=3, most=200), options.integer("steps", steps)
-    chance = Generator().manual_seed(options.integer("seed", seed, least=0, most=2**32))
+    k = options.integer("k", k, least=3, most=200)
+    steps, limit = check_limits(steps, seconds)
+    chance = torch_generator(seed)
     family = [as_shape(shape) for shape in shapes] if isinstance(shapes, Iterable) else []
     if len(family) < _LEAST_SHAPES:
         raise InputError(f"shapes must be a list of {_LEAST_SHAPES} or more. Hundreds do better.")
     logs = (
-        torch.stack(
-            [spectrum(x, k).values[1:].cpu() for x in shown(family, "Solving", len(family))]
-        )
+        torch.stack([spectrum(x, k).values[1:].cpu() for x in shown(family, "Solving")])
         .log()
         .float()
     )
@@ -88,7 +98,7 @@ def train_autoencoder(
         ties = sum(mse_loss(code, codes[-1].detach()) for code in codes[:-1])
         return value + errors / model.spreads[1] ** 2 + 0.1 * ties
 
-    fit(optimizers_for(model, _RATE), loss, steps, clip=1.0)
+    fit(optimizers_for(model, _RATE), loss, steps or 2000, seconds=limit, clip=1.0)
     return model.requires_grad_(False)
 
 

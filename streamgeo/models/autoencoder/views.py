@@ -6,6 +6,7 @@ from torch import Generator, Tensor
 from streamgeo import kernels
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh
+from streamgeo.core.seeds import torch_generator
 from streamgeo.geometry.sampling import scattered_rows
 from streamgeo.shapes.laplacian import face_cotangents
 from streamgeo.shapes.rings import nearest_rotations
@@ -16,7 +17,7 @@ POINTS, _CANDIDATES = 256, 4096
 def even_sample(shape: Mesh | Frame, chance: Generator | None = None) -> Tensor:
     """(P, 3) float64 on the CPU, spread over a shape that has a point. `chance` varies it."""
     if isinstance(shape, Mesh):
-        chance = chance or Generator().manual_seed(0)
+        chance = chance or torch_generator(0)
         corners = shape.vertices[shape.faces].cpu().double()
         faces = face_cotangents(corners)[1].multinomial(_CANDIDATES, True, generator=chance)
         shares = torch.empty(_CANDIDATES, 3, 1).exponential_(generator=chance)

@@ -1,6 +1,5 @@
 """A trained dictionary, applied to shapes."""
 
-import copy
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any
@@ -15,6 +14,7 @@ from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Shape
+from streamgeo.kernels.devices import Replicas
 from streamgeo.models.dictionary.network import (
     AtomNetwork,
     Sample,
@@ -42,7 +42,7 @@ class Dictionary:
     ) -> None:
         self.module, self.mode = module.eval(), options.choice("mode", mode, MODES)
         self.groups, self.report = list(groups), dict(report)
-        self._copies = {torch.device("cpu"): self.module}
+        self._replicas = Replicas(self.module)
 
     def __len__(self) -> int:
         return max(self.groups) + 1
@@ -110,9 +110,7 @@ class Dictionary:
     @torch.no_grad()
     def _logits(self, sample: Sample) -> Tensor:
         device = sample.cloud.device
-        if device not in self._copies:
-            self._copies[device] = copy.deepcopy(self.module).to(device)
-        logits = self._copies[device](sample.cloud[None])[0]
+        logits = self._replicas.on(device)(sample.cloud[None])[0]
         members = one_hot(torch.tensor(self.groups, device=device)).float()
         return (activated(logits, self.mode) @ members + 1e-20).log()
 

@@ -11,11 +11,12 @@ from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh, Shape, as_shape
 from streamgeo.kernels import batches
 from streamgeo.kernels.clouds import even_rows, local_moments
+from streamgeo.kernels.devices import fast_products
 from streamgeo.models.compact import Level, descriptors
 from streamgeo.models.inputs import levelling
 from streamgeo.models.layers import dense, on_rows, pooled
 
-POINTS = 512
+POINTS, MAX_ATOMS = 512, 256
 # Fewer distinct points than this show no shape.
 LEAST = 16
 _CANDIDATES = 16_384
@@ -29,7 +30,7 @@ class AtomNetwork(nn.Module):
 
     def __init__(self, *, atoms: int, width: int = 64) -> None:
         super().__init__()
-        atoms = options.integer("atoms", atoms, least=2, most=256)
+        atoms = options.integer("atoms", atoms, least=2, most=MAX_ATOMS)
         width = options.integer("width", width, most=1024)
         self.settings = {"atoms": atoms, "width": width}
         inputs = 13 * len(_RADII) + 3
@@ -41,7 +42,7 @@ class AtomNetwork(nn.Module):
     def forward(self, clouds: Tensor) -> Tensor:
         shape = descriptors(local_moments(clouds, POINTS, clouds.new_tensor(_RADII)))
         graphs = [batches.nearest_in_batch(clouds, clouds[:, :n], _NEIGHBORS) for n in _AMONG]
-        with batches.fast_products(clouds.device, self.training):
+        with fast_products(clouds.device, self.training):
             nodes = on_rows(self.local, torch.cat([shape, clouds], dim=2))
             places = clouds.to(nodes.dtype)
             for level, rows in zip(self.levels, graphs, strict=True):

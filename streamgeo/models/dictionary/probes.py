@@ -11,9 +11,9 @@ from torch.nn.functional import one_hot, pad
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Shape
+from streamgeo.core.progress import shown
 from streamgeo.core.tensors import as_coordinates, as_tensor
 from streamgeo.models.dictionary.network import LEAST, POINTS, Sample, sampled, sites_of
-from streamgeo.models.fitting import shown
 
 MOST_FUNCTIONS = 256
 # The deviation of the bump about a keypoint, in units of the shape's size.

@@ -1,6 +1,5 @@
 """Training a dictionary."""
 
-import math
 from collections.abc import Callable, Iterable
 from os import PathLike
 from typing import Any
@@ -10,16 +9,17 @@ from torch import Generator, Tensor
 
 from streamgeo.core import options
 from streamgeo.core.mesh import Shape
+from streamgeo.core.seeds import check_seed, seeded, torch_generator
 from streamgeo.kernels.clouds import even_rows
 from streamgeo.kernels.devices import DeviceLike, resolve_device
 from streamgeo.models.augmentation import Augmentation
 from streamgeo.models.checkpoints import Checkpoint
 from streamgeo.models.dictionary.model import MODES, Dictionary
-from streamgeo.models.dictionary.network import POINTS, AtomNetwork, activated
+from streamgeo.models.dictionary.network import MAX_ATOMS, POINTS, AtomNetwork, activated
 from streamgeo.models.dictionary.probes import Probes, gather
 from streamgeo.models.dictionary.twins import twin_groups
 from streamgeo.models.dictionary.weights import best_weights
-from streamgeo.models.fitting import fit, seeded
+from streamgeo.models.fitting import check_limits, fit
 from streamgeo.models.muon import optimizers_for
 
 _BATCH, RATE = 8, 8e-3
@@ -63,15 +63,17 @@ def train_dictionary(
         checkpoint: A file for the run's state. The same call resumes from it.
     """
     mode = options.choice("mode", mode, MODES)
-    aligned = options.choice("aligned", aligned, (True, False))
+    aligned = options.flag("aligned", aligned)
     penalty = 0.04 * (mode == "parts") if penalty is None else penalty
     penalty = options.number("penalty", penalty, least=0)
-    limit = math.inf if seconds is None else options.positive("seconds", seconds)
-    steps = (10**9 if seconds else 1000) if steps is None else options.integer("steps", steps)
-    seed, device = options.integer("seed", seed, least=0, most=2**32), resolve_device(device)
+    steps, limit = check_limits(steps, seconds)
+    steps = steps or 1000
+    if atoms is not None:
+        atoms = options.integer("atoms", atoms, least=2, most=MAX_ATOMS)
+    seed, device = check_seed(seed), resolve_device(device)
     probes = gather(shapes, functions, mode)
     if atoms is None:
-        atoms = min(max(10, 3 * probes.functions.shape[2] // 2), 256)
+        atoms = min(max(10, 3 * probes.functions.shape[2] // 2), MAX_ATOMS)
     with seeded(seed):
         network = AtomNetwork(atoms=atoms).to(device)
 
@@ -110,7 +112,7 @@ def batch_loss(
     augmentation = Augmentation(mirror=False)
 
     def loss(step: int) -> Tensor:
-        chance = Generator().manual_seed(seed * 1_000_003 + step + 1)
+        chance = torch_generator(seed, step)
         picks = torch.randint(count, (_BATCH, 1), generator=chance)
         order = torch.randperm(size, generator=chance)
         maps = augmentation.maps(_BATCH, chance, turn=0 if aligned else 2)[0]

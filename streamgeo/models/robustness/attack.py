@@ -13,6 +13,7 @@ from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.graph import Graph
+from streamgeo.core.seeds import torch_generator
 from streamgeo.models.augmentation import resampled
 from streamgeo.models.classifier import Classifier
 from streamgeo.models.robustness.distortion import Distortion
@@ -90,7 +91,7 @@ class Attack:
 
         best, least = start.clone(), start.new_full((len(clouds),), torch.inf)
         weights = torch.full_like(least, _FIRST_WEIGHT)
-        change = 1e-3 * torch.randn(start.shape, generator=torch.Generator().manual_seed(0))
+        change = 1e-3 * torch.randn(start.shape, generator=torch_generator(0))
         change = change.to(start.device).requires_grad_()
         optimizer = torch.optim.Adam([change])
         for step in range(self.steps):

@@ -13,9 +13,10 @@ from streamgeo import denoise, graph
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
+from streamgeo.core.progress import shown
+from streamgeo.core.seeds import torch_generator
 from streamgeo.models.classifier import Classifier
 from streamgeo.models.examples import labelled
-from streamgeo.models.fitting import shown
 from streamgeo.models.inputs import prepare
 from streamgeo.models.robustness.attack import Attack, basis_of, radius_of, rows_of
 from streamgeo.models.robustness.universal import Universal
@@ -170,10 +171,10 @@ def robustness_report(
     """
     attack = Attack() if attack is None else attack
     _check(model, attack, defences)
-    options.choice("targeted", targeted, (True, False))
+    options.flag("targeted", targeted)
     if not isinstance(universal, Universal | None):
         raise InputError(f"universal must be a models.Universal(), not {universal!r}.")
-    generator = torch.Generator().manual_seed(options.integer("seed", seed, least=0, most=2**32))
+    generator = torch_generator(seed)
     given, rows, clouds, truths, classes = _rightly_labelled(model, frames, labels)
     numbers = torch.tensor([classes.index(truth) for truth in truths])
     offsets = torch.randint(1, len(classes), numbers.shape, generator=generator)
@@ -186,7 +187,7 @@ def robustness_report(
     without: list[list[str | None]] = []
     energies = []
     parts = torch.arange(len(rows)).split(_TOGETHER)
-    for part in shown(parts, "Testing", len(parts)):
+    for part in shown(parts, "Testing"):
         some = [clouds[n] for n in part]
         bases, device = [basis_of(cloud) for cloud in some], some[0].device
         aims = targets[part].to(device) if targeted else None
@@ -239,7 +240,7 @@ def _perturbation(
         )
 
     def carried(change: Tensor) -> Trial:
-        others = shown(clouds[count:], "Carrying", len(clouds[count:]))
+        others = shown(clouds[count:], "Carrying")
         return trial(count, [universal.carry(cloud, change) for cloud in others])
 
     count = universal.fitted
