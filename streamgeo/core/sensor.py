@@ -70,12 +70,14 @@ class Sensor:
         """(3,) where the sensor is, in the points' coordinates."""
         return self.pose[:3, 3]
 
-    def transformed(self, matrix: NDArray[Any], coordinate_frame: str | None = None) -> "Sensor":
-        """The sensor after its points have gone through the (4, 4) `matrix`."""
+    def transformed(
+        self, matrix: NDArray[Any], coordinate_frame: str | None = None, up: ArrayLike | None = None
+    ) -> "Sensor":
+        """The sensor after its points have gone through the (4, 4) `matrix`, with any new `up`."""
         return replace(
             self,
             pose=matrix @ self.pose,
-            up=matrix[:3, :3] @ self.up,
+            up=matrix[:3, :3] @ self.up if up is None else up,
             coordinate_frame=coordinate_frame or self.coordinate_frame,
         )
 

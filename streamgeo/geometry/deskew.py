@@ -59,6 +59,17 @@ class Trajectory:
         return poses
 
 
+def pose_lookup(poses: PoseAt | ArrayLike | None, times_ns: Sequence[int] | None) -> PoseAt:
+    """The options `poses` and `times_ns` as a function of time."""
+    if callable(poses) and times_ns is None:
+        return poses
+    if callable(poses) or poses is None or times_ns is None:
+        raise InputError(
+            "Give as poses either a function of time, or matrices with their times_ns."
+        )
+    return Trajectory(times_ns, poses)
+
+
 def deskew(frame: Frame, pose_at: PoseAt) -> Frame:
     """The scan as if all of it had been taken at `frame.timestamp_ns`.
 

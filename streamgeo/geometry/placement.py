@@ -15,11 +15,20 @@ from streamgeo.kernels.devices import constant
 from streamgeo.kernels.placement import affine_map, within
 
 
-def transform(frame: Cloud, matrix: ArrayLike, *, coordinate_frame: str | None = None) -> Frame:
+def transform(
+    frame: Cloud,
+    matrix: ArrayLike,
+    *,
+    coordinate_frame: str | None = None,
+    up: ArrayLike | None = None,
+) -> Frame:
     """The frame with its points, normals and sensor sent through a (4, 4) affine `matrix`.
 
     float32 points become float64 if they go so far that float32 would blur them, as into map
     coordinates. A graph outlives a rigid motion, and a metric turns with the points.
+
+    Args:
+        up: Which way is up in the new coordinates. Give it for a sensor that is not level.
     """
     frame = as_frame(frame)
     affine = options.affine("matrix", matrix)
@@ -41,7 +50,7 @@ def transform(frame: Cloud, matrix: ArrayLike, *, coordinate_frame: str | None =
         metric = turn @ metric @ turn.T
     return frame.moved(points, normals=normals).replace(
         metric=metric,
-        sensor=frame.sensor.transformed(affine, coordinate_frame),
+        sensor=frame.sensor.transformed(affine, coordinate_frame, up),
         graph=frame.graph if keeps_graph else None,
     )
 

@@ -12,7 +12,7 @@ from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.core.tensors import as_tensor
-from streamgeo.graph.knn import graph_of
+from streamgeo.graph.knn import own_graph
 from streamgeo.graph.laplacians import KINDS, Laplacian
 from streamgeo.graph.responses import Response
 from streamgeo.graph.signals import attribute, columns_of, stored_as
@@ -44,7 +44,7 @@ def graph_filter(
     """
     frame = as_frame(frame)
     check_filter(response, attr, into, kind, order)
-    frame = frame if frame.graph is not None else graph_of(frame)[0]
+    frame = own_graph(frame)[0]
     signal = frame.points if attr is None else attribute(frame, attr)
     result = filter_signal(Laplacian(frame, kind), signal, response, order=order)
     if into is not None:

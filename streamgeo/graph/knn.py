@@ -28,6 +28,11 @@ def with_graph(frame: Cloud, k: int = DEFAULT_K) -> Frame:
     return frame.replace(graph=graph_of(frame, k)[1])
 
 
+def own_graph(frame: Frame) -> tuple[Frame, Graph]:
+    """The frame and its graph, however wide. A frame that has none is given the usual one."""
+    return graph_of(frame) if frame.graph is None else (frame, frame.graph)
+
+
 def graph_of(frame: Frame, k: int = DEFAULT_K) -> tuple[Frame, Graph]:
     """The frame, given a graph if it had none, and its graph of exactly `k` neighbours.
 

@@ -11,7 +11,7 @@ from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.graph import Graph
-from streamgeo.graph.knn import graph_of
+from streamgeo.graph.knn import own_graph
 from streamgeo.graph.signals import as_signal, columns_of
 from streamgeo.kernels.edges import difference_sums, undirected
 
@@ -37,7 +37,7 @@ class Laplacian:
     def __init__(self, graph: Frame | Graph, kind: str = "combinatorial") -> None:
         self.kind = options.choice("kind", kind, KINDS)
         if isinstance(graph, Frame):
-            graph = graph.graph or graph_of(graph)[1]
+            graph = own_graph(graph)[1]
         if not isinstance(graph, Graph):
             raise InputError(f"graph must be an sg.Frame or its graph, not {type(graph).__name__}.")
         weights = torch.threshold(graph.weights, _LIGHTEST, 0.0)

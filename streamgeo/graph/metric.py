@@ -17,7 +17,7 @@ from streamgeo.geometry.normals import with_normals
 from streamgeo.geometry.sampling import scattered_rows
 from streamgeo.graph.features import ATTRIBUTES, NORMAL, POSITION, Features
 from streamgeo.graph.gershgorin import fit_signed_metric
-from streamgeo.graph.knn import graph_of
+from streamgeo.graph.knn import own_graph
 from streamgeo.graph.signals import signal_of
 from streamgeo.kernels.capture import Captured
 
@@ -54,7 +54,7 @@ def learn_metric(
     """
     frame = as_frame(frame)
     options.choice("solver", solver, SOLVERS)
-    frame, graph, features = _prepared(frame, attrs)
+    frame, graph, features = _with_features(frame, attrs)
     if signal is None:
         rows = scattered_rows(len(frame), _SAMPLED_POINTS, frame.device)
         differences = features.differences(graph, rows).flatten(0, 1)
@@ -74,7 +74,7 @@ def with_metric(frame: Cloud, metric: Any, *, attrs: Sequence[str] = ()) -> Fram
     """The frame weighted by an (F, F) `metric` that was learned before, with the same `attrs`."""
     frame = as_frame(frame)
     metric = check_metric(metric).to(frame.device)
-    frame, _, features = _prepared(frame, attrs)
+    frame, _, features = _with_features(frame, attrs)
     if len(metric) != features.count:
         raise InputError(
             f"The metric is for {len(metric)} features, but position, normal and attrs="
@@ -96,7 +96,7 @@ def regularizer(frame: Cloud, metric: Any = None, *, signal: Any = None) -> floa
         metric = frame.metric
     if metric is not None:
         frame = with_metric(frame, metric, attrs=frame.metric_attrs)
-    graph = frame.graph or graph_of(frame)[1]
+    graph = own_graph(frame)[1]
     if signal is None:
         variation = (graph.distances / graph.distances[:, -1:]).square()
     else:
@@ -157,12 +157,11 @@ def check_metric(metric: Any, name: str = "metric") -> Tensor:
     return metric
 
 
-def _prepared(frame: Frame, attrs: Sequence[str]) -> tuple[Frame, Graph, Features]:
+def _with_features(frame: Frame, attrs: Sequence[str]) -> tuple[Frame, Graph, Features]:
     if "normals" not in frame.attrs:
         frame = with_normals(frame)
-    frame = frame if frame.graph is not None else graph_of(frame)[0]
-    assert frame.graph is not None
-    return frame, frame.graph, Features.of(frame, frame.graph, options.names(attrs))
+    frame, graph = own_graph(frame)
+    return frame, graph, Features.of(frame, graph, options.names(attrs))
 
 
 def _observed_edges(graph: Graph, features: Features, values: Tensor) -> tuple[Tensor, Tensor]:

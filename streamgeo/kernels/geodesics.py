@@ -36,9 +36,8 @@ def sweep_geodesics(
     shape: Graph | Mesh, sources: Tensor, *, length: int = 0, keep_diagrams: bool = True
 ) -> Sweeps:
     """Sweep a graph's or a mesh's edges, both ways, from (S,) `sources`. Results are on the CPU."""
-    edges = _mesh_edges(shape) if isinstance(shape, Mesh) else _graph_edges(shape)
-    graph = undirected(*(part.cpu().contiguous().numpy() for part in edges))
-    count, starts = len(edges[-1]), sources.cpu().long().contiguous()
+    graph, starts = adjacency(shape), sources.cpu().long().contiguous()
+    count = len(graph[0]) - 1
     # Untouched pages cost nothing, so each diagram gets room for the most that it could hold.
     pairs = np.empty((len(sources) if keep_diagrams else 0, count, 2))
     sizes, vectors = np.empty(len(sources), np.int64), np.zeros((len(sources), length), np.float32)
@@ -47,6 +46,12 @@ def sweep_geodesics(
         sweep_sources(len(sizes[part]), 1 + len(sizes[part]) // 256, *given)
     diagrams = (rows[:size].copy() for rows, size in zip(pairs, sizes, strict=False))
     return Sweeps(tuple(map(torch.from_numpy, diagrams)), torch.from_numpy(vectors))
+
+
+def adjacency(shape: Graph | Mesh) -> tuple[Any, ...]:
+    """The edges both ways, in NumPy: (N + 1,) starts of each node's, then (E,) ends and lengths."""
+    edges = _mesh_edges(shape) if isinstance(shape, Mesh) else _graph_edges(shape)
+    return undirected(*(part.cpu().contiguous().numpy() for part in edges))
 
 
 def _distances(graph: tuple[Any, ...], sources: Tensor) -> Iterator[tuple[slice, Any, Any]]:

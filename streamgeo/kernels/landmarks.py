@@ -8,9 +8,8 @@ from torch import Tensor
 
 from streamgeo.core.graph import Graph
 from streamgeo.core.mesh import Mesh
-from streamgeo.kernels.cpu.geodesics import undirected
 from streamgeo.kernels.cpu.landmarks import sweep_landmarks
-from streamgeo.kernels.geodesics import _graph_edges, _mesh_edges
+from streamgeo.kernels.geodesics import adjacency
 
 
 class Views(NamedTuple):
@@ -30,8 +29,7 @@ class Views(NamedTuple):
 def view_from(shape: Any, sources: Tensor, length: int, *, keep_distances: bool = False) -> Views:
     """Sweep a mesh, a graph or a symmetric CSR matrix of edge lengths from (S,) `sources`."""
     if isinstance(shape, Mesh | Graph):
-        edges = _mesh_edges(shape) if isinstance(shape, Mesh) else _graph_edges(shape)
-        starts, ends, spans = undirected(*(part.cpu().contiguous().numpy() for part in edges))
+        starts, ends, spans = adjacency(shape)
     else:
         starts, ends = shape.indptr.astype(np.uint64), shape.indices.astype(np.uint32)
         spans = shape.data

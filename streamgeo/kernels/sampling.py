@@ -1,9 +1,12 @@
-"""Farthest-point sampling."""
+"""Farthest-point sampling: exact in one large cloud, or of a fixed size in many small ones."""
 
 import torch
 from torch import Tensor
 
 from streamgeo.kernels.dispatch import primitive
+
+# 2**16 over the golden ratio: steps of it scatter candidates across an image's columns.
+SCATTER = 40503
 
 
 def farthest_points(points: Tensor, n: int) -> Tensor:
@@ -17,10 +20,47 @@ def farthest_points(points: Tensor, n: int) -> Tensor:
 @primitive
 def pick_farthest(points: Tensor, n: int) -> Tensor:
     """`farthest_points` for 1 < n <= N."""
-    picks = [torch.zeros(1, dtype=torch.int64, device=points.device)]
-    nearest = torch.full((len(points),), torch.inf, device=points.device)
-    for _ in range(n - 1):
-        squared = (points - points[picks[-1]]).square().sum(dim=1).float()
-        nearest = torch.minimum(nearest, squared).index_fill_(0, picks[-1], -1)
-        picks.append(nearest.argmax(dim=0, keepdim=True))
-    return torch.cat(picks)
+    return _farthest_in_batch(points[None], n)[0][0]
+
+
+@primitive
+def even_rows(
+    points: Tensor, groups: Tensor | None, count: int, n: int, candidates: int
+) -> tuple[Tensor, Tensor]:
+    """A farthest-point sample of each group, among `candidates` rows drawn from all over it.
+
+    Args:
+        points: (N, 3), N at least 1.
+        groups: (N,) int32 numbers below `count`, negative for none. None makes all one group.
+    Returns:
+        (count, n) int64 rows in the order picked, starting over when a group runs out of distinct
+        points; and (count,) int64, how many are distinct. An empty group has 0 and any rows.
+    """
+    device = points.device
+    if groups is None:
+        groups = torch.zeros(len(points), dtype=torch.int32, device=device)
+    numbers, order = groups.sort(stable=True)
+    edges = torch.searchsorted(numbers, torch.arange(count + 1, device=device))[:, None]
+    sizes, j = edges.diff(dim=0), torch.arange(candidates, device=device)
+    drawn = (j * sizes + ((j * SCATTER & 0xFFFF) * sizes >> 16)) // candidates
+    places = torch.where(sizes > candidates, drawn, j.minimum(sizes - 1))
+    rows = order[(edges[:-1] + places).clamp(0, len(points) - 1)]
+
+    picks, reaches = _farthest_in_batch((points[rows] - points[rows[:, :1]]).float(), n)
+    distinct = (reaches > 0).sum(dim=1, keepdim=True)
+    cycle = torch.arange(n, device=device) % distinct
+    return rows.gather(1, picks.gather(1, cycle)), (distinct * (sizes > 0))[:, 0]
+
+
+def _farthest_in_batch(clouds: Tensor, n: int) -> tuple[Tensor, Tensor]:
+    """(B, n) rows of (B, P, 3) `clouds` from row 0, and each one's squared gap to those before."""
+    gaps = torch.full(clouds.shape[:2], torch.inf, device=clouds.device)
+    picks, reaches = [], []
+    for _ in range(n):
+        reach, pick = gaps.max(dim=1, keepdim=True)
+        squared = (clouds - clouds.take_along_dim(pick[..., None], dim=1)).square().sum(dim=2)
+        # Below zero, so that a copy of a pick comes before the pick itself comes again.
+        gaps = gaps.minimum(squared.float()).scatter_(1, pick, -1)
+        picks.append(pick)
+        reaches.append(reach)
+    return torch.cat(picks, dim=1), torch.cat(reaches, dim=1)

@@ -8,7 +8,7 @@ from torch import Generator, Tensor
 
 from streamgeo import graph
 from streamgeo.core import options
-from streamgeo.kernels.clouds import even_rows
+from streamgeo.kernels.sampling import even_rows
 from streamgeo.models.examples import Examples
 from streamgeo.models.spectral import batch_graph
 

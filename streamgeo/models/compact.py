@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from streamgeo.core import options
 from streamgeo.kernels import batches
-from streamgeo.kernels.clouds import local_moments
 from streamgeo.kernels.devices import fast_products
+from streamgeo.kernels.moments import local_moments
 from streamgeo.models.layers import Encoder, dense, on_rows, pooled
 
 _MIXING_RADII = (0.5, 1.0)

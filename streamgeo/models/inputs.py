@@ -11,7 +11,7 @@ from torch import Tensor
 from streamgeo import topology
 from streamgeo.core import options
 from streamgeo.core.frame import Frame
-from streamgeo.kernels.clouds import even_rows
+from streamgeo.kernels.sampling import even_rows
 
 
 @dataclass(frozen=True, kw_only=True)

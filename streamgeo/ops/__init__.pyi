@@ -22,14 +22,14 @@ from .graphs import knn_graph as knn_graph
 from .graphs import learn_metric as learn_metric
 from .lifting import lift as lift
 from .lifting import lift_stateful as lift_stateful
+from .motion import denoise_temporal as denoise_temporal
 from .motion import deskew as deskew
+from .recording import record as record
 from .restoration import denoise as denoise
+from .restoration import upsample as upsample
 from .shapes import match as match
 from .shapes import segment as segment
 from .shapes import spectrum as spectrum
-from .sinks import record as record
 from .sinks import save_results as save_results
 from .sinks import write as write
-from .temporal import denoise_temporal as denoise_temporal
-from .upsampling import upsample as upsample
 from .viewing import view as view

@@ -3,11 +3,11 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 
-from reactivex import Observable, abc
+from reactivex import Observable
 from reactivex.disposable import CompositeDisposable
 
 from streamgeo.core.frame import Frame
-from streamgeo.ops.lifting import Operator
+from streamgeo.ops.lifting import Observer, Operator, Scheduler, Subscription, subscribing
 from streamgeo.stream import scope
 from streamgeo.stream.channel import Channel
 from streamgeo.stream.stages import guarded
@@ -26,28 +26,25 @@ def lift_batched(name: str, method: BatchMethod, size: int, latency: float) -> O
     def alone() -> Callable[[Frame], Frame]:
         return lambda frame: method([frame])[0]
 
-    def operator(frames: Observable[Frame]) -> Observable[Frame]:
-        def subscribe(
-            observer: abc.ObserverBase[Frame], scheduler: abc.SchedulerBase | None = None
-        ) -> abc.DisposableBase:
-            after = scope.current()
-            work = guarded(f"{name} (a batch)", method, after)
-            channel: Channel[tuple[float, Frame]] = Channel(size, "auto", after.stage("queue"))
-            emitting = emit(name, _results(channel, work, size, latency), observer, channel)
-            with scope.upstream(
-                live_flags=(*after.live_flags, channel.live), warmers=(alone, *after.warmers)
-            ):
-                filling = frames.subscribe(
-                    lambda frame: channel.put((time.monotonic(), frame)),
-                    channel.finish,
-                    channel.finish,
-                    scheduler=scheduler,
-                )
-            return CompositeDisposable(emitting, filling)
+    def subscribe(
+        frames: Observable[Frame], observer: Observer, scheduler: Scheduler
+    ) -> Subscription:
+        after = scope.current()
+        work = guarded(f"{name} (a batch)", method, after)
+        channel: Channel[tuple[float, Frame]] = Channel(size, "auto", after.stage("queue"))
+        emitting = emit(name, _results(channel, work, size, latency), observer, channel)
+        with scope.upstream(
+            live_flags=(*after.live_flags, channel.live), warmers=(alone, *after.warmers)
+        ):
+            filling = frames.subscribe(
+                lambda frame: channel.put((time.monotonic(), frame)),
+                channel.finish,
+                channel.finish,
+                scheduler=scheduler,
+            )
+        return CompositeDisposable(emitting, filling)
 
-        return Observable(subscribe)
-
-    return operator
+    return subscribing(subscribe)
 
 
 def _results(

@@ -1,6 +1,5 @@
 """Operators that cut, move, thin and split frames. `streamgeo.geometry` has their methods."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,7 +7,6 @@ from numpy.typing import ArrayLike
 
 from streamgeo import geometry
 from streamgeo.core import options
-from streamgeo.core.frame import Frame
 from streamgeo.core.sensor import Sensor
 from streamgeo.geometry.objects import MIN_POINTS, check_split_options
 from streamgeo.geometry.outliers import check_outlier_options
@@ -44,16 +42,9 @@ def transform(
     matrix = options.affine("matrix", matrix)
     if coordinate_frame is not None:
         options.text("coordinate_frame", coordinate_frame)
-    method = partial(geometry.transform, matrix=matrix, coordinate_frame=coordinate_frame)
-    if up is None:
-        return lift("transform", method)
-    direction = Sensor(up=up).up
-
-    def levelled(frame: Frame) -> Frame:
-        frame = method(frame)
-        return frame.replace(sensor=replace(frame.sensor, up=direction))
-
-    return lift("transform", levelled)
+    up = None if up is None else Sensor(up=up).up
+    method = partial(geometry.transform, matrix=matrix, coordinate_frame=coordinate_frame, up=up)
+    return lift("transform", method)
 
 
 def voxel_downsample(size: float) -> Operator:

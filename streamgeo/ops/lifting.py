@@ -1,16 +1,31 @@
-"""The one way from a method on frames to an operator on streams."""
+"""The one way from a method on frames, or from a subscription, to an operator on streams."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 from reactivex import Observable, abc, operators
 
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.stream import scope
+from streamgeo.stream.scope import Method as Method
 from streamgeo.stream.stages import guarded
 
 Operator = Callable[[Observable[Frame]], Observable[Frame]]
-Method = Callable[[Frame], Frame]
+Observer = abc.ObserverBase[Any]
+Scheduler = abc.SchedulerBase | None
+Subscription = abc.DisposableBase
+
+
+def subscribing(
+    subscribe: Callable[[Observable[Any], Observer, Scheduler], Subscription],
+) -> Callable[[Observable[Any]], Observable[Any]]:
+    """The operator that calls `subscribe(frames, observer, scheduler)` for each subscriber.
+
+    Whatever that makes belongs to the one subscription, and `scope.current()` is what follows.
+    """
+    return lambda frames: Observable(partial(subscribe, frames))
 
 
 def lift(name: str, method: Method, *, warm: bool = True) -> Operator:
@@ -32,28 +47,25 @@ def lift_stateful(
             ahead of each range. None if it needs the whole stream.
     """
 
-    def operator(frames: Observable[Frame]) -> Observable[Frame]:
-        def subscribe(
-            observer: abc.ObserverBase[Frame], scheduler: abc.SchedulerBase | None = None
-        ) -> abc.DisposableBase:
-            after = scope.current()
-            after.remember(name, memory)
-            method = guarded(name, start(), after)
-            viewers = after.viewers if name.startswith("denoise") else ()
+    def subscribe(
+        frames: Observable[Frame], observer: Observer, scheduler: Scheduler
+    ) -> Subscription:
+        after = scope.current()
+        after.remember(name, memory)
+        method = guarded(name, start(), after)
+        viewers = after.viewers if name.startswith("denoise") else ()
 
-            def apply(item: object) -> Frame:
-                frame = _checked(name, item)
-                for viewer in viewers:
-                    viewer.keep_raw(frame)
-                return method(frame)
+        def apply(item: object) -> Frame:
+            frame = _checked(name, item)
+            for viewer in viewers:
+                viewer.keep_raw(frame)
+            return method(frame)
 
-            results = frames.pipe(operators.map(apply))
-            with scope.upstream(warmers=(start, *after.warmers) if warm else after.warmers):
-                return results.subscribe(observer, scheduler=scheduler)
+        results = frames.pipe(operators.map(apply))
+        with scope.upstream(warmers=(start, *after.warmers) if warm else after.warmers):
+            return results.subscribe(observer, scheduler=scheduler)
 
-        return Observable(subscribe)
-
-    return operator
+    return subscribing(subscribe)
 
 
 def _checked(name: str, item: object) -> Frame:

@@ -1,14 +1,17 @@
-"""Operators for a sensor that moves."""
+"""Operators that take a sensor's poses over time."""
 
 from collections.abc import Sequence
 from functools import partial
 
 from numpy.typing import ArrayLike
 
+from streamgeo.core import options
 from streamgeo.core.errors import InputError
-from streamgeo.geometry.deskew import PoseAt, Trajectory
+from streamgeo.core.frame import Frame
+from streamgeo.denoise.temporal import DEFAULT_MEMORY, TemporalDenoiser, check_memory
+from streamgeo.geometry.deskew import PoseAt, pose_lookup
 from streamgeo.geometry.deskew import deskew as deskew_frame
-from streamgeo.ops.lifting import Operator, lift
+from streamgeo.ops.lifting import Method, Operator, lift, lift_stateful
 
 
 def deskew(poses: PoseAt | ArrayLike, *, times_ns: Sequence[int] | None = None) -> Operator:
@@ -20,8 +23,45 @@ def deskew(poses: PoseAt | ArrayLike, *, times_ns: Sequence[int] | None = None) 
         poses: From the points' coordinates to a fixed world: (T, 4, 4) matrices at `times_ns`,
             or a function from a time in nanoseconds to one. Times are on the frames' clock.
     """
-    if callable(poses) == (times_ns is not None):
-        raise InputError("deskew needs either a function of time, or poses with their times_ns.")
-    pose_at = poses if callable(poses) else Trajectory(times_ns, poses)  # type: ignore[arg-type]
+    pose_at = pose_lookup(poses, times_ns)
     # Not warmed: the user's function would be asked about a made-up time.
     return lift("deskew", partial(deskew_frame, pose_at=pose_at), warm=False)
+
+
+def denoise_temporal(
+    poses: PoseAt | ArrayLike | None = None,
+    *,
+    times_ns: Sequence[int] | None = None,
+    memory: int = DEFAULT_MEMORY,
+) -> Operator:
+    """Average each point with the past along its ray, wherever the scene has stood still.
+
+    The number and order of points stay. A sensor that moves needs `poses`, or frames already
+    transformed into a fixed world; otherwise its frames pass unchanged.
+
+    Args:
+        poses: From the points' coordinates to a fixed world: (T, 4, 4) matrices at `times_ns`,
+            or a function from a time in nanoseconds to one. Times are on the frames' clock.
+        memory: The most frames to average.
+    """
+    check_memory(memory)
+    pose_at = None if poses is None and times_ns is None else pose_lookup(poses, times_ns)
+
+    def start() -> Method:
+        denoiser = TemporalDenoiser(memory=memory)
+
+        def method(frame: Frame) -> Frame:
+            if pose_at is None or len(frame) == 0:
+                return denoiser(frame)
+            if frame.timestamp_ns is None:
+                raise InputError(
+                    f"denoise_temporal needs timestamp_ns to look up a pose, and frame "
+                    f"{frame.sequence} has none. Set it, or transform each frame into the world."
+                )
+            return denoiser(frame, options.affine("pose", pose_at(frame.timestamp_ns)))
+
+        return method
+
+    # Not warmed with poses: the user's function would be asked about a made-up time.
+    # The mean is a running one, in which a frame's weight fades and never quite ends.
+    return lift_stateful("denoise_temporal", start, warm=pose_at is None, memory=4 * memory)

@@ -6,7 +6,7 @@ from reactivex import Observable
 
 from streamgeo.core.frame import Frame
 from streamgeo.io.disk import PathLike
-from streamgeo.ops import sinks
+from streamgeo.ops import recording
 from streamgeo.stream.live import live
 from streamgeo.stream.plugins import check_options, is_sensor_url
 from streamgeo.stream.replay import replay
@@ -26,4 +26,4 @@ def open_stream(
     if record is None:
         return replay(source, **options)
     modes = {name: options.pop(name, False) for name in ("append", "overwrite")}
-    return replay(source, **options).pipe(sinks.record(record, **modes))
+    return replay(source, **options).pipe(recording.record(record, **modes))

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from reactivex import Observable, abc
+from reactivex import Observable, compose
 
 from streamgeo.core.errors import InputError
+from streamgeo.ops.lifting import Observer, Scheduler, subscribing
 from streamgeo.stream import scope
 from streamgeo.stream.plugins import check_options
 
@@ -32,17 +33,12 @@ def described(factory: Callable[..., Any]) -> Callable[..., Any]:
         given.apply_defaults()
         entry = {"operator": factory.__name__, **_plain(given.arguments)}
 
-        def apply(frames: Observable[Any]) -> Observable[Any]:
-            results = frames.pipe(operator)
+        def announce(results: Observable[Any], observer: Observer, scheduler: Scheduler) -> Any:
+            for chain in scope.current().chains:
+                chain.insert(0, entry)
+            return results.subscribe(observer, scheduler=scheduler)
 
-            def subscribe(observer: abc.ObserverBase[Any], scheduler: Any = None) -> Any:
-                for chain in scope.current().chains:
-                    chain.insert(0, entry)
-                return results.subscribe(observer, scheduler=scheduler)
-
-            return Observable(subscribe)
-
-        return apply
+        return compose(operator, subscribing(announce))
 
     return build
 

@@ -1,6 +1,7 @@
-"""The operator that restores surfaces. `streamgeo.denoise` has its methods."""
+"""Operators that restore surfaces. `streamgeo.denoise` has their methods."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from streamgeo.denoise.choice import denoiser
@@ -22,3 +23,17 @@ def denoise(
     """
     run = denoiser(method, even=even, attrs=attrs, points=points, strength=strength, model=model)
     return lift("denoise", run)
+
+
+def upsample(ratio: float, *, model: Any = None) -> Operator:
+    """Give each frame `ratio` times as many points, spread evenly over its surface.
+
+    Its own points come first, denoised, and each new one has the attributes of the nearest of
+    them. `model` is a field of your own, or its path.
+    """
+    # Imported here, so that the graph denoiser starts without the field.
+    from streamgeo.denoise import field
+    from streamgeo.denoise.field.upsampling import check_ratio
+
+    ratio, model = check_ratio(ratio), None if model is None else field.load_field(model)
+    return lift("upsample", partial(field.upsample, ratio=ratio, model=model))

@@ -1,107 +1,21 @@
-"""Operators that save frames and pass them on unchanged."""
+"""Operators that save results or clouds as files, and pass the frames on unchanged."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from io import BytesIO
 from itertools import count
 from pathlib import Path
-from threading import Lock
 from typing import Any
 
 import reactivex
-from reactivex import Observable, abc
-from reactivex.disposable import CompositeDisposable, Disposable
+from reactivex import Observable
 
 from streamgeo.core.errors import ExistingFileError, InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.options import names
 from streamgeo.io import disk, files
-from streamgeo.io.recording.records import to_json
-from streamgeo.io.recording.writer import RecordingWriter, check_target
 from streamgeo.io.results import ResultWriter, result
 from streamgeo.ops.lifting import Method, Operator, lift, lift_stateful
 from streamgeo.stream import scope
-
-
-def record(
-    path: disk.PathLike,
-    *,
-    append: bool = False,
-    overwrite: bool = False,
-    settings: Mapping[str, Any] | None = None,
-) -> Operator:
-    """Add each frame to a crash-safe zarr recording, which is whole before the stream ends.
-
-    The path is left alone until the first frame, so a source that fails to start costs nothing.
-
-    Args:
-        append: Continue the recording at `path` if there is one.
-        overwrite: Replace it.
-        settings: Notes of your own, in values that JSON can hold. The operators before this
-            one are saved with their options anyway.
-    """
-    target = check_target(path, append=append, overwrite=overwrite).absolute()
-    to_json("settings", settings)
-    modes = {"append": append, "overwrite": overwrite}
-
-    def operator(frames: Observable[Frame]) -> Observable[Frame]:
-        def subscribe(
-            observer: abc.ObserverBase[Frame], scheduler: abc.SchedulerBase | None = None
-        ) -> abc.DisposableBase:
-            after = scope.current()
-            after.remember("record", None)
-            check_target(target, **modes)
-            chain: list[dict[str, Any]] = []
-            writer = _LateWriter(
-                lambda: RecordingWriter(target, settings=settings, chain=chain, **modes)
-            )
-
-            def finish(error: Exception | None = None) -> None:
-                try:
-                    if error is None:
-                        writer.open()
-                    writer.close()
-                except Exception as failure:
-                    error = error or failure
-                observer.on_completed() if error is None else observer.on_error(error)
-
-            try:
-                saved = frames.pipe(lift("record", writer.save, warm=False))
-                overwritten = after.overwritten + ((target.resolve(),) if overwrite else ())
-                with scope.upstream(chains=(*after.chains, chain), overwritten=overwritten):
-                    running = saved.subscribe(observer.on_next, finish, finish, scheduler=scheduler)
-            except BaseException:
-                writer.close()
-                raise
-            return CompositeDisposable(running, Disposable(writer.close))
-
-        return Observable(subscribe)
-
-    return operator
-
-
-class _LateWriter:
-    """A writer that opens when it is first needed, unless another thread has closed it by then."""
-
-    def __init__(self, make: Callable[[], RecordingWriter]) -> None:
-        self._make, self._lock, self._is_closed = make, Lock(), False
-        self._writer: RecordingWriter | None = None
-
-    def open(self) -> RecordingWriter | None:
-        with self._lock:
-            if self._writer is None and not self._is_closed:
-                self._writer = self._make()
-            return self._writer
-
-    def save(self, frame: Frame) -> Frame:
-        if writer := self.open():
-            writer.write(frame)
-        return frame
-
-    def close(self) -> None:
-        with self._lock:
-            self._is_closed = True
-        if self._writer is not None:
-            self._writer.close()
 
 
 def save_results(

@@ -1,14 +1,13 @@
 """The operator that shows a stream in a browser."""
 
 from contextlib import ExitStack
-from typing import Any
 
-from reactivex import Observable, abc, operators
+from reactivex import Observable, operators
 from reactivex.disposable import CompositeDisposable, Disposable
 
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
-from streamgeo.ops.lifting import Operator
+from streamgeo.ops.lifting import Observer, Operator, Scheduler, Subscription, subscribing
 from streamgeo.stream import scope
 from streamgeo.stream.meter import Stage
 from streamgeo.viewer.server import PORT, Viewer, check_viewer
@@ -26,19 +25,18 @@ def view(viewer: Viewer | None = None, *, port: int = PORT, color: str | None = 
     if viewer is not None and (not isinstance(viewer, Viewer) or (port, color) != (PORT, None)):
         raise InputError("Give view either an sg.viewer.Viewer, or port= and color= for a new one.")
 
-    def operator(frames: Observable[Frame]) -> Observable[Frame]:
-        def subscribe(observer: abc.ObserverBase[Frame], scheduler: Any = None) -> Any:
-            after = scope.current()
-            after.remember("view", None)
-            with ExitStack() as owned:
-                page = viewer or owned.enter_context(Viewer(port=port, color=color))
-                stages: list[Stage] = []
-                page.follow(lambda: [stage.report() for stage in stages[::-1]])
-                with scope.upstream(meters=(*after.meters, stages), viewers=(*after.viewers, page)):
-                    shown = frames.pipe(operators.do_action(page.show))
-                    running = shown.subscribe(observer, scheduler=scheduler)
-                return CompositeDisposable(running, Disposable(owned.pop_all().close))
+    def subscribe(
+        frames: Observable[Frame], observer: Observer, scheduler: Scheduler
+    ) -> Subscription:
+        after = scope.current()
+        after.remember("view", None)
+        with ExitStack() as owned:
+            page = viewer or owned.enter_context(Viewer(port=port, color=color))
+            stages: list[Stage] = []
+            page.follow(lambda: [stage.report() for stage in stages[::-1]])
+            with scope.upstream(meters=(*after.meters, stages), viewers=(*after.viewers, page)):
+                shown = frames.pipe(operators.do_action(page.show))
+                running = shown.subscribe(observer, scheduler=scheduler)
+            return CompositeDisposable(running, Disposable(owned.pop_all().close))
 
-        return Observable(subscribe)
-
-    return operator
+    return subscribing(subscribe)

@@ -5,10 +5,10 @@ import torch
 import streamgeo as sg
 from streamgeo import kernels
 from streamgeo.denoise import denoise
-from streamgeo.kernels.clouds import even_rows
 from streamgeo.kernels.patches import patch_neighbors
 from streamgeo.kernels.paths import geodesic_distances
 from streamgeo.kernels.pooling import Edges, pooled, pooled_gradients
+from streamgeo.kernels.sampling import even_rows
 from tests.clouds import awkward, noisy, sheet
 
 

@@ -4,7 +4,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamgeo.kernels.clouds import even_rows, local_moments, moments
+from streamgeo.kernels.moments import local_moments, moments
+from streamgeo.kernels.sampling import even_rows
 
 FORMS = pytest.mark.parametrize("form", [even_rows, even_rows.__wrapped__], ids=["best", "torch"])
 

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 import streamgeo as sg
 from streamgeo import geometry, io, models, sim, topology
-from streamgeo.kernels.clouds import even_rows
+from streamgeo.kernels.sampling import even_rows
 from streamgeo.models.files import SHIPPED
 from tests.models.helpers import lidar_object
 

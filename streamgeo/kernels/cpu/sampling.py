@@ -1,4 +1,8 @@
-"""Farthest-point sampling that visits only the leaves that a new pick can bring closer."""
+"""Farthest-point sampling.
+
+In a large cloud it visits only the leaves that a new pick can bring closer. Small ones are gone
+through whole, a cloud to a thread.
+"""
 
 from typing import Any
 
@@ -7,9 +11,19 @@ import torch
 from torch import Tensor
 
 from streamgeo.kernels.cpu.arrays import Array, empty
-from streamgeo.kernels.cpu.lanes import LANES, highest, lane_numbers, load, lowest, store, where
+from streamgeo.kernels.cpu.lanes import (
+    LANES,
+    highest,
+    lane_numbers,
+    load,
+    lowest,
+    splat,
+    store,
+    where,
+)
 from streamgeo.kernels.cpu.tree import build_tree, gaps_to_children, squared_length
-from streamgeo.kernels.jit import inline, serial
+from streamgeo.kernels.jit import inline, parallel, serial
+from streamgeo.kernels.sampling import SCATTER
 
 
 def pick_farthest(points: Tensor, n: int) -> Tensor:
@@ -82,3 +96,78 @@ def _pick(
             node = node * LANES + _first_lane(load(farthest, levels[level] + node) == reach)
         picks[found] = order[node, _first_lane(load(nearest, node) == reach)]
     return len(picks)
+
+
+def even_rows(
+    points: Tensor, groups: Tensor | None, count: int, n: int, candidates: int
+) -> tuple[Tensor, Tensor]:
+    if groups is None:
+        order, edges = np.empty(0, np.int64), np.array([0, len(points)])
+    else:
+        order, edges = _by_group(groups.numpy(), count)
+    rows, distinct = empty((count, n), torch.int64), empty(count, torch.int64)
+    _even_rows(count, 1, points.contiguous(), order, edges, candidates, rows, distinct)
+    return rows, distinct
+
+
+@serial
+def _by_group(groups: Array, count: int) -> tuple[Array, Array]:
+    """The rows in order of their group, and where each group starts among them."""
+    edges = np.zeros(count + 2, np.int64)
+    for group in groups:
+        if 0 <= group < count:
+            edges[group + 2] += 1
+    for group in range(count):
+        edges[group + 2] += edges[group + 1]
+    order = np.empty(edges[-1], np.int64)
+    for row, group in enumerate(groups):
+        if 0 <= group < count:
+            order[edges[group + 1]] = row
+            edges[group + 1] += 1
+    return order, edges
+
+
+@parallel
+def _even_rows(
+    start: int,
+    stop: int,
+    points: Array,
+    order: Array,
+    edges: Array,
+    candidates: int,
+    rows: Array,
+    distinct: Array,
+) -> None:
+    room = candidates + LANES
+    drawn, gaps = np.empty(room, np.int64), np.empty(room, np.float32)
+    xs, ys, zs = np.empty_like(gaps), np.empty_like(gaps), np.empty_like(gaps)
+    for group in range(start, stop):
+        size = edges[group + 1] - edges[group]
+        blocks = (min(size, candidates) + LANES - 1) // LANES
+        for j in range(blocks * LANES):
+            i = min(j, size - 1, candidates - 1)
+            if size > candidates:
+                i = (i * size + ((i * SCATTER & 0xFFFF) * size >> 16)) // candidates
+            drawn[j] = order[edges[group] + i] if len(order) else i
+            xs[j] = points[drawn[j], 0] - points[drawn[0], 0]
+            ys[j] = points[drawn[j], 1] - points[drawn[0], 1]
+            zs[j] = points[drawn[j], 2] - points[drawn[0], 2]
+            gaps[j] = np.inf
+
+        found, pick, reach = 0, 0, np.float32(size)
+        while found < rows.shape[1] and reach > 0:
+            rows[group, found] = drawn[pick]
+            found += 1
+            x, y, z = xs[pick], ys[pick], zs[pick]
+            widest, places = splat(np.float32(-1)), splat(np.int32(0))
+            for block in range(blocks):
+                dx, dy, dz = load(xs, block) - x, load(ys, block) - y, load(zs, block) - z
+                gap = min(load(gaps, block), dx * dx + dy * dy + dz * dz)
+                store(gaps, block, gap)
+                places = where(gap > widest, block, places)
+                widest = max(gap, widest)
+            reach = highest(widest)
+            pick = lowest(where(widest == reach, places * LANES + lane_numbers(), room))
+        distinct[group] = found
+        for j in range(found, rows.shape[1]):
+            rows[group, j] = rows[group, j - found] if found else 0

@@ -5,18 +5,23 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from streamgeo.kernels import sampling
 from streamgeo.kernels.cuda.language import Block, difference, dot, jit, load3
 from streamgeo.kernels.cuda.tree import build_tree, gap_between
+from streamgeo.kernels.dispatch import torch_form
 
 # The most points that one program keeps in its registers.
-RESIDENT = 8192
+_RESIDENT = 8192
 _LEAF = 1024
+_SCATTER = tl.constexpr(sampling.SCATTER)
 
 
 def pick_farthest(points: Tensor, n: int) -> Tensor:
     count, picks = points.shape[0], points.new_zeros(n, dtype=torch.int64)
-    if count <= RESIDENT:
-        _pick[(1,)](points, picks, count, n, block_size(count), num_warps=block_size(count) // 512)
+    if count <= _RESIDENT:
+        _pick[(1,)](
+            points, picks, count, n, _block_size(count), num_warps=_block_size(count) // 512
+        )
         return picks
     tree = build_tree(points)
     twigs = tree.boxes[1]
@@ -28,7 +33,7 @@ def pick_farthest(points: Tensor, n: int) -> Tensor:
     return picks
 
 
-def block_size(count: int) -> int:
+def _block_size(count: int) -> int:
     return max(1024, triton.next_power_of_2(count))
 
 
@@ -50,7 +55,7 @@ def _squared_of(key: Block) -> Block:
 
 
 @jit
-def pick_among(points: Block, rows: Block, picks: Block, n: Block) -> Block:
+def _pick_among(points: Block, rows: Block, picks: Block, n: Block) -> Block:
     """Store `n` picks out of a block of `rows`; returns how many were apart from earlier ones."""
     cloud, apart = load3(points, rows), tl.zeros((), tl.int32)
     nearest = tl.full(rows.shape, float("inf"), tl.float32)
@@ -68,7 +73,7 @@ def pick_among(points: Block, rows: Block, picks: Block, n: Block) -> Block:
 
 @jit(do_not_specialize=["count", "n"])
 def _pick(points: Block, picks: Block, count: Block, n: Block, size: tl.constexpr) -> None:
-    pick_among(points, tl.minimum(tl.arange(0, size), count - 1), picks, n)
+    _pick_among(points, tl.minimum(tl.arange(0, size), count - 1), picks, n)
 
 
 @jit(do_not_specialize=["count", "n"])
@@ -112,3 +117,52 @@ def _pick_pruned(
         pick = _row_of(best)
         tl.store(picks + step, pick)
         tl.debug_barrier()
+
+
+def even_rows(
+    points: Tensor, groups: Tensor | None, count: int, n: int, candidates: int
+) -> tuple[Tensor, Tensor]:
+    if candidates > _RESIDENT:
+        return torch_form(sampling.even_rows)(points, groups, count, n, candidates)
+    order = edges = None
+    if groups is not None:
+        numbers, order = groups.sort(stable=True)
+        edges = torch.searchsorted(numbers, torch.arange(count + 1, device=points.device))
+    rows = points.new_empty((count, n), dtype=torch.int64)
+    distinct, size = rows.new_empty(count), _block_size(max(candidates, n))
+    given = points.contiguous(), order, edges
+    _even_rows[(count,)](
+        *given, rows, distinct, len(points), n, candidates, size, num_warps=size // 512
+    )
+    return rows, distinct
+
+
+@jit(do_not_specialize=["total", "n", "candidates"])
+def _even_rows(
+    points: Block,
+    order: Block,
+    edges: Block,
+    rows: Block,
+    distinct: Block,
+    total: Block,
+    n: Block,
+    candidates: Block,
+    size: tl.constexpr,
+) -> None:
+    group, slots = tl.program_id(0), tl.arange(0, size).to(tl.int64)
+    first, members = tl.zeros((), tl.int64), total.to(tl.int64)
+    if edges is not None:
+        first = tl.load(edges + group)
+        members = tl.load(edges + group + 1) - first
+    j = tl.minimum(slots, candidates - 1)
+    drawn = (j * members + ((j * _SCATTER & 0xFFFF) * members >> 16)) // candidates
+    among = first + tl.where(members > candidates, drawn, tl.minimum(j, members - 1))
+    among = tl.minimum(tl.maximum(among, 0), total - 1)
+    if order is not None:
+        among = tl.load(order + among)
+    picks = rows + group.to(tl.int64) * n
+    apart = _pick_among(points, among.to(tl.int32), picks, n)
+    tl.store(distinct + group, tl.where(members > 0, apart, 0))
+    tl.debug_barrier()
+    again = (slots >= apart) & (slots < n)
+    tl.store(picks + slots, tl.load(picks + slots % apart, again), again)

@@ -10,8 +10,9 @@ from streamgeo.core import options
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh, Shape, as_shape
 from streamgeo.kernels import batches
-from streamgeo.kernels.clouds import even_rows, local_moments
 from streamgeo.kernels.devices import fast_products
+from streamgeo.kernels.moments import local_moments
+from streamgeo.kernels.sampling import even_rows
 from streamgeo.models.compact import Level, descriptors
 from streamgeo.models.inputs import levelling
 from streamgeo.models.layers import dense, on_rows, pooled

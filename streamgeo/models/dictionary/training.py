@@ -10,8 +10,8 @@ from torch import Generator, Tensor
 from streamgeo.core import options
 from streamgeo.core.mesh import Shape
 from streamgeo.core.seeds import check_seed, seeded, torch_generator
-from streamgeo.kernels.clouds import even_rows
 from streamgeo.kernels.devices import DeviceLike, resolve_device
+from streamgeo.kernels.sampling import even_rows
 from streamgeo.models.augmentation import Augmentation
 from streamgeo.models.checkpoints import Checkpoint
 from streamgeo.models.dictionary.model import MODES, Dictionary

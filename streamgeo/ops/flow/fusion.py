@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from numpy.typing import ArrayLike
-from reactivex import Observable, abc
+from reactivex import Observable, compose
 from reactivex.disposable import CompositeDisposable
 
 from streamgeo import geometry
@@ -13,6 +13,7 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.geometry.merging import merge_frames
 from streamgeo.ops.flow.queues import queue
+from streamgeo.ops.lifting import Observer, Scheduler, Subscription, subscribing
 from streamgeo.stream import scope
 from streamgeo.stream.channel import Channel
 from streamgeo.stream.pairing import BUFFERED_FRAMES, matches
@@ -59,20 +60,17 @@ def synchronize(
         ]
         return merge_frames([lead, *placed]) if merge else (lead, *placed)
 
-    def operator(frames: Observable[Frame]) -> Observable[Any]:
-        def subscribe(observer: abc.ObserverBase[Any], _: Any = None) -> abc.DisposableBase:
-            scope.current().remember("synchronize", None)
-            leader: Channel[Frame] = Channel(
-                BUFFERED_FRAMES, "auto", scope.current().stage("synchronize")
-            )
-            rest: list[Channel[Frame]] = [Channel(BUFFERED_FRAMES, "auto") for _ in others]
-            results = map(combine, matches(leader, rest, tolerance_ns, by_arrival))
-            return CompositeDisposable(
-                emit("synchronize", results, observer, leader),
-                *map(collect, (frames, *others), (leader, *rest)),
-            )
+    def subscribe(frames: Observable[Frame], observer: Observer, _: Scheduler) -> Subscription:
+        scope.current().remember("synchronize", None)
+        leader: Channel[Frame] = Channel(
+            BUFFERED_FRAMES, "auto", scope.current().stage("synchronize")
+        )
+        rest: list[Channel[Frame]] = [Channel(BUFFERED_FRAMES, "auto") for _ in others]
+        results = map(combine, matches(leader, rest, tolerance_ns, by_arrival))
+        return CompositeDisposable(
+            emit("synchronize", results, observer, leader),
+            *map(collect, (frames, *others), (leader, *rest)),
+        )
 
-        # Behind a queue, a slow chain skips old results and never lets the inputs back up.
-        return Observable(subscribe).pipe(queue())
-
-    return operator
+    # Behind a queue, a slow chain skips old results and never lets the inputs back up.
+    return compose(subscribing(subscribe), queue())

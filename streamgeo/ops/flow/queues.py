@@ -4,13 +4,14 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import reactivex
-from reactivex import Observable, abc, operators
+from reactivex import Observable, operators
 from reactivex.disposable import CompositeDisposable
 from reactivex.scheduler import CurrentThreadScheduler
 
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
+from streamgeo.ops.lifting import Observer, Scheduler, Subscription, subscribing
 from streamgeo.stream import scope
 from streamgeo.stream.channel import OVERFLOWS, Channel
 from streamgeo.stream.threads import emit
@@ -30,22 +31,19 @@ def queue(size: int = 1, *, overflow: str = "auto") -> Passing[Item]:
     size = options.integer("size", size)
     options.choice("overflow", overflow, OVERFLOWS)
 
-    def operator(frames: Observable[Item]) -> Observable[Item]:
-        def subscribe(
-            observer: abc.ObserverBase[Item], scheduler: abc.SchedulerBase | None = None
-        ) -> abc.DisposableBase:
-            after = scope.current()
-            channel: Channel[Item] = Channel(size, overflow, after.stage("queue"))
-            emitting = emit("queue", channel, observer, channel)
-            with scope.upstream(live_flags=(*after.live_flags, channel.live)):
-                filling = frames.subscribe(
-                    channel.put, channel.finish, channel.finish, scheduler=scheduler
-                )
-            return CompositeDisposable(emitting, filling)
+    def subscribe(
+        frames: Observable[Item], observer: Observer, scheduler: Scheduler
+    ) -> Subscription:
+        after = scope.current()
+        channel: Channel[Item] = Channel(size, overflow, after.stage("queue"))
+        emitting = emit("queue", channel, observer, channel)
+        with scope.upstream(live_flags=(*after.live_flags, channel.live)):
+            filling = frames.subscribe(
+                channel.put, channel.finish, channel.finish, scheduler=scheduler
+            )
+        return CompositeDisposable(emitting, filling)
 
-        return Observable(subscribe)
-
-    return operator
+    return subscribing(subscribe)
 
 
 def fan_out(
@@ -62,39 +60,36 @@ def fan_out(
     size = options.integer("size", size)
     options.choice("overflow", overflow, OVERFLOWS)
 
-    def operator(frames: Observable[Frame]) -> Observable[Any]:
-        def subscribe(
-            observer: abc.ObserverBase[Any], scheduler: abc.SchedulerBase | None = None
-        ) -> abc.DisposableBase:
-            after = scope.current()
-            shared: reactivex.Subject[Frame] = reactivex.Subject()
-            # The source is subscribed from here, not by the branches, so it has to be told what
-            # they would have told it.
-            inlets: list[scope.Scope] = []
+    def subscribe(
+        frames: Observable[Frame], observer: Observer, scheduler: Scheduler
+    ) -> Subscription:
+        after = scope.current()
+        shared: reactivex.Subject[Frame] = reactivex.Subject()
+        # The source is subscribed from here, not by the branches, so it has to be told what
+        # they would have told it.
+        inlets: list[scope.Scope] = []
 
-            def inlet(_: Any) -> Observable[Frame]:
-                inlets.append(scope.current())
-                return shared
+        def inlet(_: Any) -> Observable[Frame]:
+            inlets.append(scope.current())
+            return shared
 
-            def outlet(number: int) -> Observable[Any]:
-                queued = reactivex.defer(inlet).pipe(queue(size, overflow=overflow))
-                return branches[number](queued.pipe(operators.map(_tagger(number))))
+        def outlet(number: int) -> Observable[Any]:
+            queued = reactivex.defer(inlet).pipe(queue(size, overflow=overflow))
+            return branches[number](queued.pipe(operators.map(_tagger(number))))
 
-            subscription = CompositeDisposable()
+        subscription = CompositeDisposable()
 
-            def connect(*_: Any) -> None:
-                with scope.upstream(**vars(scope.joined(after, inlets))):
-                    subscription.add(frames.subscribe(shared, scheduler=scheduler))
+        def connect(*_: Any) -> None:
+            with scope.upstream(**vars(scope.joined(after, inlets))):
+                subscription.add(frames.subscribe(shared, scheduler=scheduler))
 
-            # Last branch first, since `measure` lists stages in reverse order of subscription.
-            merged = reactivex.merge(*map(outlet, reversed(range(len(branches)))))
-            subscription.add(merged.subscribe(observer, scheduler=scheduler))
-            subscription.add(CurrentThreadScheduler.singleton().schedule(connect))
-            return subscription
+        # Last branch first, since `measure` lists stages in reverse order of subscription.
+        merged = reactivex.merge(*map(outlet, reversed(range(len(branches)))))
+        subscription.add(merged.subscribe(observer, scheduler=scheduler))
+        subscription.add(CurrentThreadScheduler.singleton().schedule(connect))
+        return subscription
 
-        return Observable(subscribe)
-
-    return operator
+    return subscribing(subscribe)
 
 
 def _tagger(number: int) -> Callable[[Any], Any]:

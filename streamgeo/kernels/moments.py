@@ -1,50 +1,10 @@
-"""Primitives over many small clouds at once, with shapes that do not depend on the data."""
+"""The moments of the surroundings of points, in many small clouds at once."""
 
 import torch
 from torch import Tensor
 
 from streamgeo.kernels.batches import squared_distances
 from streamgeo.kernels.dispatch import primitive, torch_form
-
-# 2**16 over the golden ratio: steps of it scatter candidates across an image's columns.
-SCATTER = 40503
-
-
-@primitive
-def even_rows(
-    points: Tensor, groups: Tensor | None, count: int, n: int, candidates: int
-) -> tuple[Tensor, Tensor]:
-    """A farthest-point sample of each group, among `candidates` rows drawn from all over it.
-
-    Args:
-        points: (N, 3), N at least 1.
-        groups: (N,) int32 numbers below `count`, negative for none. None makes all one group.
-    Returns:
-        (count, n) int64 rows in the order picked, starting over when a group runs out of distinct
-        points; and (count,) int64, how many are distinct. An empty group has 0 and any rows.
-    """
-    device = points.device
-    if groups is None:
-        groups = torch.zeros(len(points), dtype=torch.int32, device=device)
-    numbers, order = groups.sort(stable=True)
-    edges = torch.searchsorted(numbers, torch.arange(count + 1, device=device))[:, None]
-    sizes, j = edges.diff(dim=0), torch.arange(candidates, device=device)
-    drawn = (j * sizes + ((j * SCATTER & 0xFFFF) * sizes >> 16)) // candidates
-    places = torch.where(sizes > candidates, drawn, j.minimum(sizes - 1))
-    rows = order[(edges[:-1] + places).clamp(0, len(points) - 1)]
-
-    clouds = (points[rows] - points[rows[:, :1]]).float()
-    gaps = torch.full(rows.shape, torch.inf, device=device)
-    picks, reaches = [], []
-    for _ in range(n):
-        reach, pick = gaps.max(dim=1, keepdim=True)
-        picked = clouds.take_along_dim(pick[..., None], dim=1)
-        gaps = gaps.minimum((clouds - picked).square().sum(dim=2))
-        picks.append(pick)
-        reaches.append(reach)
-    distinct = (torch.cat(reaches, dim=1) > 0).sum(dim=1, keepdim=True)
-    cycle = torch.arange(n, device=device) % distinct
-    return rows.gather(1, torch.cat(picks, dim=1).gather(1, cycle)), (distinct * (sizes > 0))[:, 0]
 
 
 def local_moments(clouds: Tensor, centres: int, radii: Tensor) -> Tensor:
