@@ -9,7 +9,7 @@ from scipy.linalg import subspace_angles
 from benchmarks.harness import median_ms, print_table
 from examples.reward_shaping import World, learn
 from streamgeo import models, sim
-from streamgeo.models.places import SIGNATURES
+from streamgeo.models.embedding.places import SIGNATURES
 
 DIMENSIONS = 10
 

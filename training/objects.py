@@ -5,7 +5,7 @@ import numpy as np
 import streamgeo as sg
 from streamgeo import geometry, models, sim
 from streamgeo.sim.surfaces import log_uniform, turn
-from training.scans import SMALL, arguments, finish, nonsense, seed
+from training.scans import SMALL, nonsense, seed, train
 
 VIEWS = 3
 INDOORS = ("box", "chair", "table")
@@ -92,24 +92,16 @@ def scans(rng, label):
     return [scan(rng, scene, label) for _ in range(VIEWS)]
 
 
-def main():
-    options, rng = arguments("objects", count=1500, steps=14000), np.random.default_rng(0)
-    kinds = [*sim.OBJECTS, None] * options.count
-    model = models.train_classifier(
-        (frame for kind in kinds for frame in scans(rng, kind)),
-        [kind for kind in kinds for _ in range(VIEWS)],
-        np.arange(len(kinds)).repeat(VIEWS),
-        steps=options.steps,
-        validation=0.06,
-        keep=0.999,
-        strict=False,
+if __name__ == "__main__":
+    train(
+        "objects",
+        sim.OBJECTS,
+        scans,
+        views=VIEWS,
+        count=1500,
+        steps=14000,
         preprocessing=models.Preprocessing(
             points=256, candidates=1024, min_points=16, signature=False
         ),
         settings={**SMALL, "centres": 64},
     )
-    finish(model, options.output)
-
-
-if __name__ == "__main__":
-    main()

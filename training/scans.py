@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import streamgeo as sg
-from streamgeo import sim
+from streamgeo import models, sim
 from streamgeo.models.files import SHIPPED
 from streamgeo.sim.surfaces import any_turn, log_uniform
 
@@ -14,16 +14,25 @@ from streamgeo.sim.surfaces import any_turn, log_uniform
 SMALL = {"width": 64, "radii": (0.2, 0.4, 0.8, 2.5), "levels": 0}
 
 
-def arguments(name, *, count, steps):
+def train(name, classes, scans, *, views, count, steps, **design):
+    """The command that trains the shipped model `name` on the `views` of `scans(rng, label)`."""
     parser = argparse.ArgumentParser(description=f"Train the shipped model {name!r}.")
     parser.add_argument("--count", type=int, default=count, help="generated examples a class")
     parser.add_argument("--steps", type=int, default=steps, help="batches to train on")
     parser.add_argument("--output", type=Path, default=SHIPPED[name])
-    return parser.parse_args()
-
-
-def finish(model, path):
-    model.save(path, overwrite=True)
+    given, rng = parser.parse_args(), np.random.default_rng(0)
+    kinds = [*classes, None] * given.count
+    model = models.train_classifier(
+        (frame for kind in kinds for frame in scans(rng, kind)),
+        [kind for kind in kinds for _ in range(views)],
+        np.arange(len(kinds)).repeat(views),
+        steps=given.steps,
+        validation=0.06,
+        keep=0.999,
+        strict=False,
+        **design,
+    )
+    model.save(given.output, overwrite=True)
     print(model.summary())
 
 

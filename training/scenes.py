@@ -5,7 +5,7 @@ import numpy as np
 import streamgeo as sg
 from streamgeo import geometry, models, sim
 from streamgeo.sim.surfaces import any_turn, log_uniform, turn
-from training.scans import SMALL, arguments, finish, nonsense, seed
+from training.scans import SMALL, nonsense, seed, train
 
 VIEWS = 2
 OUTDOORS = ("street", "open ground")
@@ -110,22 +110,14 @@ def scans(rng, label):
     return [processed(rng, view(rng, scene), label) for view in views]
 
 
-def main():
-    options, rng = arguments("scenes", count=1600, steps=7000), np.random.default_rng(0)
-    kinds = [*sim.SCENES, None] * options.count
-    model = models.train_classifier(
-        (frame for kind in kinds for frame in scans(rng, kind)),
-        [kind for kind in kinds for _ in range(VIEWS)],
-        np.arange(len(kinds)).repeat(VIEWS),
-        steps=options.steps,
-        validation=0.06,
-        keep=0.999,
-        strict=False,
+if __name__ == "__main__":
+    train(
+        "scenes",
+        sim.SCENES,
+        scans,
+        views=VIEWS,
+        count=1600,
+        steps=7000,
         preprocessing=models.Preprocessing(min_points=32),
         settings=SMALL,
     )
-    finish(model, options.output)
-
-
-if __name__ == "__main__":
-    main()

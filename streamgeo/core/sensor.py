@@ -77,7 +77,7 @@ class Sensor:
         return replace(
             self,
             pose=matrix @ self.pose,
-            up=matrix[:3, :3] @ self.up if up is None else up,
+            up=matrix[:3, :3] @ self.up if up is None else options.array("up", up, (3,)),
             coordinate_frame=coordinate_frame or self.coordinate_frame,
         )
 

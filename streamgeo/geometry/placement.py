@@ -122,3 +122,13 @@ def from_sensor(frame: Frame) -> Tensor:
     if not viewpoint.any():
         return frame.points
     return frame.points - constant(tuple(viewpoint), frame.points.dtype, frame.device)
+
+
+def levelling(up: np.ndarray) -> Tensor:
+    """(3, 3) least rotation that takes the row vector `up` to +z."""
+    x, y, z = up.tolist()
+    if z < -1 + 1e-9:
+        return torch.tensor([[1.0, 0, 0], [0, -1, 0], [0, 0, -1]])
+    k = 1 / (1 + z)
+    rows = [[1 - k * x * x, -k * x * y, x], [-k * x * y, 1 - k * y * y, y], [-x, -y, z]]
+    return torch.tensor(rows, dtype=torch.float32)

@@ -1,9 +1,13 @@
-"""What the classifiers' architectures are built from."""
+"""What the networks are built from."""
 
+from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from streamgeo.kernels import batches
 
 
 class Encoder(nn.Module):
@@ -26,7 +30,14 @@ class Encoder(nn.Module):
         self.settings, self.features, self.embedding = settings, features, embedding
 
 
+def perceptron(*widths: int, activation: Callable[[], nn.Module] = nn.SiLU) -> nn.Sequential:
+    """Linear layers from each of `widths` to the next, with an `activation` between them."""
+    layers = [part for pair in pairwise(widths) for part in (nn.Linear(*pair), activation())]
+    return nn.Sequential(*layers[:-1])
+
+
 def dense(inputs: int, outputs: int) -> nn.Module:
+    """One layer with batch normalisation, for networks that see many points at once."""
     return nn.Sequential(
         nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs), nn.ReLU(inplace=True)
     )
@@ -42,3 +53,36 @@ def pooled(nodes: Tensor) -> Tensor:
     # `max` has the cheaper gradient, and `amax` the cheaper value.
     most = nodes.max(dim=1).values if nodes.requires_grad else nodes.amax(dim=1)
     return torch.cat([most, nodes.mean(dim=1)], dim=1)
+
+
+class Level(nn.Module):
+    """A max over the (B, M, k) neighbours of the first M nodes, and a residual block."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.own, self.theirs = (nn.Linear(inputs, outputs, bias=False) for _ in range(2))
+        self.norm = nn.BatchNorm1d(outputs)
+        self.block = nn.Sequential(
+            dense(outputs, outputs),
+            nn.Linear(outputs, outputs, bias=False),
+            nn.BatchNorm1d(outputs),
+        )
+
+    def forward(self, nodes: Tensor, rows: Tensor) -> Tensor:
+        own = self.own(nodes[:, : rows.shape[1]].contiguous())
+        nodes = on_rows(self.norm, batches.max_in_batch(self.theirs(nodes), rows) + own).relu_()
+        return (nodes + on_rows(self.block, nodes)).relu_()
+
+
+def descriptors(moments: Tensor) -> Tensor:
+    """(B, C, 13 S) from (B, S, 10, C) moments: where the points lie, and in what shape."""
+    weight, mean, covariance = moments.split([1, 3, 6], dim=2)
+    trace = covariance[:, :, :3].sum(dim=2, keepdim=True) + 1e-4
+    covariance = covariance / trace
+    xx, yy, zz, xy, xz, yz = covariance.split(1, dim=2)
+    # Together these two fix the eigenvalues: one is zero on a line and the other on a plane.
+    minor = yy * zz - yz * yz
+    breadth = minor + xx * (yy + zz) - xy * xy - xz * xz
+    volume = xx * minor + xy * (2 * xz * yz - xy * zz) - xz * xz * yy
+    roots = (torch.cat([trace, breadth, volume], dim=2).relu() + 1e-6).sqrt()
+    return torch.cat([weight.log(), mean, covariance, roots], dim=2).flatten(1, 2).mT

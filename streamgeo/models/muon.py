@@ -39,13 +39,15 @@ class Muon(torch.optim.Optimizer):
 
 def optimizers_for(network: torch.nn.Module, rate: float) -> list[torch.optim.Optimizer]:
     """Muon for the hidden layers, and AdamW for the rest."""
-    # Every hidden layer but a last one lacks a bias, since a normalisation follows it.
-    linears = (part for part in network.modules() if isinstance(part, torch.nn.Linear))
-    hidden = [layer.weight for layer in linears if layer.bias is None]
+    linears = [part for part in network.modules() if isinstance(part, torch.nn.Linear)]
+    # A hidden layer lacks a bias if a normalisation follows it, and then its weights need decay.
+    # A plain perceptron has no such layer, and its hidden ones are the square ones.
+    normalised = [layer.weight for layer in linears if layer.bias is None]
+    hidden = normalised or [x.weight for x in linears if x.in_features == x.out_features]
     others = [weight for weight in network.parameters() if not any(weight is h for h in hidden)]
     return [
-        Muon(hidden, lr=rate, weight_decay=0.2),
-        torch.optim.AdamW(others, rate, weight_decay=0.05, fused=True),
+        Muon(hidden, lr=rate, weight_decay=0.2 if normalised else 0),
+        torch.optim.AdamW(others, rate, weight_decay=0.05 if normalised else 0, fused=True),
     ]
 
 

@@ -7,27 +7,81 @@ import zlib
 from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import safetensors
 import safetensors.torch
 import torch
 from torch import Tensor
 
-from streamgeo.core.errors import ExistingFileError, FileError, FormatError, MissingFileError
+from streamgeo.core.errors import (
+    ExistingFileError,
+    FileError,
+    FormatError,
+    InputError,
+    MissingFileError,
+)
 
 Model = TypeVar("Model")
+Module = TypeVar("Module", bound=torch.nn.Module)
+Description = dict[str, Any]
+Weights = Mapping[str, Tensor]
 
 FORMAT_VERSION = 1
+# A checkpoint of the widest network takes under a third of this.
+MAX_BYTES = 2**32
 
 # How torch.save's zip archives and bare pickles begin.
 _PICKLES = (b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 
 
+class Saved:
+    """A model that one file holds. A subclass names its `kind`, which `files.KINDS` lists."""
+
+    kind: ClassVar[str]
+
+    def contents(self) -> tuple[Description, Weights]:
+        """What JSON can hold of the model, and its tensors."""
+        raise NotImplementedError
+
+    @classmethod
+    def rebuilt(cls, description: Description, weights: Weights) -> Self:
+        """The model with these `contents`. They come from a file, and may be anything."""
+        raise NotImplementedError
+
+    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+        """Write one safetensors file that `models.load` reads: whole, or not at all."""
+        description, weights = self.contents()
+        write_model(path, {"kind": self.kind, **description}, weights, overwrite=overwrite)
+
+    @classmethod
+    def opened(cls, model: Any, *, otherwise: str = "") -> Self:
+        """`model` if it is of this kind, or the one saved at that path; see `read_model`."""
+        if isinstance(model, cls):
+            return model
+        if not isinstance(model, str | PathLike):
+            raise InputError(
+                f"model must be a {cls.kind} or the path of a saved one, not {model!r}."
+            )
+        return read_model(model, {cls.kind: cls.rebuilt}, otherwise=otherwise)
+
+
+def assembled(make: Callable[[], Module], weights: Weights) -> Module:
+    """The module that `make` builds, with `weights` in its own dtypes."""
+    # On the meta device nothing is allocated, and the caller's random numbers are left alone.
+    with torch.device("meta"):
+        module = make()
+    wanted = module.state_dict()
+    module.load_state_dict({n: x.to(wanted[n].dtype) for n, x in weights.items()}, assign=True)
+    if not all(weight.isfinite().all() for weight in module.parameters()):
+        raise ValueError("its weights are not finite")
+    return module
+
+
 def write_model(
     path: str | PathLike[str],
     model: Mapping[str, Any],
-    weights: Mapping[str, Tensor],
+    weights: Weights,
     *,
     overwrite: bool = False,
 ) -> None:
@@ -59,7 +113,7 @@ def write_model(
 
 def read_model(
     path: str | PathLike[str],
-    builders: Mapping[str, Callable[[dict[str, Any], dict[str, Tensor]], Model]],
+    builders: Mapping[str, Callable[[Description, Any], Model]],
     *,
     otherwise: str = "",
 ) -> Model:
@@ -69,24 +123,20 @@ def read_model(
     """
     path = Path(path).expanduser()
     metadata, weights = _read(path, otherwise)
-    version = metadata.get("streamgeo_format", "")
-    if not version.isdecimal():
-        raise FormatError(
-            f"{path} holds weights, but is not a streamgeo model. Load them into their own torch "
-            "module and pass that as the model."
-        )
-    if int(version) > FORMAT_VERSION:
-        raise FormatError(
-            f"{path} has model format {version}, from a newer streamgeo; this one reads up to "
-            f"{FORMAT_VERSION}. Upgrade streamgeo."
-        )
     if metadata.get("crc32") != _checksum(metadata.get("model", ""), weights):
         raise FormatError(f"{path} is damaged: its checksum is wrong. Copy or train it again.")
     try:
         model = json.loads(metadata["model"])
         if model["kind"] in builders:
             return builders[model["kind"]](model, weights)
-    except (KeyError, TypeError, ValueError, RuntimeError) as error:
+    except (
+        ArithmeticError,
+        AttributeError,
+        LookupError,
+        RuntimeError,
+        TypeError,
+        ValueError,
+    ) as error:
         raise FormatError(
             f"{path} describes a model that this streamgeo cannot build ({error}). "
             "Upgrade streamgeo, or train it again."
@@ -102,10 +152,17 @@ def _read(path: Path, otherwise: str) -> tuple[dict[str, str], dict[str, Tensor]
         with path.open("rb") as file:
             start = file.read(4)
         with safetensors.safe_open(path, "pt") as file:
+            # Before any tensor is read, since another program's weights may be huge.
+            _check_version(path, metadata := file.metadata() or {})
+            if (size := path.stat().st_size) > MAX_BYTES:
+                raise FormatError(
+                    f"{path} has {size:,} bytes, past the limit of {MAX_BYTES:,} for a model. "
+                    "Check that it is the right file."
+                )
             # Copies, so that the model outlives any change to the file.
-            return file.metadata() or {}, {
-                n: file.get_tensor(n).clone() for n in file.offset_keys()
-            }
+            return metadata, {name: file.get_tensor(name).clone() for name in file.offset_keys()}
+    except FormatError:
+        raise
     except FileNotFoundError as error:
         raise MissingFileError(
             f"There is no model at {path}. Give a saved model's path{otherwise}."
@@ -123,7 +180,21 @@ def _read(path: Path, otherwise: str) -> tuple[dict[str, str], dict[str, Tensor]
         ) from error
 
 
-def _checksum(description: str, weights: Mapping[str, Tensor]) -> str:
+def _check_version(path: Path, metadata: Mapping[str, str]) -> None:
+    version = metadata.get("streamgeo_format", "")
+    if not version.isdecimal():
+        raise FormatError(
+            f"{path} holds weights, but is not a streamgeo model. Load them into their own torch "
+            "module and pass that as the model."
+        )
+    if int(version) > FORMAT_VERSION:
+        raise FormatError(
+            f"{path} has model format {version}, from a newer streamgeo; this one reads up to "
+            f"{FORMAT_VERSION}. Upgrade streamgeo."
+        )
+
+
+def _checksum(description: str, weights: Weights) -> str:
     checksum = zlib.crc32(description.encode())
     for name in sorted(weights):
         checksum = zlib.crc32(weights[name].flatten().view(torch.uint8).numpy().data, checksum)

@@ -1,9 +1,8 @@
+from .analysis import embed as embed
+from .analysis import keypoints as keypoints
 from .analysis import persistence as persistence
-from .animation import animate as animate
 from .classification import classify as classify
 from .classification import stabilize as stabilize
-from .dictionaries import keypoints as keypoints
-from .embedding import embed as embed
 from .flow import fan_out as fan_out
 from .flow import measure as measure
 from .flow import queue as queue
@@ -27,6 +26,7 @@ from .motion import deskew as deskew
 from .recording import record as record
 from .restoration import denoise as denoise
 from .restoration import upsample as upsample
+from .shapes import animate as animate
 from .shapes import match as match
 from .shapes import segment as segment
 from .shapes import spectrum as spectrum

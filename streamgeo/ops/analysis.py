@@ -1,8 +1,11 @@
-"""Operators that describe a frame's shape. `streamgeo.topology` has their methods."""
+"""Operators that describe a frame: by its persistence, its keypoints, or its place on a route."""
 
 from functools import partial
+from typing import Any
 
 from streamgeo import topology
+from streamgeo.core.frame import Frame
+from streamgeo.models.files import model_with
 from streamgeo.ops.lifting import Operator, lift
 from streamgeo.topology.pooling import LANDMARKS, SAMPLES, check_persistence_options
 
@@ -12,3 +15,31 @@ def persistence(*, landmarks: int = LANDMARKS, samples: int = SAMPLES) -> Operat
     check_persistence_options(landmarks, samples)
     method = partial(topology.with_persistence, landmarks=landmarks, samples=samples)
     return lift("persistence", method)
+
+
+def keypoints(model: Any) -> Operator:
+    """Set `attrs["keypoint"]`: each keypoint's number at the point nearest it, and -1 elsewhere.
+
+    Args:
+        model: A dictionary trained with `mode="keypoints"`, or its path.
+    """
+    dictionary = model_with("keypoints", model)
+    dictionary.require("keypoints")
+    return lift("keypoints", dictionary.mark)
+
+
+def embed(model: Any) -> Operator:
+    """Set `info["embedding"]`, a list of coordinates in which near means near along the route.
+
+    It is None for an empty frame, which shows no place.
+
+    Args:
+        model: What `models.train_embedding` made of frames, or its path.
+    """
+    embedding_of = model_with("embedding_of", model).embedding_of
+    embedding_of(Frame([]))  # to refuse now a model that was not trained on frames
+
+    def place(frame: Frame) -> Frame:
+        return frame.with_info(embedding=embedding_of(frame).tolist() if len(frame) else None)
+
+    return lift("embed", place)

@@ -9,8 +9,8 @@ from torch import nn
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.models import Classifier
-from streamgeo.models.files import load_classifier
-from streamgeo.models.stability import Stabilizer
+from streamgeo.models.classifier.stability import Stabilizer
+from streamgeo.models.files import load
 from streamgeo.ops.batching import lift_batched
 from streamgeo.ops.lifting import Operator, lift, lift_stateful
 
@@ -32,17 +32,15 @@ def classify(
         batch: Above 1, label up to this many frames at once, on a thread of its own.
         latency: Seconds that a frame may spend on waiting for its batch and on being labelled.
     """
-    batch, latency = (
-        options.integer("batch", batch, most=4096),
-        options.positive("latency", latency),
-    )
+    batch = options.integer("batch", batch, most=4096)
+    latency = options.positive("latency", latency)
     whole = model is None or model == "scenes"
     if isinstance(model, nn.Module):
         model = Classifier(model, classes)
     elif classes is not None:
         raise InputError("classes is for a torch module. Leave it out: a model has its own.")
     elif model is None or isinstance(model, str | PathLike):
-        model = load_classifier("scenes" if model is None else model)
+        model = load("scenes" if model is None else model, kinds=[Classifier.kind])
     elif not isinstance(model, Classifier):
         raise InputError(
             f'model must be "scenes", "objects", a model, a path or a torch module, not {model!r}.'

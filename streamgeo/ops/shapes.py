@@ -1,4 +1,4 @@
-"""Operators that take each frame as one whole shape. `streamgeo.shapes` has their methods."""
+"""Operators on whole shapes. `streamgeo.shapes` has their methods."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -13,11 +13,12 @@ from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Shape, as_shape, points_of
 from streamgeo.core.tensors import take_rows
 from streamgeo.io.files import read
-from streamgeo.models.classifier import Classifier
+from streamgeo.models.classifier.model import Classifier
 from streamgeo.models.dictionary.model import Dictionary
 from streamgeo.models.files import model_with
-from streamgeo.ops.lifting import Operator, lift
+from streamgeo.ops.lifting import Method, Operator, lift, lift_stateful
 from streamgeo.shapes.cleaning import NoSurfaceError
+from streamgeo.shapes.editing import Editor
 from streamgeo.shapes.matching import MatcherLike, Template
 from streamgeo.shapes.segmentation import Segmenter
 from streamgeo.shapes.spectra import MAX_EIGENPAIRS, with_spectrum
@@ -103,3 +104,33 @@ def match(
         return frame.with_attrs(**found).with_info(distortion=distortion)
 
     return lift("match", method)
+
+
+def animate(editor: Editor) -> Operator:
+    """Turn each frame of handle positions into a frame of the editor's shape, dragged to them.
+
+    A point's `index` says which handle it is, and by default that is its row. A handle that is
+    missing, as a marker given as NaN is, stays where it was last seen.
+    """
+    if not isinstance(editor, Editor):
+        raise InputError(f"editor must be a shapes.Editor(template, handles), not {editor!r:.80}.")
+
+    def start() -> Method:
+        targets = points_of(editor.shape)[editor.handles].cpu().double()
+
+        def drag(frame: Frame) -> Frame:
+            index = frame.index.cpu()
+            if len(frame) and not 0 <= index.min() <= index.max() < len(targets):
+                raise InputError(
+                    f"The frame's index runs from {index.min()} to {index.max()}, but there are "
+                    f"{len(targets)} handles. Give one point for each, in their order."
+                )
+            targets[index] = frame.points.cpu().double()
+            dragged = editor.drag(targets)
+            cloud = dragged if isinstance(dragged, Frame) else Frame(dragged.vertices)
+            kept = ("sequence", "timestamp_ns", "clock", "sensor", "label", "info")
+            return cloud.to(frame.device).replace(**{name: getattr(frame, name) for name in kept})
+
+        return drag
+
+    return lift_stateful("animate", start, warm=False)

@@ -5,7 +5,7 @@ from typer.testing import CliRunner
 import streamgeo as sg
 from streamgeo import models, ops
 from streamgeo.cli.app import app
-from streamgeo.models import training
+from streamgeo.models.classifier import training
 from tests.models.helpers import TINY, shapes
 
 

@@ -6,8 +6,8 @@ from scipy.linalg import subspace_angles
 
 import streamgeo as sg
 from streamgeo import models, ops, sim
-from streamgeo.models.places import range_signature
-from streamgeo.models.transitions import Transitions
+from streamgeo.models.embedding.places import range_signature
+from streamgeo.models.embedding.transitions import Transitions
 
 # On a corridor of 12 cells with reflecting ends, the eigenvectors are cosines.
 CELLS = np.arange(12.0)[:, None]

@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 
 import streamgeo as sg
 from streamgeo import models
-from streamgeo.models import fitting, training
-from streamgeo.models.examples import held_out
+from streamgeo.models import fitting
+from streamgeo.models.classifier import training
+from streamgeo.models.classifier.examples import held_out
 from tests.models.helpers import KINDS, TINY, shapes
 
 

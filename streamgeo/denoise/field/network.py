@@ -1,8 +1,7 @@
 """The network: a few steps up a learned field, with a graph Laplacian step after each."""
 
 from collections.abc import Callable
-from os import PathLike
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +9,8 @@ from torch.nn.functional import normalize, rms_norm
 
 from streamgeo.core import options
 from streamgeo.kernels.pooling import TINY, Edges, fading, pool_neighbors
-from streamgeo.models.storage import write_model
+from streamgeo.models.layers import perceptron
+from streamgeo.models.storage import Description, Saved, Weights, assembled
 
 K = 16
 # Neighbours are sought among all points, and among one in 4 and in 16, which see further.
@@ -37,8 +37,10 @@ class Moves(NamedTuple):
     units: Tensor
 
 
-class Field(nn.Module):
+class Field(nn.Module, Saved):
     """A denoising model, from `load_field` or `train_field`. `report` says how it was trained."""
+
+    kind = "field"
 
     def __init__(self, *, steps: int = 7, width: int = 128, regularize: bool = True) -> None:
         super().__init__()
@@ -49,7 +51,7 @@ class Field(nn.Module):
         self.settings = {"steps": steps, "width": width, "regularize": bool(regularize)}
         self.report: dict[str, Any] = {}
         self.steps = nn.ModuleList(_Step(width, regularize) for _ in range(steps))
-        self.direct = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, 8))
+        self.direct = perceptron(width, width, 8, activation=nn.ReLU)
 
     def forward(self, points: Tensor, rays: Tensor, added: Tensor, search: Search) -> Moves:
         """
@@ -76,11 +78,15 @@ class Field(nn.Module):
         heights = (along * (moves.detach() + correction * units[:, None])).sum(dim=1, keepdim=True)
         return Moves(path, along * heights * share.sigmoid(), units)
 
-    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the model, at half precision, for `load_field`."""
+    def contents(self) -> tuple[Description, Weights]:
         weights = {name: value.half() for name, value in self.state_dict().items()}
-        model = {"kind": "field", "settings": self.settings, "report": self.report}
-        write_model(path, model, weights, overwrite=overwrite)
+        return {"settings": self.settings, "report": self.report}, weights
+
+    @classmethod
+    def rebuilt(cls, description: Description, weights: Weights) -> Self:
+        field = assembled(lambda: cls(**description["settings"]), weights)
+        field.report = description["report"]
+        return field
 
 
 class _Step(nn.Module):

@@ -1,7 +1,6 @@
 """The trained autoencoder, and what can be done with it."""
 
-from os import PathLike
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -12,15 +11,15 @@ from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh, Shape, as_shape
 from streamgeo.models.autoencoder.views import even_sample, normalised, on_own_axes, turned_to
 from streamgeo.models.fitting import fit
-from streamgeo.models.perceptron import perceptron
-from streamgeo.models.storage import write_model
+from streamgeo.models.layers import perceptron
+from streamgeo.models.storage import Description, Saved, Weights, assembled
 from streamgeo.shapes.spectra import MAX_EIGENPAIRS
 from streamgeo.shapes.targets import checked_spectrum
 
 LATENT, _WIDTH = 16, 128
 
 
-class Autoencoder(nn.Module):
+class Autoencoder(nn.Module, Saved):
     """Between the shapes of one family, their spectra, and codes. See `train_autoencoder`.
 
     A code is (17,): a latent vector, then the logarithm of the size. Shapes come out centred and
@@ -29,6 +28,8 @@ class Autoencoder(nn.Module):
     Attributes:
         k: How many eigenvalues a spectrum has, with the 0.
     """
+
+    kind = "autoencoder"
 
     template: Tensor
     faces: Tensor
@@ -101,13 +102,12 @@ class Autoencoder(nn.Module):
         fit([torch.optim.Adam([code], 0.05)], loss, 150)
         return self.decode(code)
 
-    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
-        """Write one safetensors file that `models.load` reads."""
-        description = {
-            "kind": "autoencoder",
-            "sizes": [self.k, len(self.template), len(self.faces)],
-        }
-        write_model(path, description, self.state_dict(), overwrite=overwrite)
+    def contents(self) -> tuple[Description, Weights]:
+        return {"sizes": [self.k, len(self.template), len(self.faces)]}, self.state_dict()
+
+    @classmethod
+    def rebuilt(cls, description: Description, weights: Weights) -> Self:
+        return assembled(lambda: cls(*description["sizes"]), weights).requires_grad_(False)
 
     def cloud_codes(self, clouds: Tensor) -> Tensor:
         """(B, 17) for (B, P, 3) even samples."""
@@ -158,10 +158,3 @@ class Autoencoder(nn.Module):
 def _sized(outputs: Tensor, log_sizes: Tensor) -> Tensor:
     """Codes from a network's outputs, of which the last corrects a guess at the size."""
     return torch.cat([outputs[:, :-1], log_sizes + 0.1 * outputs[:, -1:]], dim=1)
-
-
-def _rebuilt(description: dict[str, Any], weights: dict[str, Tensor]) -> Autoencoder:
-    with torch.device("meta"):
-        model = Autoencoder(*description["sizes"])
-    model.load_state_dict(weights, assign=True)
-    return model.requires_grad_(False)

@@ -15,7 +15,7 @@ from streamgeo.core.seeds import seeded, torch_generator
 from streamgeo.models.autoencoder.model import Autoencoder
 from streamgeo.models.autoencoder.views import even_sample, normalised, turned_to
 from streamgeo.models.fitting import check_limits, fit
-from streamgeo.models.perceptron import optimizers_for
+from streamgeo.models.muon import optimizers_for
 from streamgeo.shapes.spectra import spectrum
 
 _BATCH, _RATE, _SAMPLES, _LEAST_SHAPES = 32, 4e-3, 6, 8

@@ -1,8 +1,7 @@
 """A trained dictionary, applied to shapes."""
 
 from collections.abc import Mapping, Sequence
-from os import PathLike
-from typing import Any
+from typing import Any, Self
 
 import torch
 from scipy.optimize import linear_sum_assignment
@@ -23,25 +22,30 @@ from streamgeo.models.dictionary.network import (
     sites_of,
     spread,
 )
-from streamgeo.models.storage import write_model
+from streamgeo.models.storage import Description, Saved, Weights, assembled
 
 MODES = ("parts", "keypoints")
 # In units of a shape's size: how far from its peak a keypoint's atom is averaged.
 _PEAK = 0.25
 
 
-class Dictionary:
+class Dictionary(Saved):
     """Gives each shape K functions, its atoms, in an order that holds from shape to shape.
 
     `train_dictionary` and `load` make one. A shape has N points, or N faces if it is a mesh.
     `groups` says which atom each of the module's outputs adds to.
     """
 
+    kind = "dictionary"
+
     def __init__(
         self, module: AtomNetwork, mode: str, groups: Sequence[int], report: Mapping[str, Any]
     ) -> None:
         self.module, self.mode = module.eval(), options.choice("mode", mode, MODES)
-        self.groups, self.report = list(groups), dict(report)
+        atoms, self.report = module.settings["atoms"], dict(report)
+        self.groups = [options.integer("A group", n, least=0, most=atoms - 1) for n in groups]
+        if len(self.groups) != atoms:
+            raise InputError(f"groups must have a number for each of the module's {atoms} outputs.")
         self._replicas = Replicas(self.module)
 
     def __len__(self) -> int:
@@ -96,16 +100,19 @@ class Dictionary:
                 f"This dictionary finds {self.mode}, not {mode}. Train one with mode={mode!r}."
             )
 
-    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
-        """Write one safetensors file that `models.load` reads."""
-        model = {
+    def contents(self) -> tuple[Description, Weights]:
+        description = {
             "mode": self.mode,
             "groups": self.groups,
             "settings": self.module.settings,
             "report": self.report,
         }
-        weights = self.module.state_dict()
-        write_model(path, {"kind": "dictionary", **model}, weights, overwrite=overwrite)
+        return description, self.module.state_dict()
+
+    @classmethod
+    def rebuilt(cls, description: Description, weights: Weights) -> Self:
+        network = assembled(lambda: AtomNetwork(**description["settings"]), weights)
+        return cls(network, description["mode"], description["groups"], description["report"])
 
     @torch.no_grad()
     def _logits(self, sample: Sample) -> Tensor:
@@ -116,10 +123,3 @@ class Dictionary:
 
     def __repr__(self) -> str:
         return f"Dictionary({self.mode}, {len(self)} atoms)"
-
-
-def rebuilt(model: dict[str, Any], weights: dict[str, Tensor]) -> Dictionary:
-    with torch.device("meta"):
-        network = AtomNetwork(**model["settings"])
-    network.load_state_dict(weights, assign=True)
-    return Dictionary(network, model["mode"], model["groups"], model["report"])

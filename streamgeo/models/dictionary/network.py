@@ -9,13 +9,12 @@ from streamgeo import kernels
 from streamgeo.core import options
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh, Shape, as_shape
+from streamgeo.geometry.placement import levelling
 from streamgeo.kernels import batches
 from streamgeo.kernels.devices import fast_products
 from streamgeo.kernels.moments import local_moments
 from streamgeo.kernels.sampling import even_rows
-from streamgeo.models.compact import Level, descriptors
-from streamgeo.models.inputs import levelling
-from streamgeo.models.layers import dense, on_rows, pooled
+from streamgeo.models.layers import Level, dense, descriptors, on_rows, pooled
 
 POINTS, MAX_ATOMS = 512, 256
 # Fewer distinct points than this show no shape.

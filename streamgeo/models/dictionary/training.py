@@ -12,8 +12,8 @@ from streamgeo.core.mesh import Shape
 from streamgeo.core.seeds import check_seed, seeded, torch_generator
 from streamgeo.kernels.devices import DeviceLike, resolve_device
 from streamgeo.kernels.sampling import even_rows
-from streamgeo.models.augmentation import Augmentation
 from streamgeo.models.checkpoints import Checkpoint
+from streamgeo.models.classifier.augmentation import Augmentation
 from streamgeo.models.dictionary.model import MODES, Dictionary
 from streamgeo.models.dictionary.network import MAX_ATOMS, POINTS, AtomNetwork, activated
 from streamgeo.models.dictionary.probes import Probes, gather

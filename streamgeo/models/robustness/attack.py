@@ -14,8 +14,8 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.graph import Graph
 from streamgeo.core.seeds import torch_generator
-from streamgeo.models.augmentation import resampled
-from streamgeo.models.classifier import Classifier
+from streamgeo.models.classifier.augmentation import resampled
+from streamgeo.models.classifier.model import Classifier
 from streamgeo.models.robustness.distortion import Distortion
 
 # The paper's graph has ten neighbours, and counts the point itself.

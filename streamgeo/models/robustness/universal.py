@@ -10,7 +10,7 @@ from torch import Tensor
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
-from streamgeo.models.classifier import Classifier
+from streamgeo.models.classifier.model import Classifier
 from streamgeo.models.fitting import fit
 from streamgeo.models.robustness.attack import errors_of, logits_of, radius_of
 from streamgeo.shapes.derivatives import Eigenvalues

@@ -9,7 +9,7 @@ from streamgeo.core import options
 from streamgeo.kernels import batches
 from streamgeo.kernels.devices import fast_products
 from streamgeo.kernels.moments import local_moments
-from streamgeo.models.layers import Encoder, dense, on_rows, pooled
+from streamgeo.models.layers import Encoder, Level, dense, descriptors, on_rows, pooled
 
 _MIXING_RADII = (0.5, 1.0)
 _NEIGHBORS = 10
@@ -75,36 +75,3 @@ class CompactEncoder(Encoder):
             nodes = level(torch.cat([nodes, 2 * place[:, :count].to(nodes.dtype)], dim=2), rows)
             pools.append(pooled(nodes))
         return torch.cat(pools, dim=1)
-
-
-class Level(nn.Module):
-    """A max over the (B, M, k) neighbours of the first M nodes, and a residual block."""
-
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__()
-        self.own, self.theirs = (nn.Linear(inputs, outputs, bias=False) for _ in range(2))
-        self.norm = nn.BatchNorm1d(outputs)
-        self.block = nn.Sequential(
-            dense(outputs, outputs),
-            nn.Linear(outputs, outputs, bias=False),
-            nn.BatchNorm1d(outputs),
-        )
-
-    def forward(self, nodes: Tensor, rows: Tensor) -> Tensor:
-        own = self.own(nodes[:, : rows.shape[1]].contiguous())
-        nodes = on_rows(self.norm, batches.max_in_batch(self.theirs(nodes), rows) + own).relu_()
-        return (nodes + on_rows(self.block, nodes)).relu_()
-
-
-def descriptors(moments: Tensor) -> Tensor:
-    """(B, C, 13 S) from (B, S, 10, C) moments: where the points lie, and in what shape."""
-    weight, mean, covariance = moments.split([1, 3, 6], dim=2)
-    trace = covariance[:, :, :3].sum(dim=2, keepdim=True) + 1e-4
-    covariance = covariance / trace
-    xx, yy, zz, xy, xz, yz = covariance.split(1, dim=2)
-    # Together these two fix the eigenvalues: one is zero on a line and the other on a plane.
-    minor = yy * zz - yz * yz
-    breadth = minor + xx * (yy + zz) - xy * xy - xz * xz
-    volume = xx * minor + xy * (2 * xz * yz - xy * zz) - xz * xz * yy
-    roots = (torch.cat([trace, breadth, volume], dim=2).relu() + 1e-6).sqrt()
-    return torch.cat([weight.log(), mean, covariance, roots], dim=2).flatten(1, 2).mT

@@ -10,11 +10,11 @@ from torch import Tensor, nn
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.kernels.devices import fast_products
-from streamgeo.models.compact import CompactEncoder
-from streamgeo.models.inputs import Preprocessing
+from streamgeo.models.classifier.compact import CompactEncoder
+from streamgeo.models.classifier.inputs import Preprocessing
+from streamgeo.models.classifier.novelty import View, novelty, proportions
+from streamgeo.models.classifier.published import DGCNN, PointNet, PointNet2
 from streamgeo.models.layers import Encoder, dense
-from streamgeo.models.novelty import View, novelty, proportions
-from streamgeo.models.published import DGCNN, PointNet, PointNet2
 
 ARCHITECTURES: dict[str, Callable[..., Encoder]] = {
     "compact": CompactEncoder,

@@ -1,111 +1,28 @@
-"""Laplacian embeddings: the functions of a state that change most slowly along trajectories."""
+"""Training an embedding on trajectories."""
 
 from collections.abc import Callable, Iterable
-from os import PathLike
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
-from streamgeo.core.frame import Frame
 from streamgeo.core.seeds import check_seed, seeded, torch_generator
+from streamgeo.models.embedding.model import OBJECTIVES, Embedding
+from streamgeo.models.embedding.places import SIGNATURES
+from streamgeo.models.embedding.transitions import Transitions
 from streamgeo.models.fitting import check_limits, fit
-from streamgeo.models.perceptron import optimizers_for, perceptron
-from streamgeo.models.places import SIGNATURES
-from streamgeo.models.storage import write_model
-from streamgeo.models.transitions import Transitions, as_states
+from streamgeo.models.muon import optimizers_for
 
-_WIDTH, _RATE, _PAIRS = 128, 4e-3, 512
+_RATE, _PAIRS = 4e-3, 512
 # Of the penalty in Wu's loss. A function whose eigenvalue is over twice this would vanish.
 _PENALTY = 1.0
 _FIRST_BARRIER, _BARRIER_RATE, _DUAL_RATE = 1.0, 0.01, 0.04
 # Functions learned beyond those wanted, since the last are the slowest to part from the next.
 _SPARE = 3
-# Trajectories that never meet give an eigenvalue of 0, and would be infinitely far apart.
-_LEAST_EIGENVALUE = 1e-5
 _JITTER = 1.5
 _LEAST_MEASURED = 2**15
-
-
-class Embedding(nn.Module):
-    """From states to coordinates in which distance follows the routes. See `train_embedding`.
-
-    A call takes (..., F) states or a frame, and gives (..., d) float32. After "allo" those are
-    the `functions`, each over the root of its eigenvalue, so that squared distance approaches
-    commute time. After "drawing" they are the functions as they are.
-
-    Attributes:
-        eigenvalues: (d,) half the mean squared change of each function in a step; for frames,
-            over the sampled lags.
-        converged: Whether training left the functions near orthonormal, as they have to be.
-    """
-
-    centre: Tensor
-    scale: Tensor
-    mixing: Tensor
-    eigenvalues: Tensor
-
-    def __init__(
-        self,
-        inputs: int,
-        dimensions: int,
-        outputs: int,
-        objective: str,
-        signature: str | None,
-        converged: bool = False,
-    ) -> None:
-        super().__init__()
-        self.objective, self.signature, self.converged = objective, signature, converged
-        self.network = perceptron(inputs, _WIDTH, _WIDTH, _WIDTH, outputs)
-        self.register_buffer("centre", torch.zeros(inputs, dtype=torch.float64))
-        self.register_buffer("scale", torch.ones(inputs, dtype=torch.float64))
-        self.register_buffer("mixing", torch.eye(outputs + 1)[:, 1 : dimensions + 1].clone())
-        self.register_buffer("eigenvalues", torch.ones(dimensions))
-
-    def forward(self, states: Any) -> Tensor:
-        scales = self.eigenvalues.clamp(min=_LEAST_EIGENVALUE).rsqrt()
-        values = self.functions(states)
-        return values * scales.to(values) if self.objective == "allo" else values
-
-    @torch.no_grad()
-    def functions(self, states: Any) -> Tensor:
-        """(..., d) the eigenfunctions after the constant one, of mean square 1 over the visits."""
-        if isinstance(states, Frame):
-            return self.functions(self._signature_of(states)).to(states.device)
-        states = as_states("states", states)
-        if states.shape[-1] != len(self.centre):
-            raise InputError(
-                f"The embedding was trained on states of length {len(self.centre)}, and these have "
-                f"shape {tuple(states.shape)}. Make them as in training."
-            )
-        return (self._outputs(self._standard(states)) @ self.mixing).to(states.device)
-
-    def embedding_of(self, frame: Frame) -> Tensor:
-        """(d,) for `ops.embed`."""
-        return self(frame)
-
-    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
-        """Write one safetensors file that `models.load` reads."""
-        sizes = [len(self.centre), len(self.eigenvalues), len(self.mixing) - 1]
-        settings = [*sizes, self.objective, self.signature, self.converged]
-        description = {"kind": "embedding", "settings": settings}
-        write_model(path, description, self.state_dict(), overwrite=overwrite)
-
-    def _signature_of(self, frame: Frame) -> Tensor:
-        if self.signature is None:
-            raise InputError(
-                "The embedding was trained on arrays. Train it on frames to embed one."
-            )
-        return SIGNATURES[self.signature](frame)
-
-    def _standard(self, states: Tensor) -> Tensor:
-        return ((states.to(self.centre) - self.centre) / self.scale).float()
-
-    def _outputs(self, inputs: Tensor) -> Tensor:
-        """The network's, after a 1: the first eigenfunction is known, and need not be learned."""
-        return nn.functional.pad(self.network(inputs), (1, 0), value=1.0)
 
 
 def train_embedding(
@@ -132,7 +49,7 @@ def train_embedding(
         seconds: Train for this long instead, or until `steps` if that is given and comes first.
     """
     dimensions = options.integer("dimensions", dimensions, most=64)
-    options.choice("objective", objective, ("allo", "drawing"))
+    options.choice("objective", objective, OBJECTIVES)
     discount = options.number("discount", discount, least=0, most=0.999)
     steps, limit = check_limits(steps, seconds)
     seed = check_seed(seed)
@@ -153,7 +70,7 @@ def train_embedding(
     # A signature's entries share a unit, and the rare ones must not be blown up.
     spread = spread.square().sum().sqrt().expand_as(spread) / 4 if moves.of_frames else spread / 3
     model.scale = spread.where(spread > 1e-9 * model.centre.abs(), 1.0)
-    inputs, chance = model._standard(moves.states), torch_generator(seed)
+    inputs, chance = model.standardized(moves.states), torch_generator(seed)
 
     def values_at(times: Tensor, discount: float) -> Tensor:
         """(2, B, n) outputs at `times` and some steps later."""
@@ -164,7 +81,7 @@ def train_embedding(
             # Another pass sees a place a little differently, as it differs from its neighbours.
             here, there = inputs[moves.pairs(moves.drawn(len(rows), chance), 0.0, chance)]
             seen = seen + _JITTER * torch.randn(len(rows), 1, generator=chance) * (there - here)
-        return model._outputs(seen).index_select(0, places.flatten()).view(2, len(times), -1)
+        return model.outputs(seen).index_select(0, places.flatten()).view(2, len(times), -1)
 
     optimizers = optimizers_for(model, _RATE)
     penalty = _allo(outputs + 1, optimizers) if objective == "allo" else _drawing
@@ -227,10 +144,3 @@ def _settle(model: Embedding, batches: Iterable[Tensor]) -> None:
     model.mixing = mixing.float()
     changes, squares = ((mixing.T @ form @ mixing).diag() for form in (energy, gram))
     model.eigenvalues = (changes / squares).float()
-
-
-def _rebuilt(description: dict[str, Any], weights: dict[str, Tensor]) -> Embedding:
-    with torch.device("meta"):
-        model = Embedding(*description["settings"])
-    model.load_state_dict(weights, assign=True)
-    return model.requires_grad_(False)

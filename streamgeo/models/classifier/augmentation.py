@@ -9,7 +9,7 @@ from torch import Generator, Tensor
 from streamgeo import graph
 from streamgeo.core import options
 from streamgeo.kernels.sampling import even_rows
-from streamgeo.models.examples import Examples
+from streamgeo.models.classifier.examples import Examples
 from streamgeo.models.spectral import batch_graph
 
 _BANDS = 4

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from streamgeo import topology
 from streamgeo.core import options
 from streamgeo.core.frame import Frame
+from streamgeo.geometry.placement import levelling
 from streamgeo.kernels.sampling import even_rows
 
 
@@ -103,13 +103,3 @@ def _signature(frame: Frame) -> Tensor:
         frame = topology.with_persistence(frame)
     assert frame.signature is not None
     return frame.signature
-
-
-def levelling(up: np.ndarray) -> Tensor:
-    """(3, 3) least rotation that takes the row vector `up` to +z."""
-    x, y, z = up.tolist()
-    if z < -1 + 1e-9:
-        return torch.tensor([[1.0, 0, 0], [0, -1, 0], [0, 0, -1]])
-    k = 1 / (1 + z)
-    rows = [[1 - k * x * x, -k * x * y, x], [-k * x * y, 1 - k * y * y, y], [-x, -y, z]]
-    return torch.tensor(rows, dtype=torch.float32)

@@ -13,7 +13,7 @@ from torch import Generator, Tensor
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.progress import shown
-from streamgeo.models.inputs import Batch, Preprocessing, prepare
+from streamgeo.models.classifier.inputs import Batch, Preprocessing, prepare
 
 _END = object()
 

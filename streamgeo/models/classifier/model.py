@@ -1,9 +1,9 @@
 """A network with its classes and preprocessing, applied to frames."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
 from itertools import islice
-from os import PathLike
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -14,14 +14,15 @@ from streamgeo.core.frame import Frame
 from streamgeo.core.prediction import Prediction
 from streamgeo.kernels.capture import Captured
 from streamgeo.kernels.devices import Replicas, by_device
-from streamgeo.models.inputs import Batch, Preprocessing, prepare
-from streamgeo.models.network import Network
-from streamgeo.models.summary import summary
+from streamgeo.models.classifier.inputs import Batch, Preprocessing, prepare
+from streamgeo.models.classifier.network import Network
+from streamgeo.models.classifier.summary import summary
+from streamgeo.models.storage import Description, Saved, Weights, assembled
 
 MAX_OBJECTS = 100_000
 
 
-class Classifier:
+class Classifier(Saved):
     """Labels frames or their objects. `train_classifier` and `load` make one, or wrap your own.
 
     Args:
@@ -33,6 +34,8 @@ class Classifier:
         min_confidence: If the likeliest class is no likelier than this, the answer is unknown.
         report: What training measured on its validation split.
     """
+
+    kind = "classifier"
 
     def __init__(
         self,
@@ -105,11 +108,38 @@ class Classifier:
         """`report` as text, with its confusion matrix."""
         return summary(self.classes, self.report)
 
-    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
-        """Write one safetensors file that `models.load` reads."""
-        from streamgeo.models.files import save  # which imports this module
+    def contents(self) -> tuple[Description, Weights]:
+        network = self.module
+        if not isinstance(network, Network):
+            raise InputError(
+                f"A model file cannot hold the code of {type(network).__name__}. Save its "
+                "state_dict with safetensors, and wrap it in models.Classifier after loading it."
+            )
+        description = {
+            "classes": self.classes,
+            "preprocessing": asdict(self.preprocessing),
+            "architecture": network.architecture,
+            "settings": network.encoder.settings,
+            "strict": network.strict,
+            "min_confidence": self.min_confidence,
+            "report": self.report,
+        }
+        return description, network.state_dict()
 
-        save(self, path, overwrite=overwrite)
+    @classmethod
+    def rebuilt(cls, description: Description, weights: Weights) -> Self:
+        classes, preprocessing = (
+            description["classes"],
+            Preprocessing(**description["preprocessing"]),
+        )
+        design = [description[name] for name in ("architecture", "settings", "strict")]
+        return cls(
+            assembled(lambda: Network(len(classes), preprocessing, *design), weights),
+            classes,
+            preprocessing=preprocessing,
+            min_confidence=description["min_confidence"],
+            report=description["report"],
+        )
 
     def logits(self, clouds: Tensor, signatures: Tensor) -> Tensor:
         """(B, C) for a batch's clouds and signatures; a trained model adds a last, for unknown."""

@@ -10,10 +10,10 @@ from torch import Generator, Tensor
 from torch.nn.functional import cross_entropy
 
 from streamgeo.core.seeds import torch_generator
-from streamgeo.models.augmentation import resampled
-from streamgeo.models.examples import Examples
-from streamgeo.models.network import Network
-from streamgeo.models.novelty import View, novelty
+from streamgeo.models.classifier.augmentation import resampled
+from streamgeo.models.classifier.examples import Examples
+from streamgeo.models.classifier.network import Network
+from streamgeo.models.classifier.novelty import View, novelty
 
 _MANY = 200
 

@@ -1,0 +1,17 @@
+from .autoencoder.model import Autoencoder as Autoencoder
+from .autoencoder.training import train_autoencoder as train_autoencoder
+from .classifier.augmentation import Augmentation as Augmentation
+from .classifier.inputs import Preprocessing as Preprocessing
+from .classifier.model import Classifier as Classifier
+from .classifier.training import train_classifier as train_classifier
+from .dictionary.model import Dictionary as Dictionary
+from .dictionary.training import train_dictionary as train_dictionary
+from .embedding.model import Embedding as Embedding
+from .embedding.training import train_embedding as train_embedding
+from .files import load as load
+from .robustness.attack import Attack as Attack
+from .robustness.measuring import robustness_report as robustness_report
+from .robustness.report import Robustness as Robustness
+from .robustness.universal import Universal as Universal
+from .spectral import ChebyshevConv as ChebyshevConv
+from .spectral import batch_graph as batch_graph

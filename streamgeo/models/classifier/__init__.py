@@ -1,0 +1,1 @@
+"""Classifiers of frames and objects: their input, architectures, training and calibration."""

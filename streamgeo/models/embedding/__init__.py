@@ -1,0 +1,1 @@
+"""Laplacian embeddings: the functions of a state that change most slowly along trajectories."""
