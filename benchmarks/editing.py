@@ -9,7 +9,7 @@ import open3d as o3d
 import streamgeo as sg
 from benchmarks.harness import median_ms, print_table
 from streamgeo import shapes
-from streamgeo.shapes.rings import links_of
+from streamgeo.shapes.arrays import links_of
 from streamgeo.sim import surfaces
 
 

@@ -20,9 +20,9 @@ from benchmarks.harness import DATA, median_ms, print_table
 from benchmarks.outlines import CIRCLE, OUTLINES, blob, overlap
 from streamgeo import models, shapes, sim
 from streamgeo.core.seeds import numpy_generator
+from streamgeo.shapes.arrays import links_of
 from streamgeo.shapes.descent import descend, smooth_moves
-from streamgeo.shapes.planar import filled
-from streamgeo.shapes.rings import links_of
+from streamgeo.shapes.outlines import filled
 from streamgeo.sim.surfaces import any_turn, waves
 
 

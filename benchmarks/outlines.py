@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.path import Path
 from scipy.optimize import minimize
 
-from streamgeo.shapes.planar import outline_of
+from streamgeo.shapes.outlines import outline_of
 
 ANGLES = np.linspace(0, 2 * np.pi, 240, endpoint=False)
 CIRCLE = np.exp(1j * ANGLES)

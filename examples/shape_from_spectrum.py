@@ -9,7 +9,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 from streamgeo import models, shapes, sim
-from streamgeo.shapes.planar import filled
+from streamgeo.shapes.outlines import filled
 
 circle = np.exp(2j * np.pi * np.arange(200) / 200)
 disc, bean = (

@@ -1,6 +1,5 @@
 """The Laplacians of a graph, and the smoothest signal that fits some observations."""
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +12,7 @@ from streamgeo.core.frame import Frame
 from streamgeo.core.graph import Graph
 from streamgeo.graph.knn import own_graph
 from streamgeo.graph.signals import as_signal, columns_of
+from streamgeo.graph.solvers import conjugate_gradient
 from streamgeo.kernels.edges import difference_sums, undirected
 
 if TYPE_CHECKING:
@@ -100,35 +100,10 @@ def smooth(graph: Frame | Graph, signal: Any, *, strength: float = 1.0) -> Tenso
     values = columns_of(given)
     seen = values.isfinite()
     start = values.where(seen, values.where(seen, torch.nan).nanmean(dim=0)).nan_to_num_()
-    # Solving for the change leaves the signal's offset, such as a map's origin, out of it.
-    change = conjugate_gradient(
+    solve = conjugate_gradient(
         lambda x: laplacian.apply(x).mul_(strength).addcmul_(x, seen),
-        laplacian.apply(start).mul_(-strength),
         (seen + strength * laplacian.degrees[:, None]).clamp_(min=_LIGHTEST),
     )
+    # Solving for the change leaves the signal's offset, such as a map's origin, out of it.
+    change = solve(laplacian.apply(start).mul_(-strength))
     return (start + change).view(given.shape)
-
-
-def conjugate_gradient(
-    product: Callable[[Tensor], Tensor], target: Tensor, diagonal: Tensor, tolerance: float = 1e-5
-) -> Tensor:
-    """Solve product(x) = `target` for (N, C) x, where `product` is positive semidefinite.
-
-    Args:
-        diagonal: That of the system, or near it, above 0; it broadcasts to (N, C).
-        tolerance: Of the residual, as a share of `target`.
-    """
-    solution, residual = torch.zeros_like(target), target.clone()
-    direction = residual / diagonal
-    size = torch.dot(residual.flatten(), direction.flatten())
-    enough = size * tolerance**2
-    for _ in range(2 * target.numel()):
-        if not size > enough:
-            break
-        pushed = product(direction)
-        length = size / torch.dot(direction.flatten(), pushed.flatten())
-        solution.addcmul_(direction, length)
-        scaled = residual.addcmul_(pushed, length, value=-1) / diagonal
-        size, before = torch.dot(residual.flatten(), scaled.flatten()), size
-        direction = scaled.addcmul_(direction, size / before)
-    return solution

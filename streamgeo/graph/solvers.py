@@ -4,9 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import torch
 from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import LinearOperator, eigsh, splu
+from torch import Tensor
 
 from streamgeo.core.errors import InputError
 from streamgeo.core.seeds import numpy_generator
@@ -20,6 +22,53 @@ _SPARE = 4
 def factorize(matrix: Any) -> Callable[[Array], Array]:
     """The function from (N,) or (N, C) b to x with `matrix` x = b, for a positive definite one."""
     return splu(matrix.tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True}).solve
+
+
+def conjugate_gradient(
+    product: Callable[[Tensor], Tensor], diagonal: Tensor, *, tolerance: float = 1e-5
+) -> Callable[[Tensor], Tensor]:
+    """The function from (N, C) b to x with product(x) = b, for a positive semidefinite one.
+
+    Args:
+        diagonal: That of the system, or near it, above 0; it broadcasts to (N, C).
+        tolerance: Of the residual, as a share of b.
+    """
+
+    def solve(target: Tensor) -> Tensor:
+        solution, residual = torch.zeros_like(target), target.clone()
+        direction = residual / diagonal
+        size = torch.dot(residual.flatten(), direction.flatten())
+        enough = size * tolerance**2
+        for _ in range(2 * target.numel()):
+            if not size > enough:
+                break
+            pushed = product(direction)
+            length = size / torch.dot(direction.flatten(), pushed.flatten())
+            solution.addcmul_(direction, length)
+            scaled = residual.addcmul_(pushed, length, value=-1) / diagonal
+            size, before = torch.dot(residual.flatten(), scaled.flatten()), size
+            direction = scaled.addcmul_(direction, size / before)
+        return solution
+
+    return solve
+
+
+class Anchored:
+    """The least of x' E x / 2 - forces' x, over the points of the (N,) mask `free` alone.
+
+    The sparse `energy` E is factored once. It has `width` rows for each point.
+    """
+
+    def __init__(self, energy: Any, free: Array, *, width: int = 1) -> None:
+        self.free, self._rows = free, np.flatnonzero(free.repeat(width))
+        self._others = np.flatnonzero(~free.repeat(width))
+        rows = sparse.csr_array(energy)[self._rows]
+        self._coupling, self._solve = rows[:, self._others].tocsc(), factorize(rows[:, self._rows])
+
+    def solve(self, x: Array, forces: Array | None = None) -> Array:
+        """The free rows of x, given its others."""
+        pull = -(self._coupling @ x[self._others])
+        return self._solve(pull if forces is None else pull + forces[self._rows])
 
 
 def lowest_eigenpairs(matrix: Any, count: int, masses: Array | None = None) -> tuple[Array, Array]:

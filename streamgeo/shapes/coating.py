@@ -11,10 +11,11 @@ from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh, Shape, as_shape
 from streamgeo.core.tensors import Array
 from streamgeo.geometry.normals import with_normals
-from streamgeo.graph.solvers import factorize
+from streamgeo.graph.solvers import Anchored, factorize
+from streamgeo.shapes.arrays import coordinates_of, links_of, with_coordinates
 from streamgeo.shapes.domains import interpolation
 from streamgeo.shapes.laplacian import laplacian_of
-from streamgeo.shapes.rings import Anchored, Rings, coordinates_of, links_of, with_coordinates
+from streamgeo.shapes.rings import Rings
 
 
 def transfer_coating(

@@ -12,8 +12,8 @@ from streamgeo.core.mesh import Mesh, Shape, as_shape
 from streamgeo.core.tensors import Array, as_points
 from streamgeo.graph.solvers import factorize
 from streamgeo.kernels.cpu.sensitivities import add_sensitivities
+from streamgeo.shapes.arrays import coordinates_of
 from streamgeo.shapes.laplacian import laplacian_of
-from streamgeo.shapes.rings import coordinates_of
 from streamgeo.shapes.spectra import MAX_EIGENPAIRS, spectrum
 
 _MOST_ROUNDS, _CLOUD_NEIGHBORS = 12, 10

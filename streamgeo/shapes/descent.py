@@ -10,8 +10,8 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh
 from streamgeo.core.tensors import Array
+from streamgeo.shapes.arrays import coordinates_of, links_of, on_cpu
 from streamgeo.shapes.derivatives import Eigenvalues
-from streamgeo.shapes.rings import coordinates_of, links_of
 from streamgeo.shapes.spectra import spectrum
 
 # From the eigenvalues and their (N, 3, k) gradients to the (N, 3, k) moves that are to serve them.
@@ -117,11 +117,6 @@ def resized(shape: Any, target: Array) -> Any:
     if values[1] == 0:
         raise InputError("The cloud is in disconnected pieces. Remove strays, or give one piece.")
     return on_cpu(shape, coordinates_of(shape) * np.exp(np.log(values[1:] / target[1:]).mean() / 2))
-
-
-def on_cpu(shape: Mesh | Frame, points: Array) -> Mesh | Frame:
-    """The shape with these (N, 3) float64 points, and nothing else of it."""
-    return Mesh(points, shape.faces.cpu()) if isinstance(shape, Mesh) else Frame(points)
 
 
 def _folds(shape: Mesh | Frame, points: Array, moved: Array) -> bool:

@@ -9,9 +9,10 @@ from streamgeo import kernels
 from streamgeo.core.errors import InputError
 from streamgeo.core.mesh import Mesh
 from streamgeo.core.tensors import Array
+from streamgeo.graph.solvers import Anchored
+from streamgeo.shapes.arrays import coordinates_of
 from streamgeo.shapes.defects import check_mesh
 from streamgeo.shapes.laplacian import from_weights, laplacian_of
-from streamgeo.shapes.rings import Anchored, coordinates_of
 
 _NEIGHBORS = 8
 

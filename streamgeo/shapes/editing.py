@@ -11,30 +11,21 @@ from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.mesh import Shape, as_shape
 from streamgeo.core.tensors import Array, as_points
-from streamgeo.shapes.rings import (
-    Anchored,
-    Rings,
-    chosen_rows,
-    coordinates_of,
-    links_of,
-    nearest_rotations,
-    rings_around,
-    with_coordinates,
-)
+from streamgeo.graph.solvers import Anchored
+from streamgeo.shapes.arrays import chosen_rows, coordinates_of, links_of, with_coordinates
+from streamgeo.shapes.rings import Rings, nearest_rotations, rings_around
 
 # The factor of the coupled system takes about 2 GB at this size.
 MAX_FREE = 50_000
-ITERATIONS = 3
+STEPS = 3
 # One or two handles leave the shape free to turn. This much of a plain Laplacian term holds it.
 _STEADYING = 1e-8
 _MOST_RESPONSES = 256
 
 
-def edit(
-    mesh: Shape, handles: Any, targets: Any, *, region: Any = None, iterations: int = ITERATIONS
-) -> Any:
+def edit(mesh: Shape, handles: Any, targets: Any, *, region: Any = None, steps: int = STEPS) -> Any:
     """The mesh or cloud with its points `handles` at (H, 3) `targets`; see `Editor`."""
-    return _OneDrag(mesh, handles, region=region, iterations=iterations).drag(targets)
+    return _OneDrag(mesh, handles, region=region, steps=steps).drag(targets)
 
 
 class Editor:
@@ -43,7 +34,7 @@ class Editor:
     Args:
         handles: (H,) point numbers, or a mask.
         region: The points that may move, likewise; by default all. Handles always do.
-        iterations: Rounds that restore lengths and turn the details further. With 0 the result
+        steps: Rounds that restore lengths and turn the details further. With 0 the result
             is that of the linear system, in which each ring may also scale.
 
     Attributes:
@@ -52,10 +43,10 @@ class Editor:
     """
 
     def __init__(
-        self, shape: Shape, handles: Any, *, region: Any = None, iterations: int = ITERATIONS
+        self, shape: Shape, handles: Any, *, region: Any = None, steps: int = STEPS
     ) -> None:
         self.shape = as_shape(shape)
-        self._iterations = options.integer("iterations", iterations, least=0, most=10_000)
+        self._steps = options.integer("steps", steps, least=0, most=10_000)
         self._points, links = coordinates_of(self.shape), links_of(self.shape)
         self.handles = chosen_rows("handles", handles, len(self._points))
         free = _free_points(links, self.handles, region)
@@ -94,7 +85,7 @@ class Editor:
         local = rest.copy()
         local[self._held] = (held - centre) @ rotation.T / scale
         local[self._linear.free] += self._linear_shifts(local - rest)
-        for _ in range(self._iterations):
+        for _ in range(self._steps):
             forces = self._rings.moments.T @ self._rings.rotations(local).reshape(-1, 3)
             local[self._rigid.free] = self._rigid.solve(local, forces)
         local = local @ (scale * rotation) + centre

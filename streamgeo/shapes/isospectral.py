@@ -14,12 +14,12 @@ from streamgeo.core.mesh import Mesh, Shape, as_shape
 from streamgeo.core.progress import shown
 from streamgeo.core.seeds import numpy_generator
 from streamgeo.core.tensors import Array
+from streamgeo.shapes.arrays import coordinates_of, on_cpu, with_coordinates
 from streamgeo.shapes.defects import check_mesh
 from streamgeo.shapes.descent import (
     STAGE_STEPS,
     Moves,
     descend,
-    on_cpu,
     relative_error,
     resized,
     sharp_moves,
@@ -27,7 +27,6 @@ from streamgeo.shapes.descent import (
     stages_of,
 )
 from streamgeo.shapes.planar import best_outline
-from streamgeo.shapes.rings import coordinates_of, with_coordinates
 from streamgeo.shapes.spectra import spectrum
 from streamgeo.shapes.targets import checked_spectrum
 

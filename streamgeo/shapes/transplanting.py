@@ -9,10 +9,12 @@ from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.mesh import Mesh
 from streamgeo.core.tensors import Array
+from streamgeo.graph.solvers import Anchored
+from streamgeo.shapes.arrays import chosen_rows, coordinates_of, links_of
 from streamgeo.shapes.defects import check_mesh
 from streamgeo.shapes.domains import disc_of, interpolation
 from streamgeo.shapes.editing import edit
-from streamgeo.shapes.rings import Anchored, Rings, chosen_rows, coordinates_of, links_of
+from streamgeo.shapes.rings import Rings
 
 
 def transplant(

@@ -8,7 +8,8 @@ from scipy.spatial.transform import Rotation
 
 import streamgeo as sg
 from streamgeo import ops, shapes, sim
-from streamgeo.shapes.rings import coordinates_of, links_of, nearest_rotations
+from streamgeo.shapes.arrays import coordinates_of, links_of
+from streamgeo.shapes.rings import nearest_rotations
 from streamgeo.sim import surfaces
 
 HEIGHTS = np.linspace(-4, 4, 25)
@@ -48,16 +49,16 @@ def test_the_linear_solve_is_the_papers_least_squares():
     targets, columns = rest[held] * (1, 1, 1.2), held.repeat(3)
     system = system.reshape(3 * count, -1)
     expected = np.linalg.lstsq(system[:, ~columns], -system[:, columns] @ targets.ravel())[0]
-    result = shapes.edit(mesh, held, targets, iterations=0)
+    result = shapes.edit(mesh, held, targets, steps=0)
     np.testing.assert_allclose(result.vertices[~held].ravel(), expected, atol=1e-6)
 
 
 @given(st.integers(0, 1000), st.sampled_from([0.5, 1, 3]), st.sampled_from([0, 3]))
-def test_a_common_motion_of_the_handles_moves_the_whole_shape(seed, scale, iterations):
+def test_a_common_motion_of_the_handles_moves_the_whole_shape(seed, scale, steps):
     rng = np.random.default_rng(seed)
     moved = scale * REST @ surfaces.any_turn(rng) + rng.normal(0, 1e3, 3)
     handles = rng.choice(len(REST), rng.integers(4, 30), replace=False)
-    result = shapes.edit(TUBE, handles, moved[handles], iterations=iterations)
+    result = shapes.edit(TUBE, handles, moved[handles], steps=steps)
     np.testing.assert_allclose(result.vertices, moved, atol=1e-6)
 
 
@@ -81,8 +82,8 @@ def test_bending_or_twisting_by_30_degrees_keeps_lengths(shape, axis):
     )
 
 
-def test_iterations_mend_a_large_rotation():
-    linear, refined = (shapes.edit(TUBE, ENDS, bent(REST[ENDS], 90), iterations=n) for n in (0, 30))
+def test_steps_mend_a_large_rotation():
+    linear, refined = (shapes.edit(TUBE, ENDS, bent(REST[ENDS], 90), steps=n) for n in (0, 30))
     assert strain(TUBE, refined) < 0.05 < 0.1 < strain(TUBE, linear)
 
 

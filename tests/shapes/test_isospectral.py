@@ -7,7 +7,7 @@ from scipy import linalg
 import streamgeo as sg
 from streamgeo import shapes, sim
 from streamgeo.core.seeds import numpy_generator
-from streamgeo.shapes.planar import filled, outline_of
+from streamgeo.shapes.outlines import filled, outline_of
 from streamgeo.sim import surfaces
 
 SPHERE = trimesh.creation.icosphere(2)
