@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from streamgeo import ops
 from streamgeo.cli.entry import execute
 from tests.conftest import ROOT
 
@@ -41,3 +42,10 @@ def test_the_code_runs(page, tmp_path, monkeypatch, sdk):
 def test_links_lead_somewhere(page):
     for target in re.findall(r"\]\(([\w./-]+\.\w+)(?:#[\w-]+)?\)", BLOCK.sub("", page.read_text())):
         assert (page.parent / target).exists(), target
+
+
+def test_every_operator_is_listed():
+    listed = re.findall(
+        r"(?:^\| |\[)`(\w+)\(", (ROOT / "docs/operators.md").read_text(), re.MULTILINE
+    )
+    assert set(listed) == set(ops.__all__)
