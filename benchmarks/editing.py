@@ -1,13 +1,12 @@
 """Laplacian editing: exactness, lengths, and a drag beside Open3D's as-rigid-as-possible."""
 
-import time
 from functools import partial
 
 import numpy as np
 import open3d as o3d
 
 import streamgeo as sg
-from benchmarks.harness import median_ms, print_table
+from benchmarks.harness import median_ms, print_table, timed
 from streamgeo import shapes
 from streamgeo.shapes.arrays import links_of
 from streamgeo.sim import surfaces
@@ -44,9 +43,8 @@ def main():
     mesh = tube(140, 72)
     rest = mesh.vertices.numpy()
     ends = np.flatnonzero(np.abs(rest[:, 2]) > 3.6)
-    start = time.perf_counter()
-    editor = shapes.Editor(mesh, ends)
-    setup, shift = time.perf_counter() - start, np.array([3.0, -2, 5])
+    editor, setup = timed(shapes.Editor, mesh, ends)
+    shift = np.array([3.0, -2, 5])
     moved = editor.drag(rest[ends] + shift).vertices.numpy()
     turned = rest[ends] @ surfaces.turn(0, np.radians(30)).T
     rows = [

@@ -15,6 +15,12 @@ from rich.table import Table
 DATA = Path(os.environ.get("STREAMGEO_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
+def timed(job, *args, **options):
+    """The result of one call, and its seconds."""
+    start = time.perf_counter()
+    return job(*args, **options), time.perf_counter() - start
+
+
 def median_ms(job, *, repeats=7):
     """The median time of `job()` in milliseconds, after one call to warm it up."""
     job()

@@ -4,7 +4,6 @@ python -m benchmarks.inverse [surfaces] [planar] [autoencoder] [universal] [matc
 """
 
 import sys
-import time
 from functools import partial
 from unittest import mock
 
@@ -16,7 +15,7 @@ from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
 import streamgeo as sg
-from benchmarks.harness import DATA, median_ms, print_table
+from benchmarks.harness import DATA, median_ms, print_table, timed
 from benchmarks.outlines import CIRCLE, OUTLINES, blob, overlap
 from streamgeo import models, shapes, sim
 from streamgeo.core.seeds import numpy_generator
@@ -24,11 +23,6 @@ from streamgeo.shapes.arrays import links_of
 from streamgeo.shapes.descent import descend, smooth_moves
 from streamgeo.shapes.outlines import filled
 from streamgeo.sim.surfaces import any_turn, waves
-
-
-def timed(job, *args, **options):
-    start = time.perf_counter()
-    return job(*args, **options), time.perf_counter() - start
 
 
 def sphere(count):
