@@ -4,6 +4,7 @@ import sys
 
 import matplotlib.pyplot as plt
 import reactivex
+from matplotlib.colors import LightSource
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
 import streamgeo as sg
@@ -19,13 +20,14 @@ scans = sg.iterate(reactivex.of(whole, front).pipe(ops.segment(model)))
 
 options = {"projection": "3d", "elev": 10, "azim": 70}
 figure, axes = plt.subplots(1, 4, figsize=(14, 5), subplot_kw=options, layout="constrained")
+shading = {"shade": True, "lightsource": LightSource(20, 30), "antialiased": False}
 meshes = {
     "One of the three": (known[0].mesh, known[0].labels),
     f"A new mesh: {shapes.recognition_rate(labels, new.labels):.0%} right": (new.mesh, labels),
 }
 for ax, (title, (mesh, values)) in zip(axes, meshes.items(), strict=False):
     triangles, colors = mesh.vertices[mesh.faces].numpy(), plt.cm.tab10(values.numpy())
-    ax.add_collection(Poly3DCollection(triangles, facecolors=colors, shade=True, antialiased=False))
+    ax.add_collection(Poly3DCollection(triangles, facecolors=colors, **shading))
     ax.auto_scale_xyz(*mesh.vertices.T.numpy())
     ax.set_title(title)
 for ax, title, scan in zip(axes[2:], ("Its points", "Its front alone"), scans, strict=True):

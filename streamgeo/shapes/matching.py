@@ -23,7 +23,8 @@ from streamgeo.shapes.surface import SAMPLES, Surface, check_samples
 SHIPPED = Path(__file__).with_name("matcher.safetensors")
 
 _UNLEARNED = torch.tensor([[1e-3], [1e-4], [1e-2]])
-_STEPS = 600
+_STEPS, _SHARPNESS = 600, 50
+# A match is refused past this distortion, if one shape is this much more open than the other.
 _MISFIT, _ONE_SIDED = 0.12, 0.15
 
 
@@ -65,12 +66,9 @@ class Matcher:
             return (gaps.square() + 1e-4).sqrt().sum()
 
         def choice_loss(penalties: Tensor, _: int) -> Tensor:
-            chances = (
-                (-50 * faults @ penalties / penalties.sum()).softmax(dim=0) for faults, _ in choices
-            )
-            return torch.stack(
-                [p @ misses for p, (_, misses) in zip(chances, choices, strict=True)]
-            ).mean()
+            # The expected miss, if a candidate were drawn by its penalty.
+            shares = _SHARPNESS * penalties / penalties.sum()
+            return torch.stack([(-x @ shares).softmax(dim=0) @ miss for x, miss in choices]).mean()
 
         self.weights = _descend(map_loss, unlearned.weights, len(equations), decay=5.0)
         self.penalties = _descend(choice_loss, unlearned.penalties, len(choices), decay=0.05)
@@ -89,9 +87,8 @@ class Matcher:
                 f"The {name} is a partial scan, open on one side, and does not fit the other "
                 "shape. Merge views until both show the same surface."
             )
-        rows = point_map(
-            source, target, best.matrix, *(torch.arange(len(x)) for x in (first, second))
-        )
+        everything = torch.arange(len(first)), torch.arange(len(second))
+        rows = point_map(source, target, best.matrix, *everything)
         return Match(second.rows[rows][first.owners].to(first.device), distortion)
 
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:

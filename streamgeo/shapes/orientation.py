@@ -20,7 +20,7 @@ def outward_normals(points: Array, faces: Array, masses: Array, links: sparse.cs
         sums = [np.bincount(faces.ravel(), axis.repeat(3), len(points)) for axis in crossed.T]
         normals = np.stack(sums, axis=1)
         normals[~normals.any(axis=1), 2] = 1
-        normals /= np.linalg.norm(normals, axis=1, keepdims=True)
+        normals = normals / np.linalg.norm(normals, axis=1, keepdims=True)
     else:
         cloud = torch.from_numpy(points)
         nearest = kernels.nearest_neighbors(cloud, _PLANE_NEIGHBORS)[0]

@@ -143,8 +143,9 @@ class _Judge(nn.Module):
         return self.layers(((table - self.mean) / self.scale).clamp(-5, 5))
 
     def learn(self, table: Tensor, answers: Tensor) -> "_Judge":
-        self.mean, self.scale = table.mean(dim=0), table.std(dim=0, correction=0)
-        self.scale += 0.01 * self.scale.mean() + 1e-6
+        spreads = table.std(dim=0, correction=0)
+        self.mean.copy_(table.mean(dim=0))
+        self.scale.copy_(spreads + 0.01 * spreads.mean() + 1e-6)
         table = (table - self.mean) / self.scale
 
         def loss(_: int) -> Tensor:

@@ -106,8 +106,9 @@ def figure(legs: int = 2, *, seed: int = 0, pose: int = 0, cells: int = 64) -> F
     pulls = np.exp(-gaps(rest) / _BLEND)
     placed = np.einsum("bij,nbj->nbi", turns[:-1], rest[:, None] - starts) + moved[parents]
     posed = np.einsum("nb,nbi->ni", pulls / pulls.sum(axis=1, keepdims=True), placed)
-    # Bones share the ball at their joint, which goes to the first of them.
-    labels = parts[(gaps(rest[faces].mean(axis=1)) + 5e-4 * np.arange(len(parts))).argmin(axis=1)]
+    # Bones share the ball at their joint, which goes to the trunk or else the first of them.
+    handicaps = 0.01 * (parts > 0) + 5e-4 * np.arange(len(parts))
+    labels = parts[(gaps(rest[faces].mean(axis=1)) + handicaps).argmin(axis=1)]
     mesh = Mesh(posed.astype(np.float32), faces)
     return Figure(mesh, torch.from_numpy(labels), torch.from_numpy(rest).float())
 
