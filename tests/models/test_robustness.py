@@ -5,6 +5,7 @@ from scipy.spatial import KDTree
 
 import streamgeo as sg
 from streamgeo import models, sim
+from streamgeo.models.classifier.inputs import prepare
 from streamgeo.models.robustness.attack import basis_of
 from tests.models.helpers import TINY, shapes
 
@@ -31,7 +32,7 @@ def gauged(**options):
 
 
 def sample_of(frame):
-    return models.inputs.prepare(frame, GAUGE.preprocessing).clouds[0]
+    return prepare(frame, GAUGE.preprocessing).clouds[0]
 
 
 @pytest.fixture(scope="module")
@@ -126,7 +127,7 @@ def test_a_universal_perturbation_is_shared_and_carries_to_unseen_shapes(device)
     change, fitted, unseen, _ = report.universal
     assert fitted.success == unseen.success == 1 and "unseen, 1" in str(report)
     for egg, frame in zip(eggs, fitted.frames + unseen.frames, strict=True):
-        sample = models.inputs.prepare(egg, seen).clouds[0]
+        sample = prepare(egg, seen).clouds[0]
         before, after = (sg.shapes.spectrum(x, 11).values[1:].cpu() for x in (sample, frame))
         assert model.predict(frame).label == "long"
         assert (after / before - 1 - change).abs().mean() < 0.3 * change.abs().mean()
