@@ -1,5 +1,6 @@
-"""Reading files, beside Open3D's faster reader and the Python library for the format."""
+"""Reading and writing files, beside Open3D at its fastest and the format's Python library."""
 
+import os
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -13,21 +14,21 @@ from benchmarks.harness import DATA, median_ms, print_table
 
 WRITTEN = [
     ("binary.ply", {}, 2),
-    ("ascii.ply", {"encoding": "ascii"}, 1),
+    ("ascii.ply", {"encoding": "ascii"}, 2),
     ("binary.pcd", {}, 2),
     ("compressed.pcd", {"encoding": "binary_compressed"}, 2),
-    ("ascii.pcd", {"encoding": "ascii"}, 1),
-    ("scan.xyz", {"attrs": []}, 1),
-    ("scan.pts", {}, 1),
+    ("ascii.pcd", {"encoding": "ascii"}, 2),
+    ("scan.xyz", {"attrs": []}, 2),
+    ("scan.pts", {}, 2),
 ]
 REAL = [
     ("ply/small_gicp_source.ply", 2),
     ("pcd/cloudini_lidar.pcd", 2),
     ("pcd/pcl_office1.pcd", 2),
     ("pcd/pcl_room_scan1.pcd", 2),
-    ("pcd/pcl_lamppost.pcd", 1),
+    ("pcd/pcl_lamppost.pcd", 2),
     ("pcd/pypcd4_binary.pcd", 2),
-    ("text/open3d_bunnyData.pts", 1),
+    ("text/open3d_bunnyData.pts", 2),
 ]
 LIBRARIES = {".ply": partial(trimesh.load, process=False), ".pcd": pypcd4.PointCloud.from_path}
 
@@ -39,6 +40,35 @@ def compare(path, target, ours, *peers):
     mine, theirs = timed(ours), min(map(timed, peers))
     library = timed(LIBRARIES[path.suffix]) if path.suffix in LIBRARIES else "-"
     return path.name, path.stat().st_size // 1000, mine, theirs, library, theirs / mine, target
+
+
+def durably(write, path):
+    """The bare system calls that leave the old file or the whole new one after a power cut."""
+
+    def sync(name):
+        os.fsync(descriptor := os.open(name, os.O_RDONLY))
+        os.close(descriptor)
+
+    write(str(staged := path.with_stem("staged")))
+    sync(staged)
+    staged.replace(path)
+    sync(path.parent)
+
+
+def compare_writing(path, frame):
+    """Open3D does not wait for the disk, so it is also timed with the calls that do."""
+    cloud = o3d.t.geometry.PointCloud(o3d.core.Tensor(frame.points.numpy()))
+    mine = median_ms(partial(sg.write, path, frame), repeats=15)
+    data, write = path.read_bytes(), partial(o3d.t.io.write_point_cloud, pointcloud=cloud)
+    floor, theirs, safe = (
+        median_ms(job, repeats=15)
+        for job in (
+            partial(durably, lambda name: Path(name).write_bytes(data), path),
+            partial(write, str(path)),
+            partial(durably, write, path),
+        )
+    )
+    return path.name, len(frame), mine, floor, theirs, theirs / mine, safe / mine, 2
 
 
 def depth_cloud(folder, path):
@@ -57,9 +87,14 @@ def main():
         for name, options, target in WRITTEN:
             sg.write(Path(scratch, name), scan, **options)
             rows.append(compare(Path(scratch, name), target, *clouds))
-        for name, target in (("mesh.ply", 2), ("mesh.obj", 1), ("mesh.off", 1)):
+        for name, target in (("mesh.ply", 2), ("mesh.obj", 2), ("mesh.off", 2)):
             sg.write_mesh(Path(scratch, name), sg.Mesh(ball.vertices.astype("f4"), ball.faces))
             rows.append(compare(Path(scratch, name), target, *meshes))
+        written = [
+            compare_writing(Path(scratch, name), sg.Frame(scan.points[:count]))
+            for name in ("a.ply", "a.pcd", "a.xyz")
+            for count in (1000, len(scan))
+        ]
     rows += [compare(DATA / "sensors/formats" / name, target, *clouds) for name, target in REAL]
     room = DATA / "sensors/depth/d435_room_fixed"
     rows.append(compare(room / "depth/00000.png", 1, sg.read, partial(depth_cloud, room)))
@@ -73,6 +108,9 @@ def main():
         "target",
     )
     print_table("Reading a file", columns, rows)
+    times = "streamgeo ms", "the disk alone ms", "Open3D ms"
+    columns = "file", "points", *times, "speed-up", "if Open3D waited too", "target"
+    print_table("Writing a file", columns, written)
 
 
 if __name__ == "__main__":

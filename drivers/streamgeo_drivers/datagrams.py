@@ -1,5 +1,6 @@
 """The UDP datagrams in a pcap or pcapng file."""
 
+import io
 import socket
 from collections.abc import Generator, Iterator
 from pathlib import Path
@@ -10,6 +11,17 @@ from streamgeo.stream import import_extra
 
 # Datagrams that may wait for a missing fragment; the oldest is then given up.
 _UNFINISHED = 64
+# Far more than any packet and its notes take.
+_LARGEST_RECORD = 2**24
+
+
+class _Capture(io.BufferedReader):
+    """dpkt asks for as many bytes as a record claims, and Python would set them all aside."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        if size is None or not 0 <= size <= _LARGEST_RECORD:
+            raise ValueError(f"a record claims {size} bytes")
+        return super().read(size)
 
 
 class Datagram(NamedTuple):
@@ -51,7 +63,7 @@ def _ip_packets(dpkt: Any, path: Path) -> Iterator[tuple[float, Any]]:
     }
     count, whole = 0, True
     try:
-        with path.open("rb") as file:
+        with _Capture(io.FileIO(path)) as file:
             reader = dpkt.pcap.UniversalReader(file)
             link = links.get(reader.datalink())
             if link is None:

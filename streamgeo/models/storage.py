@@ -182,7 +182,7 @@ def _read(path: Path, otherwise: str) -> tuple[dict[str, str], dict[str, Tensor]
 
 def _check_version(path: Path, metadata: Mapping[str, str]) -> None:
     version = metadata.get("streamgeo_format", "")
-    if not version.isdecimal():
+    if not version.isdecimal() or len(version) > 9:
         raise FormatError(
             f"{path} holds weights, but is not a streamgeo model. Load them into their own torch "
             "module and pass that as the model."

@@ -10,11 +10,12 @@ import numpy as np
 from reactivex import Observable
 
 from streamgeo import ops
-from streamgeo.core.errors import InputError
+from streamgeo.core.errors import FileError, InputError, SensorError
 from streamgeo.core.frame import Frame
 from streamgeo.core.text import suggestion
 from streamgeo.graph import responses
 from streamgeo.io import disk
+from streamgeo.io.formats import arrays
 from streamgeo.ops.opening import open_stream
 from streamgeo.stream.plugins import check_options
 
@@ -57,10 +58,12 @@ class Chain:
                 found = ", ".join(map(repr, document)) or "nothing"
                 raise InputError(f"It holds {found}, and should hold only 'chain'. {_FORM}")
             return cls(document["chain"], path.parent)
-        except (tomllib.TOMLDecodeError, UnicodeError, RecursionError) as error:
-            raise InputError(f"{path} is not TOML in UTF-8: {error}. {_FORM}") from error
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
+        except FileError:
+            raise
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{path} is not TOML in UTF-8: {error}. {_FORM}") from error
 
     def __call__(self, frames: Observable[Frame]) -> Observable[Frame]:
         return frames.pipe(*self._operators)
@@ -83,8 +86,12 @@ class Chain:
         for number, step in enumerate(self.steps, start=1):
             try:
                 self._operators.append(self._operator(**step))
-            except (InputError, TypeError, AttributeError, OverflowError) as error:
+            except (FileError, SensorError):
+                raise
+            except (ValueError, TypeError, AttributeError, LookupError, OverflowError) as error:
                 raise InputError(f"step {number}: {error}") from error
+            except OSError as error:
+                raise FileError(f"step {number}: {error}") from error
 
     def _operator(self, /, operator: Any = None, **given: Any) -> Any:
         if operator is None:
@@ -118,7 +125,7 @@ class Chain:
                 return value
             self._files.append(file)
             is_array = file.suffix == ".npy" and name != "template"
-            return np.load(file, allow_pickle=False) if is_array else str(file)
+            return np.array(arrays.mapped(file)) if is_array else str(file)
 
 
 def _response(value: Any) -> Callable[..., Any]:

@@ -95,5 +95,5 @@ def parse_value(text: str) -> Any:
     """An option that was typed: a number, true, false or a list if it reads as one."""
     try:
         return json.loads(text)
-    except ValueError:
+    except (ValueError, RecursionError):
         return text

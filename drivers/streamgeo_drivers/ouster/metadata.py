@@ -1,6 +1,7 @@
 """Getting an Ouster's calibration and packet layout: from a file, or by asking the sensor."""
 
 import http.client
+import os
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
@@ -12,6 +13,8 @@ from streamgeo_drivers.ouster.scans import OusterAssembler
 
 # Real metadata is a few kilobytes, or some megabytes with zones.
 _MOST_BYTES = 32 * 2**20
+# Four times a scan of 256 beams by 4096 columns.
+_MOST_PIXELS = 2**22
 _CONNECT_SECONDS, _ANSWER_SECONDS = 0.8, 10.0
 
 
@@ -19,7 +22,11 @@ def parse(text: str | bytes, origin: object) -> Any:
     """The SDK's `SensorInfo` for the JSON `text`, which came from `origin`."""
     core = import_extra("ouster.sdk.core", extra="ouster")
     try:
-        return core.SensorInfo(text if isinstance(text, str) else text.decode("utf-8-sig"))
+        info = core.SensorInfo(text if isinstance(text, str) else text.decode("utf-8-sig"))
+        core.PacketFormat(info)  # The SDK checks the layout only here.
+        if info.w * info.h > _MOST_PIXELS:
+            raise ValueError(f"it claims scans of {info.h} x {info.w}")
+        return info
     except (RuntimeError, ValueError, TypeError) as error:
         raise FormatError(
             f"{origin} is not Ouster metadata ({str(error).strip()[:200]}). Save the sensor's own "
@@ -29,10 +36,10 @@ def parse(text: str | bytes, origin: object) -> Any:
 
 def load(path: str | Path) -> Any:
     try:
-        with Path(str(path)).expanduser().open("rb") as file:
+        with open(os.path.expanduser(str(path)), "rb") as file:
             text = file.read(_MOST_BYTES)
-    except OSError as error:
-        raise FileError(f"The Ouster metadata {path} cannot be read: {error.strerror}.") from error
+    except (OSError, ValueError) as error:
+        raise FileError(f"The Ouster metadata {path} cannot be read: {error}.") from error
     return parse(text, path)
 
 

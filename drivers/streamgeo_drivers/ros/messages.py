@@ -9,6 +9,8 @@ from streamgeo.stream import options
 
 _FIELD_TYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8", "i8", "u8"), 1))
 DEPTH_ENCODINGS = {"16UC1": "u2", "mono16": "u2", "32FC1": "f4"}
+_SCALARS = {*"xyz", "rgb", "rgba", "normal_x", "normal_y", "normal_z", "time_sec", "time_nsec"}
+_MOST_OVERLAP = 4
 _LENSES = {
     "plumb_bob": "brown_conrady",
     "rational_polynomial": "brown_conrady",
@@ -66,14 +68,17 @@ def from_depth_image(
     kind = DEPTH_ENCODINGS[options.choice("The image's encoding", image.encoding, DEPTH_ENCODINGS)]
     depth = _view(image, kind, 0, (image.step, np.dtype(kind).itemsize))
     intrinsics = _intrinsics(camera_info, rectified, depth_unit)
-    if depth.shape != (intrinsics.height, intrinsics.width):
+    if (image.height, image.width) != (intrinsics.height, intrinsics.width):
         raise sg.InputError(
             f"The depth image is {image.width}x{image.height}, but its CameraInfo is for "
             f"{intrinsics.width}x{intrinsics.height}. Use the CameraInfo of this image's topic."
         )
     fields = {"sequence": sequence, **header_fields(image.header, "depth")}
     if kind == "u2":
-        return sg.from_depth(depth, intrinsics, **fields)
+        frame = sg.from_depth(depth.reshape(image.height, image.width), intrinsics, **fields)
+        if not frame.points.sum().isfinite():
+            raise sg.InputError(f"The CameraInfo gives points that are not finite: {intrinsics}.")
+        return frame
     index = np.flatnonzero(depth > 0)
     z = depth.take(index)[:, None]
     with np.errstate(invalid="ignore"):  # An infinite depth on the axis; the frame drops it.
@@ -102,7 +107,7 @@ def nanoseconds(stamp: Any) -> int:
 
 def _fields(message: Any) -> dict[str, Any]:
     """(N,) or (N, count) values by name, less padding."""
-    fields = {}
+    fields, taken = {}, 0
     for field in message.fields:
         if field.name in ("", "_"):
             continue
@@ -110,29 +115,35 @@ def _fields(message: Any) -> dict[str, Any]:
         size, count = np.dtype(kind).itemsize, max(field.count, 1)
         if field.offset + size * count > message.point_step:
             raise sg.InputError(f"The PointCloud2's field {field.name} runs past its point_step.")
+        if count > 1 and field.name.lower() in _SCALARS:
+            raise sg.InputError(f"The PointCloud2's field {field.name} has {count} values, not 1.")
+        # A field may have a second name, but more would multiply the memory that a message takes.
+        if (taken := taken + size * count) > _MOST_OVERLAP * message.point_step:
+            raise sg.InputError("The PointCloud2's fields lie on top of one another.")
         # Some drivers leave row_step at 0.
         row_step = max(message.row_step, message.width * message.point_step)
-        strides = (row_step, message.point_step)
-        columns = [_view(message, kind, field.offset + size * at, strides) for at in range(count)]
+        values = _view(message, kind, field.offset, (row_step, message.point_step), count)
         name = field.name.lower() if field.name in ("X", "Y", "Z") else field.name
-        values = columns[0] if count == 1 else np.stack(columns, axis=-1)
-        fields[name] = values.reshape(message.height * message.width, *values.shape[2:])
+        fields[name] = values[:, 0] if count == 1 else values
     return fields
 
 
-def _view(message: Any, kind: str, offset: int, strides: tuple[int, int]) -> Any:
-    """(height, width) values from the message's `data`, in this machine's byte order."""
-    shape = (message.height, message.width)
+def _view(message: Any, kind: str, offset: int, strides: tuple[int, int], count: int = 1) -> Any:
+    """(height * width, count) values from the message's `data`, in this machine's byte order."""
+    shape = (message.height, message.width, count)
     if 0 in shape:
-        return np.empty(shape, kind)
+        return np.empty((0, count), kind)
     dtype = np.dtype(kind).newbyteorder(">" if message.is_bigendian else "<")
-    try:
-        return np.ndarray(shape, dtype, message.data, offset, strides).astype(kind)
-    except (TypeError, ValueError) as error:
+    # NumPy's own check of the size can overflow, and lets rows share their bytes.
+    row_bytes = (message.width - 1) * strides[1] + offset + count * dtype.itemsize
+    size = memoryview(message.data).nbytes
+    if strides[0] < row_bytes or (message.height - 1) * strides[0] + row_bytes > size:
         raise sg.InputError(
-            f"The message's {len(message.data)} bytes of data are too few for its {shape[0]} rows "
-            f"of {shape[1]}."
-        ) from error
+            f"The message's {size} bytes of data, at {strides[0]} a row, are too few for its "
+            f"{shape[0]} rows of {shape[1]}."
+        )
+    values = np.ndarray(shape, dtype, message.data, offset, (*strides, dtype.itemsize))
+    return values.astype(kind).reshape(-1, count)
 
 
 def _point_times(attrs: dict[str, Any], stamp_ns: int) -> Any:

@@ -12,6 +12,7 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.sensor import Sensor
 from streamgeo.io.disk import check_count
+from streamgeo.io.formats import bodies
 from streamgeo.io.formats import columns as cols
 
 _KITTI = (*cols.XYZ, "intensity")
@@ -20,10 +21,18 @@ _MAX_RANGE = 10_000.0
 _LIDAR = Sensor(kind="lidar")
 
 
+def mapped(path: Path) -> NDArray[Any]:
+    """A .npy file's array. Mapping checks its header against its size, and refuses pickles."""
+    with path.open("rb") as file:
+        # NumPy sets aside as much as a header of the longer kind says that it takes.
+        if np.lib.format.read_magic(file) > (1, 0):
+            bodies.check_room(file, int.from_bytes(file.read(4), "little"))
+    return np.lib.format.open_memmap(path, mode="r")
+
+
 def read_npy(path: Path, *, max_points: int, columns: Sequence[str] | None = None) -> Frame:
     """An (N, 3 or more) or (H, W, 3) array, or a structured one with fields x, y and z."""
-    # Mapping checks the header against the file's size, and refuses pickled objects.
-    array = np.lib.format.open_memmap(path, mode="r")
+    array = mapped(path)
     rows = array.shape if array.dtype.names else array.shape[:-1]
     check_count(math.prod(rows), max_points)
     if array.dtype.names:

@@ -45,6 +45,8 @@ def to_frame(columns: Columns, notes: Iterable[str] = (), **fields: Any) -> Fram
     axes = _pop(rest, XYZ)
     if axes is None:
         raise ValueError(f"it has no x, y and z among its fields {list(columns)}")
+    if not rest:
+        return adopt(stack(axes), {}, **fields)
     exact = dict(filter(None, (_restore(rest, **json.loads(note)) for note in notes)))
     attrs = {}
     for name, spellings in _TRIPLES.items():

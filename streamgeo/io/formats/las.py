@@ -14,11 +14,11 @@ from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.io.disk import check_count
-from streamgeo.io.formats import bodies
+from streamgeo.io.formats import bodies, laz
 from streamgeo.io.formats import columns as cols
 
 _OWNER = "streamgeo"
-_POINTS_A_READ = 2_000_000
+_BYTES_A_READ = 2**26
 _MAX_STEPS = 2**31 - 2
 _FINEST_SCALE = 1e-9
 _VLR_HEADER = 54
@@ -28,11 +28,7 @@ def read(path: Path, *, max_points: int) -> Frame:
     with path.open("rb") as file:
         _check_offsets(file)
         header, record = _read_points(file, max_points)
-    columns = {
-        name: np.asarray(record[name])
-        for name in header.point_format.dimension_names
-        if name not in ("X", "Y", "Z")
-    }
+    names = [name for name in header.point_format.dimension_names if name not in ("X", "Y", "Z")]
     axes = [np.asarray(record[axis]) for axis in cols.XYZ]
     if header.are_points_compressed and len(record):
         # LAZ has no checksum, but damage sends the points that follow it far astray.
@@ -48,11 +44,15 @@ def read(path: Path, *, max_points: int) -> Frame:
             # Every LAS point has the standard fields; keep those that were given a value.
             notes = vlr.record_data.decode().splitlines()
             given = {*header.point_format.extra_dimension_names, *cols.COLORS}
-            columns = {
-                name: values
-                for name, values in columns.items()
-                if name in given or values.any() or any(f'"{name}"' in note for note in notes)
-            }
+            used = _any_bits(record)
+            names = [
+                name
+                for name in names
+                if name in given
+                or np.asarray(used[name]).any()
+                or any(f'"{name}"' in note for note in notes)
+            ]
+    columns = {name: np.asarray(record[name]) for name in names}
     return cols.to_frame(dict(zip(cols.XYZ, axes, strict=True)) | columns, notes, info=info)
 
 
@@ -103,8 +103,14 @@ def _read_points(file: BinaryIO, max_points: int) -> tuple[Any, Any]:
         check_count(header.point_count, max_points)
         if not header.are_points_compressed:
             bodies.check_room(file, header.point_count * header.point_format.size)
+        elif header.point_count:
+            # With threads, lazrs sets aside a whole chunk, however few points there are.
+            if laz.checked_chunks(file, header) == 1:
+                reader.laz_backend = laspy.LazBackend.Lazrs
+            file.seek(header.offset_to_point_data)
         # In pieces, so that memory grows with the points that are there, not those claimed.
-        pieces = [piece.array for piece in reader.chunk_iterator(_POINTS_A_READ)]
+        step = _BYTES_A_READ // header.point_format.size
+        pieces = [piece.array for piece in reader.chunk_iterator(step)]
     except BaseException as error:
         if type(error).__name__ == "PanicException":  # lazrs, which is in Rust.
             raise ValueError(f"it does not decompress ({error})") from error
@@ -115,6 +121,17 @@ def _read_points(file: BinaryIO, max_points: int) -> tuple[Any, Any]:
     array = array if pieces else np.zeros(0, header.point_format.dtype())
     layout = header.point_format, header.scales, header.offsets
     return header, laspy.ScaleAwarePointRecord(array, *layout)
+
+
+def _any_bits(record: Any) -> Any:
+    """A record of one point, with every bit set that is set in any point of `record`."""
+    size = record.array.itemsize
+    data = record.array.view(np.uint8)
+    # Long rows first, since NumPy is slow along short ones.
+    body, tail = np.split(data, [len(data) - len(data) % (64 * size)])
+    rest = np.concatenate([np.bitwise_or.reduce(body.reshape(-1, 64 * size)), tail])
+    bits = np.bitwise_or.reduce(rest.reshape(-1, size))
+    return laspy.PackedPointRecord(bits.view(record.array.dtype), record.point_format)
 
 
 def _fits(values: NDArray[Any], dimension: Any) -> bool:

@@ -48,10 +48,12 @@ class Header:
             )
         header = cls(values["frames"], dict(values["rows"]), list(values["runs"]))
         counts = [header.frames, *header.rows.values()]
-        if not all(isinstance(count, int) and count >= 0 for count in counts) or (
+        if not all(isinstance(count, int) and 0 <= count < 2**63 for count in counts) or (
             header.frames != header.rows.get(FRAMES.name, 0)
         ):
             raise ValueError(f"the counts in its {METADATA} do not agree")
+        if not all(isinstance(run, dict) and "settings" in run for run in header.runs):
+            raise ValueError(f"a run in its {METADATA} has no settings")
         return header
 
 

@@ -20,7 +20,12 @@ from streamgeo.geometry.depth import from_depth
 
 Record = dict[str, Any]
 
-_PLAIN = ("sequence", "timestamp_ns", "clock", "label")
+_PLAIN: dict[str, Any] = {
+    "sequence": int | float,
+    "timestamp_ns": int | float | None,
+    "clock": str | None,
+    "label": object,
+}
 
 
 def to_json(name: str, value: Any) -> str:
@@ -100,8 +105,7 @@ def decode(record: Record, get: Callable[[Record], NDArray[Any]]) -> Frame:
         index = torch.arange(len(points)) if index is None else index
         frame = _EMPTY.replace(points=points, index=index)
     attrs = {name: load(place) for name, place in record["attrs"].items()}
-    if any(len(part) != record["count"] for part in (frame.points, frame.index, *attrs.values())):
-        raise ValueError("its arrays differ in length")
+    _check(record, frame.points, frame.index, attrs)
     sizes, objects = record["diagram_sizes"], record["object_predictions"]
     return frame.replace(
         **{name: record[name] for name in _PLAIN},
@@ -119,6 +123,17 @@ def decode(record: Record, get: Callable[[Record], NDArray[Any]]) -> Frame:
 
 
 _EMPTY = Frame(torch.empty(0, 3))
+
+
+def _check(record: Record, points: Tensor, index: Tensor, attrs: dict[str, Tensor]) -> None:
+    """What `Frame` would refuse, without its copies."""
+    if any(len(part) != record["count"] for part in (points, index, *attrs.values())):
+        raise ValueError("its arrays differ in length")
+    if points.shape[1:] != (3,) or not points.is_floating_point() or index.ndim != 1:
+        raise ValueError(f"its points are {points.dtype} of shape {tuple(points.shape)}")
+    for name, kind in _PLAIN.items():
+        if not isinstance(record[name], kind):
+            raise ValueError(f"its {name} is {record[name]!r:.40}")
 
 
 def _follows_from_depth(frame: Frame) -> bool:
