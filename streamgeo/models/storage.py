@@ -86,7 +86,7 @@ def write_model(
     overwrite: bool = False,
 ) -> None:
     """Write the description `model`, which names its "kind", and `weights`: whole or not at all."""
-    path = Path(path).expanduser()
+    path = Path(os.path.expanduser(path))
     if path.exists() and not overwrite:
         raise ExistingFileError(f"{path} exists. Choose another path, or pass overwrite=True.")
     weights = {name: value.cpu().contiguous() for name, value in weights.items()}
@@ -121,7 +121,7 @@ def read_model(
 
     `otherwise` ends the advice for a missing file, as in ", or leave it out".
     """
-    path = Path(path).expanduser()
+    path = Path(os.path.expanduser(path))
     metadata, weights = _read(path, otherwise)
     if metadata.get("crc32") != _checksum(metadata.get("model", ""), weights):
         raise FormatError(f"{path} is damaged: its checksum is wrong. Copy or train it again.")
@@ -167,7 +167,7 @@ def _read(path: Path, otherwise: str) -> tuple[dict[str, str], dict[str, Tensor]
         raise MissingFileError(
             f"There is no model at {path}. Give a saved model's path{otherwise}."
         ) from error
-    except OSError as error:
+    except (OSError, ValueError) as error:
         raise FileError(f"{path} cannot be read ({error}). Give a model file's path.") from error
     except safetensors.SafetensorError as error:
         if start.startswith(_PICKLES):

@@ -94,6 +94,7 @@ def _registered(group: str) -> EntryPoints:
 def parse_value(text: str) -> Any:
     """An option that was typed: a number, true, false or a list if it reads as one."""
     try:
-        return json.loads(text)
+        # A whole number too long for a float becomes infinity, which options refuse.
+        return json.loads(text, parse_int=lambda word: (int if len(word) < 300 else float)(word))
     except (ValueError, RecursionError):
         return text

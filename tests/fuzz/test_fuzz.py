@@ -117,11 +117,19 @@ def test_what_python_or_the_system_refuses_in_a_chain_is_our_error(step):
 
 
 @pytest.mark.parametrize(
-    "url", ["ouster://127.0.0.1?metadata=%00", "sim://room?rate=" + 5000 * "["], ids=len
+    "url",
+    ["ouster://127.0.0.1?metadata=%00", *(f"sim://room?rate={2000 * c}" for c in "[9")],
+    ids=["null", "nested", "long"],
 )
 def test_odd_options_in_a_url(url):
     with pytest.raises(sg.StreamGeoError, match=r"metadata|rate"):
         source_from_url(url)
+
+
+@pytest.mark.parametrize("path", ["~nobody of that name", "\0"])
+def test_a_models_path_may_be_any_text(path):
+    with pytest.raises(sg.FileError):
+        sg.models.load(path)
 
 
 def test_a_pcap_record_cannot_claim_gigabytes(sdk):
@@ -131,7 +139,9 @@ def test_a_pcap_record_cannot_claim_gigabytes(sdk):
         sg.replay(patched("a.pcap", 32, "<I", 2**32 - 1))
 
 
-@pytest.mark.parametrize("change", [{"columns_per_packet": 255}, {"columns_per_frame": 10**8}])
+@pytest.mark.parametrize(
+    "change", [{"columns_per_packet": 255}, {"columns_per_frame": 10**8}, {"pixels_per_column": 0}]
+)
 def test_ouster_metadata_of_no_real_sensor_is_refused(sdk, change):
     sdk("ouster.sdk")
     captures.ouster_packets()

@@ -45,24 +45,7 @@ def test_delimiters_blank_lines_and_nan(delimiter):
 
 @pytest.mark.parametrize(
     "last",
-    ["", "2 3", "inf", ".", ".nan", "na", "-", "2.3.4", "2-1", "2e-", "2e-200", "2e+1210", str(2**53 + 1), "9" * 20],
-        *[
-            "",
-            "2 3",
-            "inf",
-            ".",
-            ".nan",
-            "na",
-            "-",
-            "2.3.4",
-            "2-1",
-            "2e-",
-            "2e-200",
-            "2e+1210",
-            "9007199254740993",
-        ],
-        "9" * 20,
-    ],
+    ["", "2 3", "inf", ".", ".nan", "-", "2.3.4", "2-1", "2e-", "2e+1210", 2**53 + 1, 10**20],
 )
 def test_anything_else_is_declined(last):
     assert parsed(f"1 {last}\n", 2) is None

@@ -24,7 +24,7 @@ def parse(text: str | bytes, origin: object) -> Any:
     try:
         info = core.SensorInfo(text if isinstance(text, str) else text.decode("utf-8-sig"))
         core.PacketFormat(info)  # The SDK checks the layout only here.
-        if info.w * info.h > _MOST_PIXELS:
+        if not 0 < info.w * info.h <= _MOST_PIXELS:
             raise ValueError(f"it claims scans of {info.h} x {info.w}")
         return info
     except (RuntimeError, ValueError, TypeError) as error:
