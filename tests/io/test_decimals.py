@@ -38,8 +38,8 @@ def test_values_are_those_of_python(spec):
 
 @pytest.mark.parametrize("delimiter", ",;\t")
 def test_delimiters_blank_lines_and_nan(delimiter):
-    text = "1, 2 ,nan\n\n  \n.5,-6.,7e+01".replace(",", delimiter)
-    np.testing.assert_array_equal(parsed(text, 3, delimiter), [[1, 2, np.nan], [0.5, -6, 70]])
+    text = "nan, 2 ,1\n\n  \n.5,-6.,7e+01".replace(",", delimiter)
+    np.testing.assert_array_equal(parsed(text, 3, delimiter), [[np.nan, 2, 1], [0.5, -6, 70]])
     assert parsed("1,,2\n".replace(",", delimiter), 2, delimiter) is None
 
 

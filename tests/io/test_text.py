@@ -41,6 +41,8 @@ def test_text_as_people_save_it(tmp_path, text):
         ("1 2 3\n4 five 6\n", "line 2"),
         ("3\n1 2 3\n", "says 3 points"),
         ("x;y;z\n1.234,5;2;3\n", "thousands"),
+        ("x;y;z\n1 234,5;2;3\n", "not a row"),
+        ("x;y;z;i\n1;2;1 234,5;7\n", "z has '1 234,5'"),
         ("x,y,z\n1,5,2,5,3,5\n", "3 columns"),
         ("id,a,b,c\n1,2,3,4\n", "columns="),
         ("1.000 2.000 3.000\n" * 8 + "1.000 2.000 3.0", "middle of a number"),

@@ -89,8 +89,9 @@ def _number(text: NDArray[Any], at: Any) -> tuple[Any, float]:
             digits = _TEN * digits + np.uint64(text[at] - _ZERO)
             at, power = at + one, power - 1
     if count == power == 0:
+        at = start
         for letter in _NAN:
-            if text[at] != letter or text[at - one] == _POINT:
+            if text[at] != letter:
                 return at, np.inf
             at += one
         return at, np.nan
@@ -137,7 +138,7 @@ def spell(
             is_negative = kind != UNSIGNED and np.int64(word) < 0
             size = abs(floats[row, column])
             text[at] = _MINUS
-            at += is_negative and (kind == SIGNED or size == size)
+            at += 1 if is_negative and (kind == SIGNED or size == size) else 0
             if kind in (SIGNED, UNSIGNED):
                 whole = np.uint64(0) - word if is_negative else word
                 at = _put_digits(text, at, whole, _length(whole), 0)

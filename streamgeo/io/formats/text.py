@@ -61,6 +61,10 @@ def read(
     for number, (name, part) in enumerate(zip(names, values, strict=False)):
         name = name if name and name not in named else f"column_{number}"
         if name.lower() in cols.XYZ:
+            if part.dtype.kind == "T":
+                raise ValueError(
+                    f"its {name} has {part[0]!r:.40}, not plain numbers without spaces"
+                )
             part, scale = part.astype(np.float64, copy=False), dialect.scales.get(name, 1.0)
             part = part if scale == 1 else part * scale
         elif part.dtype.kind == "T":
