@@ -1,6 +1,7 @@
 """A triangle mesh, and shapes, which are meshes or clouds."""
 
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any
 
 import torch
@@ -47,9 +48,30 @@ Shape = Mesh | Cloud
 
 def as_shape(shape: Shape, name: str = "shape") -> Mesh | Frame:
     """`shape` if it is a mesh or a frame, and otherwise a frame of those (N, 3) finite points."""
+    if isinstance(shape, str | PathLike):
+        raise InputError(f"{name} is a path, {shape}. Open it with sg.read_mesh or sg.read.")
+    if not isinstance(shape, Mesh) and hasattr(shape, "vertices"):
+        raise InputError(f"{name} is another library's mesh. Give sg.Mesh(vertices, faces).")
     return shape if isinstance(shape, Mesh | Frame) else Frame(as_points(name, shape))
 
 
 def points_of(shape: Mesh | Frame) -> Tensor:
     """A mesh's (N, 3) vertices or a frame's points."""
     return shape.vertices if isinstance(shape, Mesh) else shape.points
+
+
+def sewn(mesh: Mesh) -> tuple[Mesh, Tensor]:
+    """A soup of loose faces with its equal corners joined, and any other mesh as it is.
+
+    Returns:
+        The same vertices, with faces that use only the first of each one's copies; and the (V,)
+        row that stands for each vertex.
+    """
+    rows = torch.arange(len(mesh.vertices), device=mesh.faces.device)
+    # Faces that are joined along edges have at most this many vertices.
+    most = len(mesh.faces) + 2
+    if len(rows) <= most or len(mesh.faces.unique()) <= most:
+        return mesh, rows
+    places = mesh.vertices.unique(dim=0, return_inverse=True)[1]
+    rows = rows.scatter_reduce(0, places, rows, "amin", include_self=False)[places]
+    return Mesh(mesh.vertices, rows[mesh.faces]), rows

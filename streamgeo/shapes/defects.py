@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from streamgeo.core.errors import InputError
-from streamgeo.core.mesh import Mesh
+from streamgeo.core.mesh import Mesh, sewn
 from streamgeo.shapes.laplacian import THINNEST, face_cotangents
 
 
@@ -52,8 +52,16 @@ def mesh_defects(mesh: Mesh) -> dict[str, str]:
         if len(places)
     }
     if pieces > 1:
-        found["disconnected"] = f"It is in {pieces:,} disconnected pieces. Give one at a time."
+        remedy = soup_remedy(mesh) or "Give one at a time."
+        found["disconnected"] = f"It is in {pieces:,} disconnected pieces. {remedy}"
     return found
+
+
+def soup_remedy(mesh: Mesh) -> str | None:
+    """What to do if the mesh is loose faces that each have their own copies of shared corners."""
+    if sewn(mesh)[0].faces.equal(mesh.faces):
+        return None
+    return "Its faces repeat their corners: merge equal vertices, as sg.read_mesh does for STL."
 
 
 def check_mesh(mesh: Any, *refused: str, name: str = "mesh") -> Mesh:

@@ -10,7 +10,7 @@ from torch.linalg import cross, vecdot
 
 from streamgeo import kernels
 from streamgeo.core.frame import Frame
-from streamgeo.core.mesh import Mesh, Shape, as_shape
+from streamgeo.core.mesh import Mesh, Shape, as_shape, sewn
 from streamgeo.graph.solvers import Array
 from streamgeo.kernels.cpu.cells import tangent_cells
 
@@ -35,7 +35,7 @@ class Laplacian(NamedTuple):
 def laplacian_of(shape: Shape) -> Laplacian:
     """The cotangent Laplacian of a mesh, or its counterpart on the tangent planes of a cloud."""
     shape = as_shape(shape)
-    return _of_mesh(shape) if isinstance(shape, Mesh) else _of_cloud(shape)
+    return _of_mesh(sewn(shape)[0]) if isinstance(shape, Mesh) else _of_cloud(shape)
 
 
 def face_cotangents(corners: Tensor) -> tuple[Tensor, Tensor]:

@@ -9,7 +9,7 @@ from streamgeo import kernels
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.graph import Graph
-from streamgeo.core.mesh import Mesh, Shape, as_shape
+from streamgeo.core.mesh import Mesh, Shape, as_shape, points_of, sewn
 from streamgeo.core.tensors import as_tensor
 from streamgeo.graph.knn import graph_of
 from streamgeo.kernels.landmarks import view_from
@@ -25,8 +25,7 @@ def diagram(shape: Shape, source: int) -> Tensor:
     Returns:
         (M, 2) float64 births and deaths in metres, the longest bar first.
     """
-    edges, points = _linked(shape)
-    sources = _checked_sources([options.integer("source", source, least=0)], len(points))
+    edges, points, sources = _linked(shape, [options.integer("source", source, least=0)])
     return kernels.sweep_geodesics(edges, sources).diagrams[0].to(points.device)
 
 
@@ -46,8 +45,7 @@ def signatures(
         (S, length) float32, in metres, or without unit if `scale_invariant`.
     """
     length = options.integer("length", length, most=4096)
-    edges, points = _linked(shape)
-    sources = _checked_sources(range(len(points)) if sources is None else sources, len(points))
+    edges, points, sources = _linked(shape, sources)
     if scale_invariant:
         return view_from(edges, sources, length).log_vectors.to(points.device)
     sources = sources.to(points.device)
@@ -55,12 +53,15 @@ def signatures(
     return sweeps.vectors.to(points.device)
 
 
-def _linked(shape: Shape) -> tuple[Mesh | Graph, Tensor]:
-    """What has the shape's edges, and its points."""
+def _linked(shape: Shape, sources: Any) -> tuple[Mesh | Graph, Tensor, Tensor]:
+    """What has the shape's edges, its points, and the rows of `sources`, by default all."""
     shape = as_shape(shape)
+    points = points_of(shape)
+    rows = _checked_sources(range(len(points)) if sources is None else sources, len(points))
     if isinstance(shape, Mesh):
-        return shape, shape.vertices
-    return shape.graph or graph_of(shape)[1], shape.points
+        mesh, firsts = sewn(shape)
+        return mesh, points, firsts.to(rows.device)[rows]
+    return shape.graph or graph_of(shape)[1], points, rows
 
 
 def _checked_sources(sources: Any, count: int) -> Tensor:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import reactivex
 import torch
+import trimesh
 from scipy import linalg
 
 import streamgeo as sg
@@ -125,3 +126,27 @@ def test_the_operator_takes_a_model():
     assert result.info["spectrum"] == [0, 5, 10]
     with pytest.raises(sg.InputError, match="spectrum_of"):
         ops.spectrum(model="scenes")
+
+
+def test_a_soup_of_triangles_has_the_spectrum_and_diagrams_of_its_surface(device):
+    mesh = sim.figure(cells=32).mesh
+    soup, corners = flawed(mesh, "soup"), mesh.faces.flatten()
+    soup = sg.Mesh(soup.vertices.to(device), soup.faces)
+    ours, theirs = shapes.spectrum(soup, 5), shapes.spectrum(mesh, 5)
+    torch.testing.assert_close(ours.values.cpu(), theirs.values)
+    np.testing.assert_allclose(ours.vectors.cpu().abs(), theirs.vectors[corners].abs(), atol=1e-5)
+    last, same = len(corners) - 1, int(corners[-1])
+    np.testing.assert_allclose(
+        sg.topology.diagram(soup, last).cpu(), sg.topology.diagram(mesh, same), atol=1e-5
+    )
+    with pytest.raises(sg.InputError, match="merge equal vertices"):
+        shapes.isospectralize(soup, theirs.values)
+    with pytest.raises(sg.InputError, match="merge equal vertices"):
+        shapes.edit(soup, [0], [(0, 0, 0)])
+
+
+def test_a_path_or_another_librarys_mesh_is_told_the_way_in():
+    with pytest.raises(sg.InputError, match="read_mesh"):
+        shapes.spectrum("ball.obj")
+    with pytest.raises(sg.InputError, match="vertices, faces"):
+        shapes.spectrum(trimesh.creation.icosphere(1))
