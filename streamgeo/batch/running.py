@@ -137,8 +137,8 @@ def _job(source: Any, chain: Any, output: Any, attrs: Any, device: str, options:
 
 
 def _check_output(job: Job, overwrite: bool) -> None:
-    if job.output.resolve() == Path(job.source).resolve():
-        raise InputError(f"{job.output} is the source itself. Write to another path.")
+    if Path(job.source).resolve().is_relative_to(job.output.resolve()):
+        raise InputError(f"{job.output} is the source itself, or holds it. Write to another path.")
     if job.is_table:
         io.ResultWriter(job.output, overwrite=overwrite)
     elif job.output.suffix.lower() == ".zarr":

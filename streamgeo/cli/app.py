@@ -210,7 +210,9 @@ def denoise(
     )
     stages = [ops.denoise_temporal()] * temporal + [ops.remove_outliers()] * outliers
     stages.append(ops.denoise(method, even=even, strength=strength, model=model))
-    saving.convert(given, output, stages, overwrite=overwrite, as_json=as_json)
+    saving.convert(
+        given, output, stages, only_moves=not outliers, overwrite=overwrite, as_json=as_json
+    )
 
 
 @app.command()

@@ -85,7 +85,7 @@ def _summary(records: list[Facts]) -> Facts:
         "clock": first["clock"],
         "sequence": [first["sequence"], last["sequence"]],
         "points": {"least": min(counts), "mean": sum(counts) / len(counts), "most": max(counts)},
-        "bounds": first.get("bounds"),
+        "bounds": next((record.get("bounds") for record in records if record["count"]), None),
         "attrs": list(dict.fromkeys(name for record in records for name in record["attrs"])),
         "sensor": {name: first["sensor"][name] for name in ("name", "kind", "intrinsics")},
         "labels": tally("label"),
@@ -99,7 +99,8 @@ def _rows(facts: Facts) -> Iterable[tuple[str, object]]:
         sampled = facts["frames_read"] < facts["frames"]
         yield "frames", f"{facts['frames']:,}" + f" ({facts['frames_read']} read)" * sampled
     if facts.get("seconds"):
-        yield "time", "{seconds:,.2f} s at {rate:.3g} Hz, on the clock {clock!r}".format(**facts)
+        clock = ", on the clock {clock!r}" * bool(facts["clock"])
+        yield "time", ("{seconds:,.2f} s at {rate:.3g} Hz" + clock).format(**facts)
     if facts["frames_read"]:
         points, sensor = facts["points"], facts["sensor"]
         spread = " a frame, from {least:,} to {most:,}" * (points["least"] < points["most"])

@@ -7,17 +7,21 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+import reactivex
 from reactivex import operators
 
 from streamgeo import io, ops
 from streamgeo.cli import terminal
 from streamgeo.cli.sources import Input, check_free
 from streamgeo.core import options
-from streamgeo.core.errors import ExistingFileError, FormatError, InputError
+from streamgeo.core.errors import ExistingFileError, InputError
 from streamgeo.core.frame import Frame
+from streamgeo.core.mesh import Mesh
 from streamgeo.io import files
 from streamgeo.io.disk import as_path
+from streamgeo.kernels.devices import resolve_device
 from streamgeo.ops.lifting import Operator
+from streamgeo.ops.opening import mesh_at
 from streamgeo.stream.consume import iterate
 from streamgeo.stream.live import live
 from streamgeo.stream.plugins import check_options, source_from_url
@@ -83,15 +87,27 @@ def convert(
     stages: Sequence[Operator],
     *,
     label: str | None = None,
+    only_moves: bool = False,
     overwrite: bool,
     as_json: bool,
 ) -> None:
-    if not stages and _converted_mesh(source, output, overwrite):
+    """Save the frames after `stages`. If those only move points, a mesh keeps its faces."""
+    keeps_faces = (only_moves or not stages) and output.suffix.lower() in files.MESHES
+    mesh = mesh_at(source.name) if keeps_faces else None
+    if mesh is not None:
+        check_free(output, overwrite)
+    if mesh is not None and not stages:
+        io.write_mesh(output, mesh)
         return terminal.report({"output": str(output)}, [f"Saved the mesh to {output}"], as_json)
     if label is not None:
         stages = [*stages, ops.lift("label", lambda frame: frame.replace(label=label))]
-    frames, total = source.open(), source.count()
-    results = iterate(frames.pipe(*stages).pipe(_sink(output, total, overwrite)))
+    if mesh is None:
+        frames, total = source.open(), source.count()
+        sink = _sink(output, total, overwrite)
+    else:
+        frames, total = reactivex.of(Frame(mesh.vertices).to(resolve_device(source.device))), 1
+        sink = _mesh_sink(mesh, output)
+    results = iterate(frames.pipe(*stages).pipe(sink))
     count, points, moved = 0, 0, 0.0
     try:
         with suppress(*[KeyboardInterrupt] * source.is_live), closing(results):
@@ -119,18 +135,10 @@ def _sink(output: Path, total: int | None, overwrite: bool) -> Operator:
     return operators.do_action(lambda frame: io.write(output, frame))
 
 
-def _converted_mesh(source: Input, output: Path, overwrite: bool) -> bool:
-    """Save a mesh as a mesh, if the source is one and the output's format has faces."""
-    path = as_path(source.name)
-    if not (path.is_file() and {path.suffix.lower(), output.suffix.lower()} <= files.MESHES.keys()):
-        return False
-    try:
-        mesh = io.read_mesh(path)
-    except (FormatError, InputError):
-        if path.suffix.lower() in files.CLOUDS:
-            return False
-        raise
-    if len(mesh.faces):
-        check_free(output, overwrite)
-        io.write_mesh(output, mesh)
-    return len(mesh.faces) > 0
+def _mesh_sink(mesh: Mesh, output: Path) -> Operator:
+    """Saves the mesh with its vertices where a frame of them has been moved to."""
+
+    def save(frame: Frame) -> None:
+        io.write_mesh(output, Mesh(frame.points[frame.index.argsort()], mesh.faces))
+
+    return operators.do_action(save)

@@ -4,8 +4,11 @@ from typing import Any
 
 from reactivex import Observable
 
+from streamgeo.core.errors import FormatError, InputError
 from streamgeo.core.frame import Frame
-from streamgeo.io.disk import PathLike
+from streamgeo.core.mesh import Mesh
+from streamgeo.io import files
+from streamgeo.io.disk import PathLike, as_path
 from streamgeo.ops import recording
 from streamgeo.stream.live import live
 from streamgeo.stream.plugins import check_options, is_sensor_url
@@ -27,3 +30,17 @@ def open_stream(
         return replay(source, **options)
     modes = {name: options.pop(name, False) for name in ("append", "overwrite")}
     return replay(source, **options).pipe(recording.record(record, **modes))
+
+
+def mesh_at(source: PathLike) -> Mesh | None:
+    """The mesh in a file that has faces, and None for any other source."""
+    path = as_path(source)
+    if not path.is_file() or path.suffix.lower() not in files.MESHES:
+        return None
+    try:
+        mesh = files.read_mesh(path)
+    except (FormatError, InputError):
+        if path.suffix.lower() in files.CLOUDS:
+            return None
+        raise
+    return mesh if len(mesh.faces) else None

@@ -10,13 +10,15 @@ import torch
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
-from streamgeo.core.mesh import Shape, as_shape, points_of
+from streamgeo.core.mesh import Mesh, Shape, as_shape, points_of
 from streamgeo.core.tensors import take_rows
-from streamgeo.io.files import read
+from streamgeo.io.disk import as_path
+from streamgeo.io.files import CLOUDS, read
 from streamgeo.models.classifier.model import Classifier
 from streamgeo.models.dictionary.model import Dictionary
 from streamgeo.models.files import model_with
 from streamgeo.ops.lifting import Method, Operator, lift, lift_stateful
+from streamgeo.ops.opening import mesh_at
 from streamgeo.shapes.cleaning import NoSurfaceError
 from streamgeo.shapes.editing import Editor
 from streamgeo.shapes.matching import MatcherLike, Template
@@ -71,17 +73,14 @@ def match(
     cannot be matched has None there, -1 for its rows and labels, and 0 for other attributes.
 
     Args:
-        template: A mesh, a frame or the path of a cloud. It is prepared now, once.
-        carry: Arrays by name, with a row for each of its points. By default a frame's `labels`
-            and `colors`.
+        template: A mesh, a frame or the path of either. It is prepared now, once.
+        carry: Arrays by name, with a row for each of its points. By default the `labels` and
+            `colors` of a frame or a file.
         model: A `shapes.Matcher` or its path.
         samples: A shape with more points is thinned to this many first.
     """
-    target = (
-        read(template) if isinstance(template, str | PathLike) else as_shape(template, "template")
-    )
+    target, known = _opened(template)
     if carry is None:
-        known = target.attrs if isinstance(target, Frame) else {}
         carry = {name: known[name] for name in ("labels", "colors") if name in known}
     elif not isinstance(carry, Mapping):
         raise InputError(
@@ -104,6 +103,18 @@ def match(
         return frame.with_attrs(**found).with_info(distortion=distortion)
 
     return lift("match", method)
+
+
+def _opened(template: Shape | str | PathLike[str]) -> tuple[Mesh | Frame, Mapping[str, Any]]:
+    """The template, and its points' attributes."""
+    if not isinstance(template, str | PathLike):
+        shape = as_shape(template, "template")
+        return shape, shape.attrs if isinstance(shape, Frame) else {}
+    mesh = mesh_at(template)
+    if mesh is not None and as_path(template).suffix.lower() not in CLOUDS:
+        return mesh, {}
+    cloud = read(template)
+    return mesh or cloud, cloud.attrs
 
 
 def animate(editor: Editor) -> Operator:

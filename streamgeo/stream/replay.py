@@ -54,7 +54,7 @@ def replay(
 
     def subscribe(observer: abc.ObserverBase[Frame], _: Any = None) -> abc.DisposableBase:
         # The writer refuses too, but only once the thread below has begun to read.
-        if as_path(path).resolve() in scope.current().overwritten:
+        if any(map(as_path(path).resolve().is_relative_to, scope.current().overwritten)):
             raise InputError(
                 f"Recording over {path} would destroy it before it has been replayed. Record to "
                 "another path."

@@ -17,6 +17,7 @@ from streamgeo.cli.app import app
 from streamgeo.cli.entry import execute
 from streamgeo.models.files import SHIPPED
 from tests.conftest import ROOT
+from tests.shapes.flaws import ball
 
 STREET = str(ROOT / "recordings/simulated_street.zarr")
 
@@ -114,6 +115,31 @@ def test_denoise_flattens_a_plane(command):
     sg.write("noisy.xyz", np.c_[rng.random((3000, 2)), rng.normal(0, 0.004, 3000)])
     assert 0.002 < command("denoise", "noisy.xyz", "clean.ply")["moved"] < 0.005
     assert sg.read("clean.ply").points[:, 2].std() < 0.002
+
+
+@pytest.mark.parametrize(("name", "more"), [("m.obj", ()), ("m.stl", ("--even", "--temporal"))])
+def test_denoise_keeps_a_meshs_faces(command, name, more):
+    mesh = ball(4)
+    radii = np.random.default_rng(0).normal(1, 0.01, (len(mesh.vertices), 1))
+    sg.write_mesh(name, sg.Mesh(mesh.vertices.numpy() * radii, mesh.faces))
+    before = sg.read_mesh(name)
+    command("denoise", name, name, "--overwrite", *more)
+    after = sg.read_mesh(name)
+    assert (after.vertices[after.faces] - before.vertices[before.faces]).abs().max() < 0.1
+    assert after.vertices.norm(dim=1).std() < 0.005
+
+
+def test_info_takes_its_bounds_from_a_frame_with_points(command):
+    sg.write("scans/0.ply", sg.Frame([]))
+    sg.write("scans/1.ply", np.eye(3) + 5)
+    assert command("info", "scans")["bounds"] == [[5, 5, 5], [6, 6, 6]]
+
+
+def test_overwriting_spares_a_source_inside_the_output(command):
+    for path in ("a.zarr", "a.zarr/b.zarr"):
+        command("convert", STREET, path, "--frames", "1")
+    assert execute(["convert", "a.zarr/b.zarr", "a.zarr", "--overwrite"]) == 1
+    assert len(sg.Recording("a.zarr/b.zarr")[0]) > 0
 
 
 def test_run_saves_results_and_raw_frames(command):

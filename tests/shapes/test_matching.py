@@ -115,3 +115,11 @@ def test_real_wolves_are_matched(data):
 def test_bad_input_is_named(call, message):
     with pytest.raises(sg.InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize("name", ["body.obj", "body.stl"])
+def test_a_template_file_keeps_its_faces(name, tmp_path):
+    sg.write_mesh(path := tmp_path / name, SECOND.mesh)
+    frames = reactivex.of(sim.sample_surface(FIRST.mesh, 500, even=True))
+    (ours,), (theirs,) = (sg.iterate(frames.pipe(ops.match(x))) for x in (path, sg.read_mesh(path)))
+    assert ours.attrs["match"].equal(theirs.attrs["match"]) and ours.attrs["match"].min() >= 0
