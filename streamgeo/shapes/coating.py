@@ -13,6 +13,7 @@ from streamgeo.core.tensors import Array
 from streamgeo.geometry.normals import with_normals
 from streamgeo.graph.solvers import Anchored, factorize
 from streamgeo.shapes.arrays import coordinates_of, links_of, with_coordinates
+from streamgeo.shapes.defects import refuse_soup
 from streamgeo.shapes.domains import interpolation
 from streamgeo.shapes.laplacian import laplacian_of
 from streamgeo.shapes.rings import Rings
@@ -70,6 +71,7 @@ def _recoated(
 
 def _peeled(shape: Mesh | Frame, size: float, name: str) -> tuple[Array, Array, float]:
     """The (N, 3) centred smooth surface, the (N, 3) coating on it, and the root of the area."""
+    refuse_soup(shape, name)
     (stiffness, masses), points = laplacian_of(shape), coordinates_of(shape)
     if not masses.any():
         raise InputError(f"{name} has no area. Give a mesh with faces, or a cloud of a surface.")

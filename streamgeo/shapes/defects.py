@@ -7,8 +7,11 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from streamgeo.core.errors import InputError
+from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh, sewn
 from streamgeo.shapes.laplacian import THINNEST, face_cotangents
+
+_SEW = "First merge equal vertices, as sg.read_mesh does for STL."
 
 
 def mesh_defects(mesh: Mesh) -> dict[str, str]:
@@ -52,16 +55,19 @@ def mesh_defects(mesh: Mesh) -> dict[str, str]:
         if len(places)
     }
     if pieces > 1:
-        remedy = soup_remedy(mesh) or "Give one at a time."
+        remedy = _SEW if _is_soup(mesh) else "Give one at a time."
         found["disconnected"] = f"It is in {pieces:,} disconnected pieces. {remedy}"
     return found
 
 
-def soup_remedy(mesh: Mesh) -> str | None:
-    """What to do if the mesh is loose faces that each have their own copies of shared corners."""
-    if sewn(mesh)[0].faces.equal(mesh.faces):
-        return None
-    return "Its faces repeat their corners: merge equal vertices, as sg.read_mesh does for STL."
+def refuse_soup(shape: Mesh | Frame, name: str) -> None:
+    """For methods that move vertices, which would pull loose faces apart."""
+    if isinstance(shape, Mesh) and _is_soup(shape):
+        raise InputError(f"{name} is a soup of disconnected faces. {_SEW}")
+
+
+def _is_soup(mesh: Mesh) -> bool:
+    return not sewn(mesh)[0].faces.equal(mesh.faces)
 
 
 def check_mesh(mesh: Any, *refused: str, name: str = "mesh") -> Mesh:

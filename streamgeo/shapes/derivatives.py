@@ -13,6 +13,7 @@ from streamgeo.core.tensors import Array, as_points
 from streamgeo.graph.solvers import factorize
 from streamgeo.kernels.cpu.sensitivities import add_sensitivities
 from streamgeo.shapes.arrays import coordinates_of
+from streamgeo.shapes.defects import refuse_soup
 from streamgeo.shapes.laplacian import laplacian_of
 from streamgeo.shapes.spectra import MAX_EIGENPAIRS, spectrum
 
@@ -40,6 +41,7 @@ class Eigenvalues:
 
     def __init__(self, shape: Shape, k: int = 30, *, tolerance: float = 1e-6) -> None:
         shape = as_shape(shape)
+        refuse_soup(shape, "shape")
         self.k = options.integer("k", k, most=MAX_EIGENPAIRS)
         self._tolerance = options.positive("tolerance", tolerance)
         self._faces = shape.faces.cpu() if isinstance(shape, Mesh) else None

@@ -9,11 +9,11 @@ from scipy.sparse.csgraph import connected_components
 
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
-from streamgeo.core.mesh import Mesh, Shape, as_shape
+from streamgeo.core.mesh import Shape, as_shape
 from streamgeo.core.tensors import Array, as_points
 from streamgeo.graph.solvers import Anchored
 from streamgeo.shapes.arrays import chosen_rows, coordinates_of, links_of, with_coordinates
-from streamgeo.shapes.defects import soup_remedy
+from streamgeo.shapes.defects import refuse_soup
 from streamgeo.shapes.rings import Rings, nearest_rotations, rings_around
 
 # The factor of the coupled system takes about 2 GB at this size.
@@ -47,8 +47,7 @@ class Editor:
         self, shape: Shape, handles: Any, *, region: Any = None, steps: int = STEPS
     ) -> None:
         self.shape = as_shape(shape)
-        if isinstance(self.shape, Mesh) and (remedy := soup_remedy(self.shape)):
-            raise InputError(f"The mesh would come apart. {remedy}")
+        refuse_soup(self.shape, "mesh")
         self._steps = options.integer("steps", steps, least=0, most=10_000)
         self._points, links = coordinates_of(self.shape), links_of(self.shape)
         self.handles = chosen_rows("handles", handles, len(self._points))

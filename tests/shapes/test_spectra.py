@@ -139,10 +139,14 @@ def test_a_soup_of_triangles_has_the_spectrum_and_diagrams_of_its_surface(device
     np.testing.assert_allclose(
         sg.topology.diagram(soup, last).cpu(), sg.topology.diagram(mesh, same), atol=1e-5
     )
-    with pytest.raises(sg.InputError, match="merge equal vertices"):
-        shapes.isospectralize(soup, theirs.values)
-    with pytest.raises(sg.InputError, match="merge equal vertices"):
-        shapes.edit(soup, [0], [(0, 0, 0)])
+    for move in (
+        lambda: shapes.isospectralize(soup, theirs.values),
+        lambda: shapes.edit(soup, [0], [(0, 0, 0)]),
+        lambda: shapes.transfer_coating(mesh, soup),
+        lambda: shapes.Eigenvalues(soup),
+    ):
+        with pytest.raises(sg.InputError, match="merge equal vertices"):
+            move()
 
 
 def test_a_path_or_another_librarys_mesh_is_told_the_way_in():
