@@ -9,9 +9,9 @@ from torch import Tensor
 from streamgeo.core import options
 from streamgeo.core.frame import Frame
 from streamgeo.core.graph import Graph
+from streamgeo.graph.eigenpairs import lowest_eigenpairs
 from streamgeo.graph.laplacians import KINDS, Laplacian
 from streamgeo.graph.signals import as_signal
-from streamgeo.graph.solvers import lowest_eigenpairs
 
 MAX_WHOLE, DEFAULT_BAND = 4096, 64
 

@@ -21,8 +21,8 @@ KINDS = {
     "embedding": "streamgeo.models.embedding.model:Embedding",
     "dictionary": "streamgeo.models.dictionary.model:Dictionary",
     "field": "streamgeo.denoise.field.network:Field",
-    "matcher": "streamgeo.shapes.matching",
-    "segmenter": "streamgeo.shapes.segmentation",
+    "matcher": "streamgeo.shapes.matching:Matcher",
+    "segmenter": "streamgeo.shapes.segmentation:Segmenter",
 }
 
 

@@ -9,8 +9,6 @@ from torch import Tensor
 
 from streamgeo.core import options
 from streamgeo.core.progress import progress_bar
-from streamgeo.core.progress import shown as shown
-from streamgeo.core.seeds import seeded as seeded
 from streamgeo.kernels.capture import recorded
 from streamgeo.models.checkpoints import Checkpoint
 

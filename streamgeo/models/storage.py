@@ -61,7 +61,7 @@ class Saved:
             return model
         if not isinstance(model, str | PathLike):
             raise InputError(
-                f"model must be a {cls.kind} or the path of a saved one, not {model!r}."
+                f"model must be a {cls.__name__} or the path of a saved one, not {model!r}."
             )
         return read_model(model, {cls.kind: cls.rebuilt}, otherwise=otherwise)
 

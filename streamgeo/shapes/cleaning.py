@@ -11,7 +11,7 @@ from streamgeo import kernels
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh, points_of
-from streamgeo.graph.solvers import Array
+from streamgeo.core.tensors import Array
 from streamgeo.shapes.laplacian import Laplacian, laplacian_of
 
 LEAST_POINTS = 40

@@ -14,9 +14,9 @@ from torch import Tensor
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh, Shape, as_shape
-from streamgeo.core.tensors import as_tensor
-from streamgeo.graph.solvers import Array
-from streamgeo.models.fitting import shown
+from streamgeo.core.progress import shown
+from streamgeo.core.seeds import numpy_generator
+from streamgeo.core.tensors import Array, as_tensor
 from streamgeo.shapes.cleaning import NoSurfaceError
 from streamgeo.shapes.laplacian import face_cotangents
 from streamgeo.shapes.surface import Surface
@@ -54,8 +54,8 @@ def examples_of(
     if not 0 < count <= MAX_CLASSES:
         raise InputError(f"labels names {count:,} parts. Give from 1 to {MAX_CLASSES}.")
 
-    rng, kinds = np.random.default_rng(seed), _COPIES[: 2 + _ENOUGH // len(checked)]
-    for at in shown(range(len(checked)), "Describing", len(checked)):
+    rng, kinds = numpy_generator(seed), _COPIES[: 2 + _ENOUGH // len(checked)]
+    for at in shown(range(len(checked)), "Describing"):
         original = Surface(checked[at], samples, f"shapes[{at}]")
         for surface in _with_copies(original, kinds, min(samples, _COPY_POINTS), rng):
             known, masses = labels[at][surface.rows], surface.masses.double()

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.linalg import cross
 
+from streamgeo.core.seeds import torch_generator
 from streamgeo.shapes.surface import Surface
 
 SIZE = 16
@@ -69,7 +70,7 @@ def guesses(source: Terms, target: Terms, weights: Tensor, count: int) -> tuple[
         (count, 8, 8) rotations, and the (8, 8) part that the descriptors alone decide.
     """
     normal, wanted = _equations(source, target, weights * torch.tensor([[1], [1], [0]]))
-    noise = torch.randn(SIZE**2, _DRAWS, generator=torch.Generator().manual_seed(0)).double()
+    noise = torch.randn(SIZE**2, _DRAWS, generator=torch_generator(0)).double()
     slack = torch.linalg.solve_triangular(torch.linalg.cholesky(normal).T, noise, upper=True)
     slack = slack.T.reshape(-1, SIZE, SIZE)[:, :_LOW, :_LOW].float()
     slack = torch.nn.functional.pad(slack, (1, 0, 1, 0)) / slack.square().mean(dim=0).max().sqrt()

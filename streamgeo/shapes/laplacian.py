@@ -11,7 +11,7 @@ from torch.linalg import cross, vecdot
 from streamgeo import kernels
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh, Shape, as_shape, sewn
-from streamgeo.graph.solvers import Array
+from streamgeo.core.tensors import Array
 from streamgeo.kernels.cpu.cells import tangent_cells
 
 # The least height of a triangle, as a share of its size.

@@ -3,17 +3,18 @@
 from collections.abc import Callable, Collection, Iterable
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from streamgeo.core.errors import InputError
 from streamgeo.core.mesh import Shape
+from streamgeo.core.progress import shown
+from streamgeo.core.seeds import numpy_generator
 from streamgeo.core.tensors import as_tensor
-from streamgeo.models.fitting import fit, shown
-from streamgeo.models.storage import read_model, write_model
+from streamgeo.models.fitting import fit
+from streamgeo.models.storage import Description, Saved, Weights
 from streamgeo.shapes.cleaning import NoSurfaceError
 from streamgeo.shapes.description import WIDTHS, check_kinds
 from streamgeo.shapes.functional import SIZE, solve_map
@@ -28,7 +29,7 @@ _STEPS, _SHARPNESS = 600, 50
 _MISFIT, _ONE_SIDED = 0.12, 0.15
 
 
-class Matcher:
+class Matcher(Saved):
     """How much each descriptor counts in `match`: all alike, until `fit` learns better.
 
     Attributes:
@@ -36,6 +37,8 @@ class Matcher:
         weights: (3, C) of each column in the functional map's equations.
         penalties: Of the logarithm of each misfit, in the choice among the refined maps.
     """
+
+    kind = "matcher"
 
     def __init__(self, descriptors: Collection[str] | None = None) -> None:
         self.descriptors = check_kinds(descriptors)
@@ -46,7 +49,7 @@ class Matcher:
         """Learn from (source, target, truth), where `truth` is what `match` should return."""
         unlearned = Matcher(self.descriptors)
         equations, choices = [], []
-        for source, target, truth in shown(pairs, "Describing", None):
+        for source, target, truth in shown(pairs, "Describing"):
             first, second = (Side(Surface(x), self.descriptors) for x in (source, target))
             partners = _checked_truth(truth, first.surface, second.surface)
             true_map = first.surface.coefficients(second.vectors[partners, 1 : SIZE + 1])
@@ -91,11 +94,18 @@ class Matcher:
         rows = point_map(source, target, best.matrix, *everything)
         return Match(second.rows[rows][first.owners].to(first.device), distortion)
 
-    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
-        """Write one safetensors file that `models.load` reads."""
-        model = {"kind": "matcher", "descriptors": self.descriptors}
+    def contents(self) -> tuple[Description, Weights]:
         weights = {"weights": self.weights, "penalties": self.penalties}
-        write_model(path, model, weights, overwrite=overwrite)
+        return {"descriptors": self.descriptors}, weights
+
+    @classmethod
+    def rebuilt(cls, description: Description, weights: Weights) -> Self:
+        matcher = cls(description["descriptors"])
+        for name in ("weights", "penalties"):
+            if not (weights[name].isfinite() & (weights[name] >= 0)).all():
+                raise ValueError(f"its {name} are not all positive")
+            getattr(matcher, name).copy_(weights[name])
+        return matcher
 
 
 MatcherLike = Matcher | str | PathLike[str] | None
@@ -116,7 +126,8 @@ class Template:
     """A target that is prepared once, for matching many sources to it."""
 
     def __init__(self, target: Shape, *, model: MatcherLike = None, samples: int = SAMPLES) -> None:
-        self.model, self.samples = _matcher(model), check_samples(samples)
+        self.model = Matcher.opened(SHIPPED if model is None else model)
+        self.samples = check_samples(samples)
         self._side = Side(Surface(target, self.samples, "target"), self.model.descriptors)
 
     def match(self, source: Shape) -> Match:
@@ -139,23 +150,6 @@ def match(
     return Template(target, model=model, samples=samples).match(source).rows
 
 
-def rebuilt(model: dict[str, Any], weights: dict[str, Tensor]) -> Matcher:
-    matcher = Matcher(model["descriptors"])
-    for name in ("weights", "penalties"):
-        if not (weights[name].isfinite() & (weights[name] >= 0)).all():
-            raise ValueError(f"its {name} are not all positive")
-        getattr(matcher, name).copy_(weights[name])
-    return matcher
-
-
-def _matcher(model: MatcherLike) -> Matcher:
-    if isinstance(model, Matcher):
-        return model
-    if not isinstance(model, str | PathLike | None):
-        raise InputError(f"model must be a shapes.Matcher or its path, not {model!r}.")
-    return read_model(SHIPPED if model is None else model, {"matcher": rebuilt})
-
-
 def _checked_truth(truth: Any, source: Surface, target: Surface) -> Tensor:
     """(n,) the partner of each point of the source's surface on the target's."""
     rows, count = as_tensor("truth", truth).cpu(), len(target.owners)
@@ -174,7 +168,7 @@ def _descend(
     """Positive values near `start` that lower the mean of `loss(values, n)` for n under `count`."""
     logs = torch.zeros(start.shape, requires_grad=True)
     steps = min(_STEPS, 20 * count)
-    order = np.random.default_rng(0).permutation(steps) % count
+    order = numpy_generator(0).permutation(steps) % count
     fit(
         [torch.optim.Adam([logs], 0.06)],
         lambda step: loss(start * logs.exp(), order[step]) + decay * logs.square().mean(),

@@ -6,7 +6,9 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from streamgeo import kernels
-from streamgeo.graph.solvers import Array, factorize
+from streamgeo.core.seeds import numpy_generator
+from streamgeo.core.tensors import Array
+from streamgeo.graph.solvers import factorize
 
 _PLANE_NEIGHBORS = 10
 
@@ -61,7 +63,7 @@ def _signs(tails: Array, heads: Array, agreement: Array, count: int) -> Array:
     """
     signed = sparse.csr_array((agreement, (tails, heads)), shape=(count, count))
     solve = factorize(sparse.diags_array(abs(signed).sum(axis=1) + 1e-8) - signed)
-    signs = np.random.default_rng(0).normal(size=count)
+    signs = numpy_generator(0).normal(size=count)
     for _ in range(12):
         signs = solve(signs)
     return np.where(signs < 0, -1.0, 1.0)

@@ -6,8 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from streamgeo.core.errors import InputError
-from streamgeo.core.tensors import as_tensor
-from streamgeo.graph.solvers import Array
+from streamgeo.core.tensors import Array, as_tensor
 
 
 def recognition_rate(labels: Any, truth: Any, *, areas: Any = None) -> float:

@@ -1,8 +1,7 @@
 """Labelling a shape's parts: a classifier on each point's descriptors, then a graph cut."""
 
 from collections.abc import Collection, Iterable
-from os import PathLike
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -12,9 +11,11 @@ from torch import Tensor, nn
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.mesh import Mesh, Shape, as_shape
+from streamgeo.core.seeds import check_seed, seeded
 from streamgeo.graph.cuts import expand_labels
-from streamgeo.models.fitting import fit, seeded
-from streamgeo.models.storage import write_model
+from streamgeo.models.fitting import fit
+from streamgeo.models.layers import perceptron
+from streamgeo.models.storage import Description, Saved, Weights, assembled
 from streamgeo.shapes.cleaning import NoSurfaceError
 from streamgeo.shapes.description import WIDTHS, check_kinds, describe, standardized
 from streamgeo.shapes.examples import Example, examples_of
@@ -23,7 +24,7 @@ from streamgeo.shapes.surface import SAMPLES, Surface, check_samples
 _BATCH = 256
 
 
-class Segmenter:
+class Segmenter(Saved):
     """Learns the parts of one kind of shape from a few labelled ones.
 
     Args:
@@ -35,6 +36,8 @@ class Segmenter:
         classes: The labels that it has learned, ascending.
     """
 
+    kind = "segmenter"
+
     def __init__(
         self,
         descriptors: Collection[str] | None = None,
@@ -45,7 +48,7 @@ class Segmenter:
     ) -> None:
         self.descriptors, self.samples = check_kinds(descriptors), check_samples(samples)
         self.smoothness = options.number("smoothness", smoothness, least=0)
-        self.seed = options.integer("seed", seed, least=0, most=2**63 - 1)
+        self.seed = check_seed(seed)
         self.classes: list[int] = []
         self._judges = nn.ModuleList()
 
@@ -94,14 +97,19 @@ class Segmenter:
         found = expand_labels(costs.double().numpy(), tails, heads, self.smoothness * lengths)
         return torch.tensor(self.classes)[found][surface.owners].to(surface.device)
 
-    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
-        """Write one safetensors file that `models.load` reads."""
+    def contents(self) -> tuple[Description, Weights]:
         self._check_fitted()
-        settings = {
-            name: getattr(self, name) for name in ("descriptors", "smoothness", "samples", "seed")
-        }
-        model = {"kind": "segmenter", "settings": settings, "classes": self.classes}
-        write_model(path, model, self._judges.state_dict(), overwrite=overwrite)
+        names = "descriptors", "smoothness", "samples", "seed"
+        settings = {name: getattr(self, name) for name in names}
+        return {"settings": settings, "classes": self.classes}, self._judges.state_dict()
+
+    @classmethod
+    def rebuilt(cls, description: Description, weights: Weights) -> Self:
+        model = cls(**description["settings"])
+        model.classes = [options.integer("A class", x, least=0) for x in description["classes"]]
+        sizes = sum(WIDTHS[kind] for kind in model.descriptors), len(model.classes)
+        model._judges = assembled(lambda: nn.ModuleList(_Judge(*sizes) for _ in range(2)), weights)
+        return model
 
     def _features(self, surface: Surface) -> Tensor:
         """(2, n, C) the descriptors as they are, and beside those of the rest of the shape."""
@@ -119,25 +127,13 @@ def face_labels(labels: Tensor, faces: Tensor) -> Tensor:
     return second.where(second == third, first)
 
 
-def rebuilt(model: dict[str, Any], weights: dict[str, Tensor]) -> Segmenter:
-    segmenter = Segmenter(**model["settings"])
-    segmenter.classes = [options.integer("A class", x, least=0) for x in model["classes"]]
-    width = sum(WIDTHS[kind] for kind in segmenter.descriptors)
-    with torch.device("meta"):
-        segmenter._judges.extend(_Judge(width, len(segmenter.classes)) for _ in range(2))
-    segmenter._judges.load_state_dict(weights, assign=True)
-    return segmenter
-
-
 class _Judge(nn.Module):
     """From (n, C) descriptors to the (n, L) logits of the parts."""
 
     def __init__(self, width: int, classes: int) -> None:
         super().__init__()
         self.mean, self.scale = nn.Buffer(torch.zeros(width)), nn.Buffer(torch.ones(width))
-        self.layers = nn.Sequential(
-            nn.Linear(width, 96), nn.ReLU(), nn.Linear(96, 64), nn.ReLU(), nn.Linear(64, classes)
-        )
+        self.layers = perceptron(width, 96, 64, classes, activation=nn.ReLU)
 
     def forward(self, table: Tensor) -> Tensor:
         return self.layers(((table - self.mean) / self.scale).clamp(-5, 5))

@@ -12,7 +12,7 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh, Shape, as_shape, points_of
 from streamgeo.geometry.sampling import sample
-from streamgeo.graph.solvers import lowest_eigenpairs
+from streamgeo.graph.eigenpairs import lowest_eigenpairs
 from streamgeo.shapes.laplacian import laplacian_of
 
 MAX_EIGENPAIRS = 1024

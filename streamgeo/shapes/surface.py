@@ -11,7 +11,8 @@ from torch import Tensor
 from streamgeo import kernels
 from streamgeo.core import options
 from streamgeo.core.mesh import Shape, as_shape, points_of
-from streamgeo.graph.solvers import Array, lowest_eigenpairs
+from streamgeo.core.tensors import Array
+from streamgeo.graph.eigenpairs import lowest_eigenpairs
 from streamgeo.kernels.landmarks import Views, view_from
 from streamgeo.shapes.cleaning import LEAST_POINTS, cleaned, edge_lengths, nearest_rows
 from streamgeo.shapes.laplacian import from_weights

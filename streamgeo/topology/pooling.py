@@ -1,6 +1,7 @@
 """One signature for a whole frame, at a cost that does not grow with the frame."""
 
 import torch
+from torch import Tensor
 
 from streamgeo import kernels
 from streamgeo.core import options
@@ -52,3 +53,10 @@ def with_persistence(frame: Cloud, *, landmarks: int = LANDMARKS, samples: int =
     return frame.replace(
         diagrams=upload(pairs, frame.device).split(sizes), signature=upload(signature, frame.device)
     )
+
+
+def frame_signature(frame: Frame) -> Tensor:
+    """The frame's own `signature`, computed if it has none."""
+    signature = with_persistence(frame).signature if frame.signature is None else frame.signature
+    assert signature is not None
+    return signature

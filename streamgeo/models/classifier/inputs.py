@@ -12,6 +12,7 @@ from streamgeo.core import options
 from streamgeo.core.frame import Frame
 from streamgeo.geometry.placement import levelling
 from streamgeo.kernels.sampling import even_rows
+from streamgeo.topology.pooling import frame_signature
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,16 +91,9 @@ def prepare(frame: Frame, settings: Preprocessing, objects: int | None = None) -
     clouds = (clouds - clouds.mean(dim=1, keepdim=True)).float()
     signatures = clouds.new_zeros(len(clouds), settings.signature_length)
     if settings.signature and groups is None:
-        signatures[0] = _signature(frame)
+        signatures[0] = frame_signature(frame)
     elif settings.signature:
         for part in frame.objects:
-            signatures[part.attrs["object"][0]] = _signature(part)
+            signatures[part.attrs["object"][0]] = frame_signature(part)
     level = levelling(frame.sensor.up).to(frame.device, non_blocking=True)
     return Batch(clouds @ level, signatures, distinct)
-
-
-def _signature(frame: Frame) -> Tensor:
-    if frame.signature is None:
-        frame = topology.with_persistence(frame)
-    assert frame.signature is not None
-    return frame.signature

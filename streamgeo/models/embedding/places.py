@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from streamgeo import topology
 from streamgeo.core.frame import Frame
 from streamgeo.geometry.sampling import scattered_rows
+from streamgeo.topology.pooling import frame_signature
 
 _SAMPLES = 8192
 # A third of an octave apart from 0.25 m to 128 m, and 10 degrees apart to 35 either way.
@@ -22,17 +22,10 @@ def range_signature(frame: Frame) -> Tensor:
     return (counts.flatten() / max(len(points), 1)).sqrt()
 
 
-def persistence_signature(frame: Frame) -> Tensor:
-    """The frame's own `signature`, computed if it has none."""
-    if frame.signature is None:
-        return persistence_signature(topology.with_persistence(frame))
-    return frame.signature
-
-
 def _shared_out(values: Tensor, bins: Tensor) -> Tensor:
     """(N, B) each value split between the two bins beside it, so that nothing jumps."""
     gaps = values.clamp(bins[0], bins[-1])[:, None] - bins
     return (1 - gaps.abs_() / (bins[1] - bins[0])).relu_()
 
 
-SIGNATURES = {"ranges": range_signature, "persistence": persistence_signature}
+SIGNATURES = {"ranges": range_signature, "persistence": frame_signature}

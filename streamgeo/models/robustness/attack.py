@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from streamgeo import graph, topology
+from streamgeo import graph
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
@@ -17,6 +16,7 @@ from streamgeo.core.seeds import torch_generator
 from streamgeo.models.classifier.augmentation import resampled
 from streamgeo.models.classifier.model import Classifier
 from streamgeo.models.robustness.distortion import Distortion
+from streamgeo.topology.pooling import frame_signature
 
 # The paper's graph has ten neighbours, and counts the point itself.
 _NEIGHBORS = 9
@@ -145,11 +145,10 @@ def rows_of(band: tuple[float, float], count: int) -> slice:
 
 def logits_of(model: Classifier, clouds: Tensor, sizes: list[int]) -> Tensor:
     """What the model says of each cloud as a frame: sampled, centred and described afresh."""
-    signatures: Any = clouds.new_zeros(len(clouds), 0)
+    signatures = clouds.new_zeros(len(clouds), 0)
     if model.preprocessing.signature:
         frames = (Frame(cloud[:size]) for cloud, size in zip(clouds, sizes, strict=True))
-        signatures = [topology.with_persistence(frame).signature for frame in frames]
-        signatures = torch.stack(signatures)
+        signatures = torch.stack([frame_signature(frame) for frame in frames])
     logits = model.logits(resampled(clouds, clouds.shape[1]), signatures)
     if not logits.requires_grad:
         raise InputError(
