@@ -9,7 +9,7 @@ import torch
 from benchmarks.denoising import evaluate
 from benchmarks.harness import median_ms, print_table
 from benchmarks.inputs import three_frames
-from streamgeo import graph
+from streamgeo import graph, sim
 from streamgeo.denoise import denoise
 from streamgeo.graph.metric import SOLVERS
 
@@ -45,10 +45,29 @@ def learning(name, frame):
         yield name, solver, share, median_ms(learn), median_ms(warm)
 
 
+METRICS = {solver: partial(graph.learn_metric, solver=solver) for solver in SOLVERS}
+METRICS["identity"] = partial(graph.with_metric, metric=torch.eye(6))
+
+
+def on_scans():
+    """The distance from the true points after denoising, over that before; a mean of 3 scenes."""
+    sensors = {
+        "64-beam LiDAR, street": (sim.Lidar(beams=64, columns=900, noise=0.02), "street"),
+        "32-beam LiDAR, room": (sim.Lidar(beams=32, columns=900, noise=0.015), "room"),
+        "depth camera, tabletop": (sim.DepthCamera(width=212, height=160), "tabletop"),
+    }
+    for name, (sensor, kind) in sensors.items():
+        scans = [sensor.scan(sim.scene(kind, seed=seed), truth=True) for seed in (50, 51, 52)]
+
+        def error(frame):
+            return float((frame.points - frame.attrs["true_points"]).norm(dim=1).mean())
+
+        shares = [[error(denoise(f(x))) / error(x) for f in METRICS.values()] for x in scans]
+        yield name, *np.mean(shares, axis=0).tolist()
+
+
 def ablation():
-    metrics = {solver: partial(graph.learn_metric, solver=solver) for solver in SOLVERS}
-    metrics["identity"] = partial(graph.with_metric, metric=torch.eye(6))
-    for name, weigh in metrics.items():
+    for name, weigh in METRICS.items():
         yield name, *evaluate(lambda frame, weigh=weigh: denoise(weigh(frame)), 10_000)[:2]
 
 
@@ -64,6 +83,7 @@ def main():
     print_table("Metric learning", columns, [row for named in frames for row in learning(*named)])
     title = "denoise() on the PU-Net test set at 1 / 2 / 3 % noise, x 10,000"
     print_table(title, ("metric", "CD", "P2S"), ablation())
+    print_table("Error left by denoise() on simulated scans", ("", *METRICS), on_scans())
 
 
 if __name__ == "__main__":
