@@ -12,7 +12,7 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh, points_of
 from streamgeo.core.tensors import Array
-from streamgeo.shapes.laplacian import Laplacian, laplacian_of
+from streamgeo.shapes.laplacian import LaplaceBeltrami, laplacian_of
 
 LEAST_POINTS = 40
 # A piece with less than this share of the area is left out.
@@ -34,7 +34,7 @@ class Cleaned(NamedTuple):
 
     points: Array
     faces: Array
-    laplacian: Laplacian
+    laplacian: LaplaceBeltrami
     rows: Array
     owners: Array
 
@@ -71,7 +71,7 @@ def cleaned(shape: Mesh | Frame, most: int, name: str) -> Cleaned:
     rows, faces, owners = rows[kept], numbers[faces[kept[faces].all(axis=1)]], numbers[owners]
     owners[rows] = np.arange(len(rows))
     owners[owners < 0] = nearest_rows(every[rows], every[owners < 0])[0]
-    laplacian = Laplacian(stiffness[kept][:, kept], masses[kept])
+    laplacian = LaplaceBeltrami(stiffness[kept][:, kept], masses[kept])
     return Cleaned(every[rows], faces, laplacian, rows, owners)
 
 

@@ -19,7 +19,7 @@ THINNEST = 1e-7
 _NEIGHBORS, _PLANE_NEIGHBORS = 32, 12
 
 
-class Laplacian(NamedTuple):
+class LaplaceBeltrami(NamedTuple):
     """K and M of K v = value M v, in float64 on the CPU.
 
     Attributes:
@@ -32,7 +32,7 @@ class Laplacian(NamedTuple):
     masses: Array
 
 
-def laplacian_of(shape: Shape) -> Laplacian:
+def laplacian_of(shape: Shape) -> LaplaceBeltrami:
     """The cotangent Laplacian of a mesh, or its counterpart on the tangent planes of a cloud."""
     shape = as_shape(shape)
     return _of_mesh(sewn(shape)[0]) if isinstance(shape, Mesh) else _of_cloud(shape)
@@ -58,7 +58,7 @@ def from_weights(tails: Any, heads: Any, weights: Any, count: int) -> sparse.csr
     return sparse.csr_array(sparse.diags_array(both_ways.sum(axis=1)) - both_ways)
 
 
-def _of_mesh(mesh: Mesh) -> Laplacian:
+def _of_mesh(mesh: Mesh) -> LaplaceBeltrami:
     vertices, faces = mesh.vertices.cpu().double(), mesh.faces.cpu()
     cotangents, areas = face_cotangents(vertices[faces])
     # A face that is a single point has neither angles nor area.
@@ -66,10 +66,10 @@ def _of_mesh(mesh: Mesh) -> Laplacian:
     tails, heads = (faces.roll(-shift, dims=1).flatten().numpy() for shift in (1, 2))
     masses = torch.bincount(faces.flatten(), areas.repeat_interleave(3) / 3, len(vertices))
     stiffness = from_weights(tails, heads, cotangents.flatten().numpy() / 2, len(vertices))
-    return Laplacian(stiffness, masses.double().numpy())
+    return LaplaceBeltrami(stiffness, masses.double().numpy())
 
 
-def _of_cloud(frame: Frame) -> Laplacian:
+def _of_cloud(frame: Frame) -> LaplaceBeltrami:
     """On a Delaunay mesh, an edge's cotangent weight is its Voronoi wall's length over its own."""
     rows = np.sort(np.unique(frame.points.cpu().numpy(), axis=0, return_index=True)[1])
     points = frame.points.cpu().double()[rows]
@@ -81,4 +81,4 @@ def _of_cloud(frame: Frame) -> Laplacian:
         tangent_cells(len(points), 1024, points, normals, indices, areas, weights)
         masses[rows] = areas
     tails, heads = rows.repeat(indices.shape[1]), rows[indices.numpy().ravel()]
-    return Laplacian(from_weights(tails, heads, weights.ravel() / 2, len(frame)), masses)
+    return LaplaceBeltrami(from_weights(tails, heads, weights.ravel() / 2, len(frame)), masses)
