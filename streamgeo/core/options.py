@@ -1,6 +1,7 @@
 """Checks of options, made where a function is called or an operator is built."""
 
 import math
+import sys
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any, TypeVar
@@ -13,6 +14,9 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.text import suggestion
 
 Choice = TypeVar("Choice")
+
+# Compared with, since math.isfinite overflows on a long integer.
+_GREATEST = sys.float_info.max
 
 
 def integer(name: str, value: Any, *, least: int = 1, most: float = math.inf) -> int:
@@ -116,4 +120,5 @@ def _scalar(value: Any) -> Any:
 
 
 def _is_finite(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    value = value.item() if isinstance(value, np.generic) else value
+    return isinstance(value, Real) and not isinstance(value, bool) and abs(value) <= _GREATEST

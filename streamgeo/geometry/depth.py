@@ -13,7 +13,7 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.intrinsics import Intrinsics
 from streamgeo.core.sensor import Sensor
-from streamgeo.core.tensors import as_tensor, take_rows
+from streamgeo.core.tensors import MAX_COORDINATE, as_tensor, take_rows
 from streamgeo.kernels.devices import DeviceLike, resolve_device
 
 
@@ -77,4 +77,6 @@ def _rays(intrinsics: Intrinsics, device: torch.device) -> Tensor:
     """(H * W, 3) float32: the point that one depth step gives at each pixel."""
     slopes = torch.from_numpy(intrinsics.rays()).reshape(-1, 2)
     rays = torch.nn.functional.pad(slopes, (0, 1), value=1.0) * intrinsics.depth_unit
+    if not rays.abs().max() * 65535 <= MAX_COORDINATE:
+        raise InputError(f"{intrinsics} gives points that are not finite. Check those intrinsics.")
     return rays.to(device, torch.float32)

@@ -96,6 +96,8 @@ def handler(
     if suffix not in formats:
         error = FormatError if verb == "read" else InputError
         other = "sg.replay opens captures" if verb == "read" else "ops.record makes recordings"
+        if suffix in MESHES:
+            other = f"For a mesh, call sg.{verb}_mesh, or convert it to .ply first"
         raise error(
             f"Cannot {verb} {path}: its name must end in one of {', '.join(formats)}. {other}."
         )

@@ -19,6 +19,9 @@ from streamgeo.io.recording.records import to_json
 
 SUFFIXES = (".jsonl", ".ndjson", ".csv")
 
+# How a CSV of results begins, which tells it from a cloud in the same folder.
+CSV_START = b'"sequence","timestamp_ns",'
+
 Result = dict[str, Any]
 
 
@@ -28,8 +31,10 @@ def result(frame: Frame, attrs: Collection[str] = ()) -> Result:
     Args:
         attrs: Attributes to give for each point too, with `index`.
     """
-    names = [options.choice("Each of attrs", name, frame.attrs) for name in options.names(attrs)]
-    per_point = {name: frame.attrs[name] for name in names}
+    per_point = {
+        name: frame.attrs[options.choice("Each of attrs", name, frame.attrs)] if len(frame) else []
+        for name in options.names(attrs)
+    }
     found = {
         "objects": [_object(one) for one in frame.objects] if "object" in frame.attrs else None,
         "counts": _counts(frame.attrs["labels"]) if "labels" in frame.attrs else None,

@@ -13,6 +13,7 @@ from streamgeo.core.frame import Frame
 from streamgeo.io import disk, files
 from streamgeo.io.formats.calibration import find_intrinsics, is_color_name, own_intrinsics
 from streamgeo.io.recording.stores import is_recording
+from streamgeo.io.results import CSV_START
 from streamgeo.kernels.devices import DeviceLike, resolve_device
 
 if TYPE_CHECKING:
@@ -29,7 +30,8 @@ def open_frames(
 ) -> Generator[Frame, None, None]:
     """Each frame at `path`, read when it is asked for. A bad path or option raises at once.
 
-    Files come in natural order (2 before 10), and are numbered from 0 in `sequence`.
+    Files come in natural order (2 before 10), and are numbered from 0 in `sequence`. If there
+    are several, `info["file"]` names each.
 
     Args:
         part: Which of the frames, by position.
@@ -49,7 +51,8 @@ def open_frames(
         if file.suffix.lower() == ".png" and options.get("intrinsics") is None:
             # Searching for each image anew would take time in the square of their number.
             given = {**options, "intrinsics": own_intrinsics(file) or intrinsics_of(file.parent)}
-        return files.read(file, device=device, **given).replace(sequence=number)
+        frame = files.read(file, device=device, **given).replace(sequence=number)
+        return frame.with_info(file=file.name) if len(paths) > 1 else frame
 
     def frames(ready: list[Frame]) -> Generator[Frame, None, None]:
         while ready:
@@ -125,12 +128,19 @@ def _frames_in(folder: Path) -> list[Path]:
 
 
 def _is_cloud(path: Path) -> bool:
-    return path.suffix.lower() in files.CLOUDS and path.name[0] != "." and not path.is_dir()
+    suffix = path.suffix.lower()
+    if suffix not in files.CLOUDS or path.name[0] == "." or path.is_dir():
+        return False
+    return suffix != ".csv" or _start(path, len(CSV_START)) != CSV_START
 
 
 def _is_sixteen_bit(image: Path) -> bool:
-    with image.open("rb") as file:
-        return file.read(25)[24:] == b"\x10"
+    return _start(image, 25)[24:] == b"\x10"
+
+
+def _start(path: Path, count: int) -> bytes:
+    with path.open("rb") as file:
+        return file.read(count)
 
 
 def _without_colors(paths: list[Path]) -> list[Path]:

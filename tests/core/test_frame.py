@@ -79,3 +79,8 @@ def test_a_copy_is_whole():
 def test_up_is_minus_y_for_a_depth_camera():
     assert sg.Sensor().up.tolist() == [0, 0, 1]
     assert sg.Sensor(kind="depth").up.tolist() == [0, -1, 0]
+
+
+def test_a_number_too_long_for_a_float_is_refused():
+    with pytest.raises(sg.InputError, match="size"):
+        sg.geometry.voxel_downsample(np.eye(3), 10**400)

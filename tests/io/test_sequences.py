@@ -19,8 +19,11 @@ def folder(tmp_path):
 def test_a_depth_folder_finds_its_intrinsics(folder, where):
     (folder / "K.txt").write_text("20 0 7.5\n0 21 5.5\n0 0 1\n")
     frames = list(open_frames(folder / where, depth_unit=0.00025))
-    images = map(depth_image, (1, 2, 10))
-    assert_same(frames, [sg.from_depth(v, CAMERA, sequence=n) for n, v in enumerate(images)])
+    expected = [
+        sg.from_depth(depth_image(name), CAMERA, sequence=n, info={"file": f"{name}.png"})
+        for n, name in enumerate((1, 2, 10))
+    ]
+    assert_same(frames, expected)
 
 
 def test_bad_input_is_refused_at_the_call(folder):
@@ -81,3 +84,11 @@ def test_real_captures(data, name, options, frames, count, top):
 def test_real_packets_are_no_scan(data):
     with pytest.raises(sg.FormatError, match="implausible"):
         open_frames(data / "sensors/lidar/velodyne/vlp16_udp_payloads.bin")
+
+
+def test_results_saved_among_the_scans_are_no_scan(tmp_path):
+    for name in ("a.csv", "b.csv"):
+        sg.write(tmp_path / name, np.eye(3))
+    with sg.io.ResultWriter(tmp_path / "found.csv") as results:
+        results.write(sg.io.result(sg.Frame([]), attrs=["intensity"]))
+    assert [frame.info["file"] for frame in open_frames(tmp_path)] == ["a.csv", "b.csv"]

@@ -75,10 +75,7 @@ def from_depth_image(
         )
     fields = {"sequence": sequence, **header_fields(image.header, "depth")}
     if kind == "u2":
-        frame = sg.from_depth(depth.reshape(image.height, image.width), intrinsics, **fields)
-        if not frame.points.sum().isfinite():
-            raise sg.InputError(f"The CameraInfo gives points that are not finite: {intrinsics}.")
-        return frame
+        return sg.from_depth(depth.reshape(image.height, image.width), intrinsics, **fields)
     index = np.flatnonzero(depth > 0)
     z = depth.take(index)[:, None]
     with np.errstate(invalid="ignore"):  # An infinite depth on the axis; the frame drops it.

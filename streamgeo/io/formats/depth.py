@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
-from streamgeo.core.tensors import finite_rows
 from streamgeo.geometry.depth import from_depth
 from streamgeo.io.disk import PathLike, as_path, check_count, reading, replacing
 from streamgeo.io.formats import calibration
@@ -45,10 +44,7 @@ def read(
         colors = _read_color(beside, max_points)
         # An image of another size was not aligned with the depth.
         colors = colors if colors.shape[:2] == depth.shape else None
-    frame = from_depth(depth, camera, {} if colors is None else {"colors": colors})
-    if finite_rows("it", frame.points) is not None:
-        raise InputError(f"{camera} gives points that are not finite. Check those intrinsics.")
-    return frame
+    return from_depth(depth, camera, {} if colors is None else {"colors": colors})
 
 
 def write(file: BinaryIO, path: Path, frame: Frame) -> None:
