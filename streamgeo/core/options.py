@@ -121,4 +121,5 @@ def _scalar(value: Any) -> Any:
 
 def _is_finite(value: Any) -> bool:
     value = value.item() if isinstance(value, np.generic) else value
-    return isinstance(value, Real) and not isinstance(value, bool) and abs(value) <= _GREATEST
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    return is_number and abs(value) <= _GREATEST
