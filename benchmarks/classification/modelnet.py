@@ -12,7 +12,7 @@ from benchmarks.classification.data import answers, modelnet40, percent
 from benchmarks.harness import print_table
 from streamgeo import models
 
-STEPS = 18_000
+STEPS = 40_000
 
 
 def calibration_error(confidences, right):
@@ -45,11 +45,11 @@ def main():
     parser.add_argument("--architecture", default="compact")
     parser.add_argument("--seconds", type=float, help="a short run, instead of the full one")
     options = parser.parse_args()
-    full = {"steps": STEPS, "augmentation": models.Augmentation(mix=0.5)}
+    full = {"steps": STEPS, "augmentation": models.Augmentation(mix=0.5, stretch=0.12)}
     start, cpu = time.perf_counter(), time.process_time()
     model = models.train_classifier(
         *modelnet40("train"),
-        validation=0.05,
+        validation=0.02,
         architecture=options.architecture,
         preprocessing=models.Preprocessing(signature=options.architecture == "compact"),
         checkpoint=f"{options.output}.checkpoint",
