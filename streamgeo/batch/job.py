@@ -16,9 +16,9 @@ import torch
 from reactivex import Observable
 
 from streamgeo import io
+from streamgeo.core import disk
 from streamgeo.core.errors import FileError, InputError
 from streamgeo.core.frame import Frame
-from streamgeo.io import disk
 from streamgeo.io.recording.contents import Contents
 from streamgeo.io.recording.stores import is_recording
 from streamgeo.io.results import SUFFIXES

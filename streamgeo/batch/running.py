@@ -16,11 +16,11 @@ import filelock
 from streamgeo import io
 from streamgeo.batch.cluster import ClusterError, connected
 from streamgeo.batch.job import Job, process, read_part
+from streamgeo.core import disk
 from streamgeo.core import options as checks
 from streamgeo.core.errors import ExistingFileError, InputError
 from streamgeo.core.extras import import_extra
 from streamgeo.core.progress import progress_bar
-from streamgeo.io import disk
 from streamgeo.io.recording.stores import is_url
 from streamgeo.io.recording.writer import check_target
 from streamgeo.ops.chains import Chain

@@ -13,9 +13,9 @@ from reactivex import Observable
 from streamgeo import io, ops
 from streamgeo.cli import terminal
 from streamgeo.cli.sources import Input, check_free
+from streamgeo.core.disk import as_path
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
-from streamgeo.io.disk import as_path
 from streamgeo.io.results import SUFFIXES
 from streamgeo.kernels.devices import resolve_device
 from streamgeo.ops.chains import Chain

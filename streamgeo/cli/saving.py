@@ -14,11 +14,11 @@ from streamgeo import io, ops
 from streamgeo.cli import terminal
 from streamgeo.cli.sources import Input, check_free
 from streamgeo.core import options
+from streamgeo.core.disk import as_path
 from streamgeo.core.errors import ExistingFileError, InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh
 from streamgeo.io import files
-from streamgeo.io.disk import as_path
 from streamgeo.kernels.devices import resolve_device
 from streamgeo.ops.lifting import Operator
 from streamgeo.ops.opening import mesh_at

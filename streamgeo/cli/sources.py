@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from streamgeo.core.disk import as_path, writing
 from streamgeo.core.errors import ExistingFileError, InputError
-from streamgeo.io.disk import as_path, writing
 from streamgeo.stream.plugins import capture_reader, is_sensor_url, parse_value
 
 if TYPE_CHECKING:

@@ -7,6 +7,7 @@ from typing import Any
 from streamgeo import models
 from streamgeo.cli import terminal
 from streamgeo.cli.sources import check_free
+from streamgeo.core.disk import as_path
 from streamgeo.core.errors import InputError
 from streamgeo.kernels.devices import resolve_device
 from streamgeo.ops.chains import Chain
@@ -22,7 +23,7 @@ def examples_in(paths: list[Path], every: int, chain: Path | None) -> Any:
 def run_training(
     examples: Any, output: Path, *, overwrite: bool, as_json: bool, **options: Any
 ) -> None:
-    output = output.expanduser()
+    output = as_path(output)
     if output.is_dir():
         raise InputError(f"{output} is a folder. Give --output the name of a file.")
     check_free(output, overwrite)

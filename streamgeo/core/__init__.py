@@ -1,4 +1,4 @@
-"""Data types, errors, and what every layer shares: option checks, seeds and progress bars."""
+"""Data types, errors, and what every layer shares: option checks, paths, seeds and progress."""
 
 import os
 

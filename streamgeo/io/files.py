@@ -7,12 +7,12 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+from streamgeo.core import disk
 from streamgeo.core import options as checks
 from streamgeo.core.errors import FileError, FormatError, InputError
 from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.core.mesh import Mesh
 from streamgeo.core.text import suggestion
-from streamgeo.io import disk
 from streamgeo.kernels.devices import DeviceLike, resolve_device
 
 TEXT = (".xyz", ".xyzn", ".xyzrgb", ".pts", ".csv", ".tsv", ".txt", ".asc")

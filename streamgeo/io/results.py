@@ -10,11 +10,10 @@ from typing import Any, Self, TextIO
 import numpy as np
 import torch
 
-from streamgeo.core import options
+from streamgeo.core import disk, options
 from streamgeo.core.errors import ExistingFileError, InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.prediction import Prediction
-from streamgeo.io import disk
 from streamgeo.io.recording.records import to_json
 
 SUFFIXES = (".jsonl", ".ndjson", ".csv")
@@ -31,7 +30,7 @@ def result(frame: Frame, attrs: Collection[str] = ()) -> Result:
     Args:
         attrs: Attributes to give for each point too, with `index`.
     """
-    per_point = {
+    per_point: Result = {
         name: frame.attrs[options.choice("Each of attrs", name, frame.attrs)] if len(frame) else []
         for name in options.names(attrs)
     }

@@ -8,9 +8,10 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from streamgeo.core import disk
 from streamgeo.core.errors import InputError, MissingFileError
 from streamgeo.core.frame import Frame
-from streamgeo.io import disk, files
+from streamgeo.io import files
 from streamgeo.io.formats.calibration import find_intrinsics, is_color_name, own_intrinsics
 from streamgeo.io.recording.stores import is_recording
 from streamgeo.io.results import CSV_START

@@ -2,13 +2,13 @@
 
 import zlib
 from collections.abc import Sequence
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from streamgeo.core import disk
+from streamgeo.core.disk import as_path
 from streamgeo.core.errors import InputError
 from streamgeo.models.storage import read_model, write_model
 
@@ -19,8 +19,8 @@ class Checkpoint:
     `inputs` are the data and options of the run. A file from a run with others is refused.
     """
 
-    def __init__(self, path: str | PathLike[str], module: nn.Module, *inputs: Any) -> None:
-        self.path, self.module, self.run = Path(path).expanduser(), module, 0
+    def __init__(self, path: disk.PathLike, module: nn.Module, *inputs: Any) -> None:
+        self.path, self.module, self.run = as_path(path), module, 0
         for value in inputs:
             data = (
                 value.cpu().numpy().tobytes() if isinstance(value, Tensor) else repr(value).encode()

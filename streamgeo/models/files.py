@@ -6,6 +6,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+from streamgeo.core import disk
 from streamgeo.core.errors import InputError
 from streamgeo.models.storage import Description, Weights, read_model
 
@@ -26,7 +27,7 @@ KINDS = {
 }
 
 
-def load(path: str | PathLike[str], *, kinds: Iterable[str] = KINDS) -> Any:
+def load(path: disk.PathLike, *, kinds: Iterable[str] = KINDS) -> Any:
     """The model that was saved at `path`, or the shipped "scenes" or "objects".
 
     Args:

@@ -1,8 +1,6 @@
 """Model files of any kind: safetensors weights, with everything else as JSON in the metadata."""
 
 import json
-import os
-import uuid
 import zlib
 from collections.abc import Callable, Mapping
 from os import PathLike
@@ -14,6 +12,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from streamgeo.core import disk
 from streamgeo.core.errors import (
     ExistingFileError,
     FileError,
@@ -49,7 +48,7 @@ class Saved:
         """The model with these `contents`. They come from a file, and may be anything."""
         raise NotImplementedError
 
-    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+    def save(self, path: disk.PathLike, *, overwrite: bool = False) -> None:
         """Write one safetensors file that `models.load` reads: whole, or not at all."""
         description, weights = self.contents()
         write_model(path, {"kind": self.kind, **description}, weights, overwrite=overwrite)
@@ -79,14 +78,14 @@ def assembled(make: Callable[[], Module], weights: Weights) -> Module:
 
 
 def write_model(
-    path: str | PathLike[str],
+    path: disk.PathLike,
     model: Mapping[str, Any],
     weights: Weights,
     *,
     overwrite: bool = False,
 ) -> None:
     """Write the description `model`, which names its "kind", and `weights`: whole or not at all."""
-    path = Path(os.path.expanduser(path))
+    path = disk.as_path(path)
     if path.exists() and not overwrite:
         raise ExistingFileError(f"{path} exists. Choose another path, or pass overwrite=True.")
     weights = {name: value.cpu().contiguous() for name, value in weights.items()}
@@ -96,23 +95,14 @@ def write_model(
         "model": description,
         "crc32": _checksum(description, weights),
     }
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
+    with disk.writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as file:
+        with disk.replacing(path) as file:
             file.write(safetensors.torch.save(weights, metadata))
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise FileError(f"{path} cannot be written ({error}). Choose another path.") from error
-    finally:
-        if partial.exists():
-            partial.unlink()
 
 
 def read_model(
-    path: str | PathLike[str],
+    path: disk.PathLike,
     builders: Mapping[str, Callable[[Description, Any], Model]],
     *,
     otherwise: str = "",
@@ -121,7 +111,7 @@ def read_model(
 
     `otherwise` ends the advice for a missing file, as in ", or leave it out".
     """
-    path = Path(os.path.expanduser(path))
+    path = disk.as_path(path)
     metadata, weights = _read(path, otherwise)
     if metadata.get("crc32") != _checksum(metadata.get("model", ""), weights):
         raise FormatError(f"{path} is damaged: its checksum is wrong. Copy or train it again.")

@@ -10,11 +10,11 @@ import numpy as np
 from reactivex import Observable
 
 from streamgeo import ops
+from streamgeo.core import disk
 from streamgeo.core.errors import FileError, InputError, SensorError
 from streamgeo.core.frame import Frame
 from streamgeo.core.text import suggestion
 from streamgeo.graph import responses
-from streamgeo.io import disk
 from streamgeo.io.formats import arrays
 from streamgeo.ops.opening import open_stream
 from streamgeo.stream.plugins import check_options

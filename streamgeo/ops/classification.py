@@ -6,7 +6,7 @@ from os import PathLike
 
 from torch import nn
 
-from streamgeo.core import options
+from streamgeo.core import disk, options
 from streamgeo.core.errors import InputError
 from streamgeo.models import Classifier
 from streamgeo.models.classifier.stability import Stabilizer
@@ -16,7 +16,7 @@ from streamgeo.ops.lifting import Operator, lift, lift_stateful
 
 
 def classify(
-    model: Classifier | nn.Module | str | PathLike[str] | None = None,
+    model: Classifier | nn.Module | disk.PathLike | None = None,
     *,
     classes: Sequence[str] | None = None,
     batch: int = 1,

@@ -4,11 +4,11 @@ from typing import Any
 
 from reactivex import Observable
 
+from streamgeo.core.disk import PathLike, as_path
 from streamgeo.core.errors import FormatError, InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh
 from streamgeo.io import files
-from streamgeo.io.disk import PathLike, as_path
 from streamgeo.ops import recording
 from streamgeo.stream.live import live
 from streamgeo.stream.plugins import check_options, is_sensor_url

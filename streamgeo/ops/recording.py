@@ -7,8 +7,8 @@ from typing import Any
 from reactivex import Observable
 from reactivex.disposable import CompositeDisposable, Disposable
 
+from streamgeo.core import disk
 from streamgeo.core.frame import Frame
-from streamgeo.io import disk
 from streamgeo.io.recording.records import to_json
 from streamgeo.io.recording.writer import RecordingWriter, check_target
 from streamgeo.ops.lifting import (

@@ -7,12 +7,12 @@ from typing import Any
 
 import torch
 
-from streamgeo.core import options
+from streamgeo.core import disk, options
+from streamgeo.core.disk import as_path
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh, Shape, as_shape, points_of
 from streamgeo.core.tensors import take_rows
-from streamgeo.io.disk import as_path
 from streamgeo.io.files import CLOUDS, read
 from streamgeo.models.classifier.model import Classifier
 from streamgeo.models.dictionary.model import Dictionary
@@ -61,7 +61,7 @@ def segment(model: Any) -> Operator:
 
 
 def match(
-    template: Shape | str | PathLike[str],
+    template: Shape | disk.PathLike,
     *,
     carry: Mapping[str, Any] | None = None,
     model: MatcherLike = None,
@@ -105,7 +105,7 @@ def match(
     return lift("match", method)
 
 
-def _opened(template: Shape | str | PathLike[str]) -> tuple[Mesh | Frame, Mapping[str, Any]]:
+def _opened(template: Shape | disk.PathLike) -> tuple[Mesh | Frame, Mapping[str, Any]]:
     """The template, and its points' attributes."""
     if not isinstance(template, str | PathLike):
         shape = as_shape(template, "template")

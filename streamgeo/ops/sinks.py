@@ -9,10 +9,11 @@ from typing import Any
 import reactivex
 from reactivex import Observable
 
+from streamgeo.core import disk
 from streamgeo.core.errors import ExistingFileError, InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.options import names
-from streamgeo.io import disk, files
+from streamgeo.io import files
 from streamgeo.io.results import ResultWriter, result
 from streamgeo.ops.lifting import Method, Operator, lift, lift_stateful
 from streamgeo.stream import scope

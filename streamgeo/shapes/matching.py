@@ -1,13 +1,13 @@
 """Which point of one shape is which point of another pose of it."""
 
 from collections.abc import Callable, Collection, Iterable
-from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
 
+from streamgeo.core import disk
 from streamgeo.core.errors import InputError
 from streamgeo.core.mesh import Shape
 from streamgeo.core.progress import shown
@@ -108,7 +108,7 @@ class Matcher(Saved):
         return matcher
 
 
-MatcherLike = Matcher | str | PathLike[str] | None
+MatcherLike = Matcher | disk.PathLike | None
 
 
 class Match(NamedTuple):

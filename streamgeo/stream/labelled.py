@@ -8,10 +8,9 @@ from typing import Any
 from reactivex import Observable
 
 from streamgeo import io
-from streamgeo.core import options
+from streamgeo.core import disk, options
 from streamgeo.core.errors import InputError, MissingFileError
 from streamgeo.core.frame import Frame
-from streamgeo.io import disk
 from streamgeo.io.recording.stores import is_recording
 from streamgeo.stream.consume import iterate
 from streamgeo.stream.plugins import capture_reader

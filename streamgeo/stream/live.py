@@ -1,7 +1,6 @@
 """A live sensor as a stream that any number of subscribers share."""
 
 import math
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from reactivex import Observable, abc
 from reactivex.disposable import CompositeDisposable, Disposable
 
 from streamgeo import geometry, io
-from streamgeo.core import options
+from streamgeo.core import disk, options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.kernels.devices import DeviceLike, resolve_device
@@ -44,7 +43,7 @@ class LiveStats:
 
 def live(
     source: Source | str,
-    record: str | os.PathLike[str] | None = None,
+    record: disk.PathLike | None = None,
     *,
     timeout: float | None = 5.0,
     reconnect: bool = False,
@@ -92,7 +91,7 @@ class LiveStream(Observable[Frame]):
     def __init__(
         self,
         source: Source,
-        record: str | os.PathLike[str] | None,
+        record: disk.PathLike | None,
         record_options: dict[str, Any],
         timeout: float,
         reconnect: bool,
@@ -215,7 +214,7 @@ class LiveStream(Observable[Frame]):
                     for mailbox in session.subscribers:
                         mailbox.put(frame)
 
-    def _start_recorder(self, path: str | os.PathLike[str]) -> Recorder:
+    def _start_recorder(self, path: disk.PathLike) -> Recorder:
         # A later session, as after `retry`, carries the same recording on.
         given, self._record_options = self._record_options, {"append": True}
         return Recorder(lambda: io.RecordingWriter(path, **given), path)

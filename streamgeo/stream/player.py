@@ -1,6 +1,5 @@
 """A replay that a viewer can pause and move about in."""
 
-import os
 import time
 from collections.abc import Iterator
 from contextlib import closing
@@ -11,10 +10,11 @@ from reactivex import Observable, abc
 from reactivex.disposable import CompositeDisposable, Disposable
 
 from streamgeo import io
+from streamgeo.core import disk
+from streamgeo.core.disk import as_path
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.options import positive
-from streamgeo.io.disk import as_path
 from streamgeo.kernels.devices import DeviceLike, resolve_device
 from streamgeo.stream import scope
 from streamgeo.stream.channel import Channel
@@ -25,7 +25,7 @@ from streamgeo.viewer.playhead import Playhead
 
 
 def play(
-    path: str | os.PathLike[str], speed: float = 1.0, device: DeviceLike = "auto", **options: Any
+    path: disk.PathLike, speed: float = 1.0, device: DeviceLike = "auto", **options: Any
 ) -> Observable[Frame]:
     """The frames at `path`, under the play, pause and scrub controls of a later `ops.view`.
 

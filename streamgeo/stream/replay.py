@@ -12,10 +12,11 @@ import torch
 from reactivex import Observable, abc
 
 from streamgeo import geometry, io
+from streamgeo.core import disk
+from streamgeo.core.disk import as_path, reading
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.options import choice, positive
-from streamgeo.io.disk import as_path, reading
 from streamgeo.kernels.devices import DeviceLike, resolve_device
 from streamgeo.stream import plugins, scope
 from streamgeo.stream.channel import Channel
@@ -28,7 +29,7 @@ Frames = Generator[Frame, None, None]
 
 
 def replay(
-    path: str | os.PathLike[str],
+    path: disk.PathLike,
     speed: float | None = None,
     loop: bool = False,
     device: DeviceLike = "auto",

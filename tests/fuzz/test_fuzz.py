@@ -128,7 +128,7 @@ def test_odd_options_in_a_url(url):
 
 @pytest.mark.parametrize("path", ["~nobody of that name", "\0"])
 def test_a_models_path_may_be_any_text(path):
-    with pytest.raises(sg.FileError):
+    with pytest.raises(sg.StreamGeoError):
         sg.models.load(path)
 
 

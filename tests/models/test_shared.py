@@ -66,3 +66,12 @@ def test_training_ends_at_the_first_limit_but_takes_a_step(steps, seconds, taken
     weight = torch.ones((), requires_grad=True)
     steps, seconds = check_limits(steps, seconds)
     assert fit([torch.optim.SGD([weight])], lambda _: weight**2, steps, seconds=seconds) == taken
+
+
+def test_saving_over_a_model_keeps_its_rights_and_the_links_to_it(tmp_path):
+    real, link = rewritten(tmp_path / "real", "embedding"), tmp_path / "link"
+    real.chmod(0o600)
+    link.symlink_to(real)
+    MODELS["dictionary"]().save(link, overwrite=True)
+    assert link.is_symlink() and real.stat().st_mode & 0o777 == 0o600
+    assert models.load(real).kind == "dictionary"

@@ -170,7 +170,7 @@ def test_saving_replaces_a_file_only_when_asked(model, saved):
     with pytest.raises(FileExistsError, match="overwrite=True"):
         model.save(saved)
     assert saved.read_text() == "mine"
-    with pytest.raises(sg.FileError, match="cannot be written"):
+    with pytest.raises(sg.FileError, match="Cannot write"):
         model.save(saved / "below")
     model.save(saved, overwrite=True)
     assert models.load(saved).classes == model.classes

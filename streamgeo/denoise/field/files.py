@@ -1,17 +1,17 @@
 """Opening a field's file."""
 
 from functools import cache
-from os import PathLike
 from pathlib import Path
 
 import torch
 
+from streamgeo.core import disk
 from streamgeo.denoise.field.network import Field
 from streamgeo.kernels.devices import Replicas
 
 SHIPPED = Path(__file__).with_name("field.safetensors")
 
-FieldLike = Field | str | PathLike[str] | None
+FieldLike = Field | disk.PathLike | None
 
 
 def load_field(path: FieldLike = None) -> Field:

@@ -8,10 +8,10 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from streamgeo.core.disk import check_count
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.sensor import Sensor
-from streamgeo.io.disk import check_count
 from streamgeo.io.formats import bodies
 from streamgeo.io.formats import columns as cols
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from streamgeo.core.disk import as_path, reading
 from streamgeo.core.errors import FileError, InputError, MissingFileError
 from streamgeo.core.intrinsics import Intrinsics
-from streamgeo.io.disk import as_path, reading
 
 _MAX_BYTES = 65536
 _FIELDS = [field.name for field in fields(Intrinsics)]

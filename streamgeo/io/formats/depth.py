@@ -10,10 +10,10 @@ import imageio.v3 as imageio
 import numpy as np
 from numpy.typing import NDArray
 
+from streamgeo.core.disk import PathLike, as_path, check_count, reading, replacing
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.geometry.depth import from_depth
-from streamgeo.io.disk import PathLike, as_path, check_count, reading, replacing
 from streamgeo.io.formats import calibration
 from streamgeo.io.formats import columns as cols
 

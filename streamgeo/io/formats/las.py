@@ -11,9 +11,9 @@ from laspy.vlrs.known import WktCoordinateSystemVlr
 from numpy.typing import NDArray
 
 from streamgeo.core import options
+from streamgeo.core.disk import check_count
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
-from streamgeo.io.disk import check_count
 from streamgeo.io.formats import bodies, laz
 from streamgeo.io.formats import columns as cols
 

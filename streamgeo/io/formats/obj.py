@@ -8,9 +8,9 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from streamgeo.core.disk import check_count
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh
-from streamgeo.io.disk import check_count
 from streamgeo.io.formats import bodies
 from streamgeo.io.formats import columns as cols
 from streamgeo.io.formats.rows import Rows, plain_text, write_rows

@@ -8,10 +8,10 @@ import lzf
 import numpy as np
 
 from streamgeo.core import options
+from streamgeo.core.disk import check_count
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.sensor import Sensor
-from streamgeo.io.disk import check_count
 from streamgeo.io.formats import bodies
 from streamgeo.io.formats import columns as cols
 from streamgeo.io.formats.rows import Rows, plain_text, write_rows

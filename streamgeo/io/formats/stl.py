@@ -5,8 +5,8 @@ from typing import BinaryIO
 
 import trimesh
 
+from streamgeo.core.disk import check_count
 from streamgeo.core.mesh import Mesh
-from streamgeo.io.disk import check_count
 from streamgeo.io.formats import columns as cols
 
 

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamgeo.core import options
+from streamgeo.core.disk import check_count
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
-from streamgeo.io.disk import check_count
 from streamgeo.io.formats import columns as cols
 from streamgeo.io.formats import dialects
 from streamgeo.io.formats.rows import Rows, as_whole, plain_text, write_rows

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamgeo.core.disk import MAX_POINTS, check_count, reading
 from streamgeo.core.errors import FormatError
-from streamgeo.io.disk import MAX_POINTS, check_count, reading
 from streamgeo.io.recording.layout import FRAMES, METADATA, RECORDS, Array, Header
 from streamgeo.io.recording.shards import read_rows
 from streamgeo.io.recording.stores import Store

@@ -11,9 +11,9 @@ from torch.utils.data import Dataset
 from torch.utils.data._utils.collate import default_collate_fn_map
 
 from streamgeo.core import options
+from streamgeo.core.disk import MAX_POINTS
 from streamgeo.core.errors import FormatError, InputError, StreamGeoError
 from streamgeo.core.frame import Frame
-from streamgeo.io.disk import MAX_POINTS
 from streamgeo.io.recording import records
 from streamgeo.io.recording.contents import Contents
 from streamgeo.io.recording.layout import NO_TIME

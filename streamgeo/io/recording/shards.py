@@ -15,7 +15,7 @@ import numpy as np
 from numcodecs import Blosc
 from numpy.typing import NDArray
 
-from streamgeo.io.disk import replacing
+from streamgeo.core.disk import replacing
 from streamgeo.io.recording.layout import METADATA, Array
 from streamgeo.io.recording.stores import Store
 

@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from streamgeo.core.disk import as_path, missing, reading
 from streamgeo.core.errors import MissingExtraError
-from streamgeo.io.disk import as_path, missing, reading
 from streamgeo.io.recording.layout import METADATA
 
 Fetch = Callable[[str, int, int | None], bytes]

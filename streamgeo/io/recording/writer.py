@@ -17,9 +17,9 @@ import filelock
 import numpy as np
 from numpy.typing import NDArray
 
+from streamgeo.core import disk
 from streamgeo.core.errors import ExistingFileError, FileError, FormatError, InputError
 from streamgeo.core.frame import Frame
-from streamgeo.io import disk
 from streamgeo.io.recording import records, shards
 from streamgeo.io.recording.contents import Contents
 from streamgeo.io.recording.layout import FRAMES, METADATA, NO_TIME, RECORDS, Array, Header

@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Iterable, Mapping
 from functools import partial
 from itertools import compress
-from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot
 
-from streamgeo.core import options
+from streamgeo.core import disk, options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.seeds import check_seed, seeded, torch_generator
@@ -47,7 +46,7 @@ def train_classifier(
     augmentation: Augmentation | None = None,
     architecture: str = "compact",
     settings: Mapping[str, Any] | None = None,
-    checkpoint: str | PathLike[str] | None = None,
+    checkpoint: disk.PathLike | None = None,
     seed: int = 0,
     device: DeviceLike = "auto",
 ) -> Classifier:

@@ -1,13 +1,12 @@
 """Training a dictionary."""
 
 from collections.abc import Callable, Iterable
-from os import PathLike
 from typing import Any
 
 import torch
 from torch import Generator, Tensor
 
-from streamgeo.core import options
+from streamgeo.core import disk, options
 from streamgeo.core.mesh import Shape
 from streamgeo.core.seeds import check_seed, seeded, torch_generator
 from streamgeo.kernels.devices import DeviceLike, resolve_device
@@ -43,7 +42,7 @@ def train_dictionary(
     aligned: bool = False,
     steps: int | None = None,
     seconds: float | None = None,
-    checkpoint: str | PathLike[str] | None = None,
+    checkpoint: disk.PathLike | None = None,
     seed: int = 0,
     device: DeviceLike = "auto",
 ) -> Dictionary:
