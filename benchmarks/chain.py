@@ -1,5 +1,6 @@
 """The whole chain's speed, memory and start-up: python -m benchmarks.chain"""
 
+import os
 import resource
 import statistics
 import subprocess
@@ -29,6 +30,15 @@ def frame_times_ms(stream):
     return [1e3 * (later - earlier) for earlier, later in pairwise(stamps)]
 
 
+def floor_ms(count):
+    """To read the points, and write the graph, the normals and the new points, once each."""
+    import torch
+
+    source, target = torch.ones(2**26), torch.ones(2**26)
+    bytes_a_ms = 2 * source.nbytes / median_ms(lambda: target.copy_(source))
+    return count * (12 + 16 * 8 + 12 + 12) / bytes_a_ms
+
+
 def speed():
     from benchmarks import peers
 
@@ -40,8 +50,10 @@ def speed():
     whole = median_ms(lambda: plain(points))
     print(f"KITTI\n{reports[0]}\n")
     yield "KITTI chain, ms", ours, ""
-    yield f"times faster than pykdtree's search alone ({search:.0f} ms)", search / ours, "1"
+    yield f"times faster than pykdtree's search alone ({search:.0f} ms)", search / ours, "1.67"
     yield f"times faster than the plain chain ({whole:.0f} ms)", whole / ours, "10"
+    floor = floor_ms(len(points))
+    yield f"times the memory-bandwidth floor ({floor:.2f} ms)", ours / floor, ""
     depth = sg.replay(D435, loop=True, device="cpu").pipe(operators.take(300))
     times = frame_times_ms(depth.pipe(ops.voxel_downsample(0.02), *main_chain()))
     yield "D435 from its PNGs, 2 cm voxels: frames a second", 1e3 / statistics.mean(times), "30"
@@ -59,18 +71,26 @@ def memory():
     ]
 
 
-def seconds_to_first_demo_frame():
+def seconds_to_first_demo_frame(cache):
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
         command = [sys.executable, "-m", "streamgeo", "demo", "--device", "cpu"]
-        with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as demo:
+        options = {"cwd": folder, "env": os.environ | {"NUMBA_CACHE_DIR": cache}, "text": True}
+        with subprocess.Popen(command, stdout=subprocess.PIPE, **options) as demo:
             stamps = [time.perf_counter() for line in demo.stdout if line.startswith("frame")]
     return stamps[0] - start
 
 
 def main():
-    seconds_to_first_demo_frame()
-    rows = [("Second `streamgeo demo`, seconds to a frame", seconds_to_first_demo_frame(), "6")]
+    with tempfile.TemporaryDirectory() as cache:
+        rows = [
+            (
+                f"{run} `streamgeo demo`, seconds to a frame",
+                seconds_to_first_demo_frame(cache),
+                goal,
+            )
+            for run, goal in (("First", "30"), ("Second", "6"))
+        ]
     with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
         rows += fresh.submit(memory).result()
     print_table("The whole chain", ("figure", "measured", "target"), [*speed(), *rows])
