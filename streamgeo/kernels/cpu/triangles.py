@@ -24,7 +24,7 @@ def squared_to_triangles(points: Tensor, corners: Tensor) -> Tensor:
     )
     low, high = np.minimum(np.minimum(a, b), c), np.maximum(np.maximum(a, b), c)
     order, _, boxes, levels = build_tree(low + high, (low, high))
-    _search(len(points), 256, points.contiguous(), (a, b, c), order, boxes, levels, result)
+    _search(len(points), 256, points.contiguous(), a, b, c, order, boxes, levels, result)
     return result
 
 
@@ -40,7 +40,9 @@ def _search(
     start: int,
     stop: int,
     points: Array,
-    corners: Any,
+    a: Array,
+    b: Array,
+    c: Array,
     order: Array,
     boxes: Array,
     levels: Array,
@@ -62,7 +64,7 @@ def _search(
             child = lowest(where(left == gap, lane_numbers(), LANES))
             store(gaps, level, where(lane_numbers() == child, np.inf, left))
             if level == 0:
-                best = min(best, _to_leaf(point, corners, order, node * LANES + child))
+                best = min(best, _to_leaf(point, (a, b, c), order, node * LANES + child))
             else:
                 level, node = level - 1, node * LANES + child
                 store(gaps, level, gaps_to_children(boxes, levels[level] + node, point, point))
