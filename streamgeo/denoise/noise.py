@@ -15,6 +15,7 @@ from streamgeo.core.frame import Frame
 from streamgeo.core.graph import Graph
 from streamgeo.core.tensors import true_rows
 from streamgeo.denoise.sensors import across_scan_lines, stereo_neighbors
+from streamgeo.geometry.normals import planes_of
 from streamgeo.geometry.placement import ranges
 from streamgeo.geometry.sampling import scattered_rows
 from streamgeo.kernels.formulas import at_least, at_most, magnitude, over, sqrt
@@ -73,7 +74,7 @@ def estimate_noise(frame: Frame, graph: Graph) -> Noise:
     points, viewpoint = frame.points, tuple(frame.sensor.viewpoint)
     on_image = stereo_neighbors(frame, graph)
     near = graph.indices if on_image is None else on_image
-    normals, variances, kurtosis = kernels.fit_planes(points, near, viewpoint)
+    normals, variances, kurtosis = planes_of(frame, near)
     radius = graph.distances[:, -1].contiguous() if on_image is None else _radius(variances)[0]
     if frame.sensor.kind == "lidar":
         normals, variances = across_scan_lines(frame, graph, normals, variances)
@@ -103,7 +104,8 @@ def estimate_noise(frame: Frame, graph: Graph) -> Noise:
         if len(widths) == 1:
             roots[:, 2] = kurtosis.sqrt()
         widths.append(Neighborhoods(indices, rows))
-        normals[rows], variances, peaks = kernels.fit_planes(points, indices, viewpoint, rows)
+        wider, variances, peaks = kernels.fit_planes(points, indices, viewpoint, rows)
+        normals = normals.index_copy(0, rows, wider)
         roots[rows] = _roots(variances, distances[:, -1], peaks)[0]
         deviation[rows], wide = _judged_wider(pooled(roots, near[rows]), plausible[rows])
         rough = torch.zeros_like(rough).index_copy_(0, rows, wide)

@@ -148,3 +148,13 @@ def test_a_handful_of_corners_is_a_shape_and_not_noise():
     corners = np.stack(np.meshgrid(*[[0.0, 1]] * 3), axis=-1).reshape(-1, 3)
     cubes = np.vstack([corners + np.array([2.5 * n, 0, 0]) for n in range(6)])
     assert np.abs(denoise(cubes).points.numpy() - cubes).max() < 0.01
+
+
+def test_planes_shared_with_the_normals_are_neither_changed_nor_outdated():
+    frame = geometry.with_normals(noisy(sphere(2000), 0.06))
+    normals = frame.attrs["normals"].clone()
+    denoise(frame)
+    assert frame.attrs["normals"].equal(normals)
+    turned = geometry.transform(frame, np.eye(4)[[1, 2, 0, 3]])
+    found = geometry.with_normals(turned).attrs["normals"]
+    assert (found * normals[:, [1, 2, 0]]).sum(dim=1).abs().median() > 0.999

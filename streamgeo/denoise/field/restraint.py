@@ -12,6 +12,7 @@ from streamgeo.denoise.field.network import Moves
 from streamgeo.denoise.noise import estimate_noise
 from streamgeo.denoise.prior import denoise_graph
 from streamgeo.denoise.sensors import stereo_neighbors
+from streamgeo.geometry.normals import planes_of
 from streamgeo.geometry.placement import rays
 from streamgeo.graph.knn import graph_of
 from streamgeo.kernels.pooling import TINY
@@ -42,7 +43,7 @@ def restrained(frame: Frame, moves: Moves, *, even: bool) -> Tensor:
     # The network merges faces that are about a spacing apart, and bends lone scan lines. The
     # prior does neither, so it takes over there.
     shares = (noise.deviation / (noise.roughness * noise.radius)).nan_to_num(1.0).clamp(max=1)
-    variances = kernels.fit_planes(frame.points, graph.indices, (0.0, 0.0, 0.0)).variances
+    variances = planes_of(frame, graph.indices).variances
     breadths = (variances[:, 1] / variances[:, 2]).nan_to_num(1.0)
     plates = (SINGLE - kernels.neighbor_mean(shares, graph.indices)) / (SINGLE - PLATE)
     lines = 2 - kernels.neighbor_mean(breadths, graph.indices) / LINE
