@@ -147,7 +147,7 @@ def endure(sensor, path, viewer=None, on_frame=lambda: None):
     chain = [ops.knn_graph(), ops.learn_metric(), ops.denoise(), ops.persistence(), ops.classify()]
     results = unsound = disordered = 0
     last = -1
-    for frame in sg.iterate(live.pipe(*chain, *[ops.view(viewer)] * (viewer is not None))):
+    for frame in sg.iterate(live.pipe(*chain, *[] if viewer is None else [ops.view(viewer)])):
         serial, results = frame.info["serial"], results + 1
         parts = frame.points, frame.signature, frame.prediction.probabilities
         is_finite = all(part.isfinite().all() for part in parts)

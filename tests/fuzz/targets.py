@@ -5,6 +5,7 @@ import inspect
 import json
 import re
 import zlib
+from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
 from numbers import Real
@@ -245,7 +246,8 @@ def chain(name, spoil):
     np.save("pose.npy", np.eye(4))
     Path("a.toml").write_text(f"chain = {toml(CHAIN)}")
     # Loads every operator and the models that it needs.
-    sg.Chain([{"operator": name} for name in ("classify", "view", "denoise_temporal")])
+    with suppress(sg.MissingExtraError):
+        sg.Chain([{"operator": name} for name in ("classify", "denoise_temporal", "view")])
     return name, spoil, lambda _: repr(sg.Chain.load("a.toml"))
 
 
