@@ -102,13 +102,16 @@ def affine(name: str, value: Any) -> NDArray[Any]:
     matrix = array(name, value, (4, 4))
     # In plain Python, which for one small matrix is ten times as fast as NumPy.
     (a, b, c, _), (d, e, f, _), (g, h, i, _), last = matrix.tolist()
-    if math.dist(last, (0, 0, 0, 1)) > 1e-8:
+    # The last entry of an inverse taken in float32 is only near 1.
+    if max(map(abs, last[:3])) > 1e-8 or abs(last[3] - 1) > 1e-8 + 1e-5:
         raise InputError(
             f"The last row of {name} must be 0 0 0 1, not {matrix[3].tolist()}. "
             "If the translation is in that row, transpose the matrix."
         )
     volume = a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g)
-    if abs(volume) <= 1e-14 * math.hypot(a, b, c) * math.hypot(d, e, f) * math.hypot(g, h, i):
+    size = math.hypot(a, b, c, d, e, f, g, h, i)
+    is_roomy = abs(volume) > 1e-14 * size * size * size
+    if not is_roomy and np.linalg.matrix_rank(matrix[:3, :3]) < 3:
         raise InputError(f"{name} flattens space: its upper 3x3 block must be invertible.")
     return matrix
 

@@ -84,3 +84,10 @@ def test_up_is_minus_y_for_a_depth_camera():
 def test_a_number_too_long_for_a_float_is_refused():
     with pytest.raises(sg.InputError, match="size"):
         sg.geometry.voxel_downsample(np.eye(3), 10**400)
+
+
+def test_a_matrix_may_be_rounded_but_not_flat():
+    rounded = np.diag([1, 1, 1, 1 - 6e-8])
+    assert sg.geometry.transform(np.eye(3), rounded).points.equal(torch.eye(3).double())
+    with pytest.raises(sg.InputError, match="flattens"):
+        sg.geometry.transform(np.eye(3), np.diag([1, 1, 1e-20, 1]))
