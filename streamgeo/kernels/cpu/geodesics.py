@@ -47,7 +47,7 @@ def _list_edges(
 
 
 @inline
-def _settle(
+def settle(
     starts: Array, ends: Array, spans: Array, source: int, distances: Array, order: Array
 ) -> int:
     """Fill `distances`, and `order` with the nodes reached, nearest first; returns their number."""
@@ -92,7 +92,7 @@ def _settle(
 
 
 @inline
-def _pair_up(starts: Array, ends: Array, distances: Array, order: Array, pairs: Array) -> int:
+def pair_up(starts: Array, ends: Array, distances: Array, order: Array, pairs: Array) -> int:
     """Sweep `order` from the far end, and fill `pairs`; returns their number."""
     # Nodes are numbered by their turn in the sweep, so a component's lowest number is its peak.
     last = len(order) - 1
@@ -123,7 +123,7 @@ def _pair_up(starts: Array, ends: Array, distances: Array, order: Array, pairs: 
 
 
 @inline
-def _sort_by_persistence(pairs: Array, size: int) -> None:
+def sort_by_persistence(pairs: Array, size: int) -> None:
     # Shell's sort: a few lines, where numba's argsort would take seconds to compile.
     gap = size
     while gap > 1:
@@ -137,7 +137,7 @@ def _sort_by_persistence(pairs: Array, size: int) -> None:
 
 
 @inline
-def _vectorise(pairs: Array, size: int, vector: Array) -> None:
+def vectorise(pairs: Array, size: int, vector: Array) -> None:
     for later in range(1, size if len(vector) else 0):
         to_diagonal = (pairs[later, 1] - pairs[later, 0]) / 2
         if to_diagonal <= vector[-1]:
@@ -177,7 +177,7 @@ def sweep_sources(
             while distances[order[reached - 1]] == np.inf:
                 reached -= 1
         else:
-            reached = _settle(starts, ends, spans, sources[at], distances, order)
-        sizes[at] = _pair_up(starts, ends, distances, order[:reached], pairs)
-        _sort_by_persistence(pairs, sizes[at])
-        _vectorise(pairs, sizes[at], vectors[at])
+            reached = settle(starts, ends, spans, sources[at], distances, order)
+        sizes[at] = pair_up(starts, ends, distances, order[:reached], pairs)
+        sort_by_persistence(pairs, sizes[at])
+        vectorise(pairs, sizes[at], vectors[at])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamgeo.kernels.cpu.arrays import Array
-from streamgeo.kernels.cpu.geodesics import _pair_up, _settle, _sort_by_persistence, _vectorise
+from streamgeo.kernels.cpu.geodesics import pair_up, settle, sort_by_persistence, vectorise
 from streamgeo.kernels.cpu.lanes import load, store, where
 from streamgeo.kernels.jit import parallel
 
@@ -29,14 +29,14 @@ def sweep_landmarks(
     count = len(starts) - 1
     distances, order, pairs = np.empty(count), np.empty(count, np.uint32), np.empty((count, 2))
     for at in range(start, stop):
-        reached = _settle(starts, ends, spans, sources[at], distances, order)
+        reached = settle(starts, ends, spans, sources[at], distances, order)
         for node in range(count if len(kept) else 0):
             kept[at, node] = distances[node]
-        size = _pair_up(starts, ends, distances, order[:reached], pairs)
+        size = pair_up(starts, ends, distances, order[:reached], pairs)
         floor = LOG_FLOOR * pairs[0, 1]
         for form in range(2):
-            _sort_by_persistence(pairs, size)
-            _vectorise(pairs, size, vectors[at, form])
+            sort_by_persistence(pairs, size)
+            vectorise(pairs, size, vectors[at, form])
             for row in range(size if form == 0 else 0):
                 for end in range(2):
                     pairs[row, end] = np.log(max(pairs[row, end], floor))
