@@ -1,5 +1,6 @@
 """A triangle mesh, and shapes, which are meshes or clouds."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
@@ -14,12 +15,31 @@ from streamgeo.core.tensors import as_coordinates, as_points, as_tensor, finite_
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class Mesh:
-    """Copies of (V, 3) finite `vertices` and of (F, 3) int64 `faces`, which number them from 0."""
+    """A triangle mesh that owns its memory.
+
+    Attributes:
+        vertices: (V, 3), finite.
+        faces: (F, 3) int64 indices of vertices, from 0.
+        attrs: (V, ...) tensors by name, as a frame has: colors, normals, or any.
+        face_attrs: (F, ...) tensors by name.
+        info: Small facts, as a frame has, such as the CRS.
+    """
 
     vertices: Tensor
     faces: Tensor
+    attrs: Mapping[str, Tensor]
+    face_attrs: Mapping[str, Tensor]
+    info: Mapping[str, Any]
 
-    def __init__(self, vertices: Any, faces: Any) -> None:
+    def __init__(
+        self,
+        vertices: Any,
+        faces: Any,
+        attrs: Mapping[str, Any] | None = None,
+        *,
+        face_attrs: Mapping[str, Any] | None = None,
+        info: Mapping[str, Any] | None = None,
+    ) -> None:
         vertices = as_coordinates("vertices", vertices, copy=True)
         if finite_rows("vertices", vertices) is not None:
             raise InputError("vertices holds NaN or infinity. Remove those vertices and faces.")
@@ -37,10 +57,36 @@ class Mesh:
                 f"faces refers to vertices {int(faces.min())} to {int(faces.max())}, but there "
                 f"are {len(vertices)}. Number them from 0."
             )
-        vars(self).update(vertices=vertices, faces=faces)
+        vars(self).update(
+            vertices=vertices,
+            faces=faces,
+            attrs=_checked_attrs("attrs", attrs, "vertices", vertices),
+            face_attrs=_checked_attrs("face_attrs", face_attrs, "faces", faces),
+            info=dict(info or {}),
+        )
+
+    def to_frame(self) -> Frame:
+        """Make a frame of the vertices, with their attributes and the mesh's `info`."""
+        return Frame(self.vertices, self.attrs, info=self.info)
 
     def __repr__(self) -> str:
         return f"Mesh({len(self.vertices):,} vertices, {len(self.faces):,} faces)"
+
+
+def _checked_attrs(
+    option: str, attrs: Mapping[str, Any] | None, noun: str, owners: Tensor
+) -> dict[str, Tensor]:
+    attrs = {} if attrs is None else attrs
+    if not isinstance(attrs, Mapping) or not all(isinstance(name, str) for name in attrs):
+        raise InputError(f'{option} must map names to arrays, as in {{"colors": values}}.')
+    checked = {name: as_tensor(f"{option}[{name!r}]", attrs[name], copy=True) for name in attrs}
+    for name, values in checked.items():
+        if values.shape[:1] != owners.shape[:1]:
+            raise InputError(
+                f"{option}[{name!r}] has shape {tuple(values.shape)}, but needs one row for each "
+                f"of the {len(owners)} {noun}."
+            )
+    return {name: values.to(owners.device) for name, values in checked.items()}
 
 
 Shape = Mesh | Cloud

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamgeo.core.errors import InputError
+from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh
 from streamgeo.io.formats import columns as cols
 from streamgeo.io.formats.rows import Rows
@@ -44,8 +45,8 @@ def read_records(file: BinaryIO, dtype: np.dtype[Any], count: int) -> NDArray[An
     return records
 
 
-def to_mesh(vertices: NDArray[Any], sizes: Any, corners: Any) -> Mesh:
-    """The mesh of polygons of `sizes` corners each, listed in a row, split into fans."""
+def to_mesh(vertices: Frame, sizes: Any, corners: Any, face_attrs: cols.Columns) -> Mesh:
+    """Make a mesh of polygons of `sizes` corners each, listed in a row, split into fans."""
     sizes, corners = np.asarray(sizes, np.int64), np.asarray(corners, np.int64)
     if sizes.sum() != len(corners):
         raise ValueError("a face has fewer corners than it claims")
@@ -54,8 +55,10 @@ def to_mesh(vertices: NDArray[Any], sizes: Any, corners: Any) -> Mesh:
         first = np.repeat(sizes.cumsum() - sizes, triangles)
         turn = np.arange(len(first)) - np.repeat(triangles.cumsum() - triangles, triangles)
         corners = corners[cols.stack([first, first + turn + 1, first + turn + 2])]
+        face_attrs = {name: values.repeat(triangles, 0) for name, values in face_attrs.items()}
     try:
-        return Mesh(vertices, corners.reshape(-1, 3))
+        parts = vertices.points, corners.reshape(-1, 3), vertices.attrs
+        return Mesh(*parts, face_attrs=face_attrs, info=vertices.info)
     except InputError as error:
         raise ValueError(str(error)) from error
 

@@ -45,8 +45,12 @@ def to_frame(columns: Columns, notes: Iterable[str] = (), **fields: Any) -> Fram
     axes = _pop(rest, XYZ)
     if axes is None:
         raise ValueError(f"it has no x, y and z among its fields {list(columns)}")
-    if not rest:
-        return adopt(stack(axes), {}, **fields)
+    return adopt(stack(axes), to_attrs(rest, notes) if rest else {}, **fields)
+
+
+def to_attrs(columns: Columns, notes: Iterable[str] = ()) -> Columns:
+    """Group `columns` into attributes under their usual names, or those that `notes` give."""
+    rest = dict(columns)
     exact = dict(filter(None, (_restore(rest, **json.loads(note)) for note in notes)))
     attrs = {}
     for name, spellings in _TRIPLES.items():
@@ -58,7 +62,7 @@ def to_frame(columns: Columns, notes: Iterable[str] = (), **fields: Any) -> Fram
     for name in [name.removesuffix("__0") for name in rest if name.endswith("__0")]:
         width = next(n for n in range(len(rest) + 1) if f"{name}__{n}" not in rest)
         rest[name] = stack([rest.pop(f"{name}__{n}") for n in range(width)])
-    return adopt(stack(axes), {**attrs, **rest, **exact}, **fields)
+    return {**attrs, **rest, **exact}
 
 
 def adopt(points: NDArray[Any], attrs: Columns, **fields: Any) -> Frame:
@@ -148,25 +152,31 @@ def name_extras(table: NDArray[Any]) -> list[str]:
     return names
 
 
-def from_frame(
-    frame: Frame,
+def from_frame(frame: Frame, **options: Any) -> tuple[Columns, list[str]]:
+    """Give x, y and z, and then what `from_attrs` gives."""
+    columns, notes = from_attrs(frame.attrs, **options)
+    return dict(zip(XYZ, to_numpy(frame.points).T, strict=True)) | columns, notes
+
+
+def from_attrs(
+    attrs: Mapping[str, Tensor],
     *,
     normals: Sequence[str] = NORMALS,
     reserved: Iterable[str] = (),
     narrow: bool = True,
 ) -> tuple[Columns, list[str]]:
-    """(N,) columns with plain names, and the notes that `to_frame` needs to undo that.
+    """Flatten attributes to (N,) columns with plain names, and notes by which to undo that.
 
     Args:
         normals: What the format calls their three columns.
         reserved: Names that the format gives a meaning, which no attribute's column may take.
         narrow: Use only the types that PLY has: no 64-bit integers, bool or float16.
     """
-    columns = dict(zip(XYZ, to_numpy(frame.points).T, strict=True))
+    columns: Columns = {}
     spelled = (name for triples in _TRIPLES.values() for triple in triples for name in triple)
     taken = {*XYZ, *spelled, *reserved, "_"}
     notes = []
-    for name, tensor in frame.attrs.items():
+    for name, tensor in attrs.items():
         values = to_numpy(tensor)
         if name == "colors" and values.shape[1:] in ((3,), (4,)):
             # Other programs get the bytes that they expect, and anything finer is kept beside them.

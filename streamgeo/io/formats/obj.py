@@ -31,14 +31,12 @@ def read(path: Path, *, max_points: int) -> Frame:
 def read_mesh(path: Path, *, max_points: int) -> Mesh:
     text = _text(path)
     lines = Rows.of(re.sub(rb"/\S*", b"", text) if b"/" in text else text)
-    table, faces = _vertices(lines, max_points), lines.after(b"f")
+    faces = lines.after(b"f")
     sizes, corners = _polygons(faces)
-    if (sizes < 3).any():
-        raise ValueError("a face has fewer than three corners")
     if (corners < 0).any():  # These count back from the last vertex before the face.
         before = np.repeat(lines.after(b"v").starts.searchsorted(faces.starts), sizes)
         corners = np.where(corners < 0, corners + before + 1, corners)
-    return bodies.to_mesh(table[:, :3], sizes, corners - 1)
+    return bodies.to_mesh(read(path, max_points=max_points), sizes, corners - 1, {})
 
 
 def write(file: BinaryIO, path: Path, frame: Frame) -> None:
@@ -51,7 +49,7 @@ def write(file: BinaryIO, path: Path, frame: Frame) -> None:
 
 
 def write_mesh(file: BinaryIO, path: Path, mesh: Mesh) -> None:
-    write(file, path, Frame(mesh.vertices))
+    write(file, path, mesh.to_frame())
     write_rows(file, [*cols.to_numpy(mesh.faces).T + 1], prefix="f ")
 
 

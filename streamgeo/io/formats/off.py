@@ -26,11 +26,15 @@ def read(path: Path, *, max_points: int) -> Frame:
 
 
 def read_mesh(path: Path, *, max_points: int) -> Mesh:
-    _, table, faces = _read(path, max_points)
-    return bodies.to_mesh(table[:, :3], *bodies.parse_polygons(faces))
+    faces = _read(path, max_points)[2]
+    return bodies.to_mesh(read(path, max_points=max_points), *bodies.parse_polygons(faces), {})
 
 
 def write(file: BinaryIO, path: Path, frame: Frame) -> None:
+    _write_vertices(file, frame, 0)
+
+
+def _write_vertices(file: BinaryIO, frame: Frame, faces: int) -> None:
     attrs = cols.held(frame, "OFF", {"colors": (3,), "normals": (3,)})
     kind, columns = "OFF", [*cols.to_numpy(frame.points).T]
     if "normals" in attrs:
@@ -38,13 +42,12 @@ def write(file: BinaryIO, path: Path, frame: Frame) -> None:
     if "colors" in attrs:
         opaque = np.full(len(frame), 255)
         kind, columns = f"C{kind}", [*columns, *cols.byte_colors(attrs["colors"]).T, opaque]
-    file.write(f"{kind}\n{len(frame)} 0 0\n".encode())
+    file.write(f"{kind}\n{len(frame)} {faces} 0\n".encode())
     write_rows(file, columns)
 
 
 def write_mesh(file: BinaryIO, path: Path, mesh: Mesh) -> None:
-    file.write(f"OFF\n{len(mesh.vertices)} {len(mesh.faces)} 0\n".encode())
-    write_rows(file, [*cols.to_numpy(mesh.vertices).T])
+    _write_vertices(file, mesh.to_frame(), len(mesh.faces))
     write_rows(file, [*cols.to_numpy(mesh.faces).T], prefix="3 ")
 
 

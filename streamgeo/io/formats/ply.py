@@ -56,8 +56,11 @@ def read(path: Path, *, max_points: int) -> Frame:
 
 
 def read_mesh(path: Path, *, max_points: int) -> Mesh:
-    vertices, polygons, _ = _read(path, max_points)
-    return bodies.to_mesh(cols.stack([vertices[axis] for axis in cols.XYZ]), *polygons)
+    vertices, polygons, notes = _read(path, max_points)
+    frame = cols.to_frame(vertices, notes)
+    if len(frame) != len(next(iter(vertices.values()))):
+        raise ValueError("its vertices hold NaN or infinity")
+    return bodies.to_mesh(frame, *polygons, {})
 
 
 def write(file: BinaryIO, path: Path, frame: Frame, *, encoding: str = "binary") -> None:
@@ -66,8 +69,8 @@ def write(file: BinaryIO, path: Path, frame: Frame, *, encoding: str = "binary")
 
 
 def write_mesh(file: BinaryIO, path: Path, mesh: Mesh, *, encoding: str = "binary") -> None:
-    columns = dict(zip(cols.XYZ, cols.to_numpy(mesh.vertices).T, strict=True))
-    _write(file, columns, [], cols.to_numpy(mesh.faces).astype(np.int32), encoding)
+    columns, notes = cols.from_frame(mesh.to_frame())
+    _write(file, columns, notes, cols.to_numpy(mesh.faces).astype(np.int32), encoding)
 
 
 def _read(path: Path, max_points: int) -> tuple[cols.Columns, tuple[Any, Any], list[str]]:
