@@ -6,6 +6,8 @@ from .placement import crop as crop
 from .placement import transform as transform
 from .plane import find_plane as find_plane
 from .plane import remove_plane as remove_plane
+from .recognition import recognize_sensor as recognize_sensor
+from .recognition import with_sensor as with_sensor
 from .sampling import sample as sample
 from .transfer import to_device as to_device
 from .voxels import voxel_downsample as voxel_downsample
