@@ -3,9 +3,13 @@
 import csv
 import json
 import math
+import os
+import sys
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from io import FileIO, StringIO
 from threading import Lock
-from typing import Any, Self, TextIO
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -14,6 +18,7 @@ from streamgeo.core import disk, options
 from streamgeo.core.errors import ExistingFileError, InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.prediction import Prediction
+from streamgeo.io import claims
 from streamgeo.io.recording.records import to_json
 
 SUFFIXES = (".jsonl", ".ndjson", ".csv")
@@ -86,7 +91,8 @@ def _counts(values: torch.Tensor) -> dict[str, int]:
 class ResultWriter:
     """Writes each `result` as a line of a .jsonl or .csv file, at once, so a stop loses none.
 
-    The path is left alone until the first line, or until `finish`.
+    The path is left alone until the first line, or until `finish`. From then on a second writer
+    is refused, and the file holds whole lines only, even if the disk fills.
     """
 
     def __init__(self, path: disk.PathLike, *, overwrite: bool = False) -> None:
@@ -97,7 +103,8 @@ class ResultWriter:
             raise ExistingFileError(
                 f"{path} exists already. Choose another path or, for a file, pass overwrite=True."
             )
-        self._file: TextIO | None = None
+        self._file: FileIO | None = None
+        self._output, self._size = claims.Output(), 0
         self._columns: list[str] = []
         self._lock, self._is_closed = Lock(), False
 
@@ -106,11 +113,17 @@ class ResultWriter:
             if self._is_closed:
                 return
             file = self._open()
-            if self.path.suffix.lower() == ".csv":
-                self._write_cells(file, dict(_flattened(row)))
-            else:
-                file.write(json.dumps(row) + "\n")
-            file.flush()
+            is_csv = self.path.suffix.lower() == ".csv"
+            text = self._csv_lines(dict(_flattened(row))) if is_csv else json.dumps(row) + "\n"
+            data = unwritten = text.encode(errors="backslashreplace")
+            try:
+                while unwritten:
+                    unwritten = unwritten[file.write(unwritten) :]
+            except BaseException:
+                with suppress(OSError):  # A pipe cannot take anything back.
+                    file.truncate(file.seek(self._size))
+                raise
+            self._size += len(data)
 
     def finish(self) -> None:
         """Close the file, and make an empty one if there was no line."""
@@ -122,6 +135,7 @@ class ResultWriter:
     def close(self) -> None:
         with self._lock, disk.writing(self.path):
             self._is_closed = True
+            self._output.close()
             if self._file is not None:
                 self._file.close()
 
@@ -131,22 +145,45 @@ class ResultWriter:
     def __exit__(self, error_type: object, *_: object) -> None:
         self.finish() if error_type is None else self.close()
 
-    def _open(self) -> TextIO:
+    def _open(self) -> FileIO:
         if self._file is None:
+            self._output.check(self.path)
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            mode: Any = "w" if self._overwrite else "x"
-            self._file = self.path.open(
-                mode, newline="", encoding="utf-8", errors="backslashreplace"
-            )
+            try:
+                # Not "w", which would empty the file before the lock says whose it is.
+                file = FileIO(self.path, "a" if self._overwrite else "x")
+                _lock(file)
+            except (FileExistsError, BlockingIOError):
+                raise ExistingFileError(
+                    f"Another run is writing {self.path}. Stop that one, or choose another path."
+                ) from None
+            if os.fstat(file.fileno()).st_size:
+                file.truncate(0)
+            self._file = file
         return self._file
 
-    def _write_cells(self, file: TextIO, cells: Result) -> None:
-        table = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-        if not self._columns:
+    def _csv_lines(self, cells: Result) -> str:
+        table = csv.writer(text := StringIO(), quoting=csv.QUOTE_NONNUMERIC)
+        if not self._size:
             self._columns = list(cells)
             table.writerow(map(_cell, [*self._columns, "other"]))
         known = [cells.pop(name, None) for name in self._columns]
         table.writerow(map(_cell, [*known, cells or None]))
+        return text.getvalue()
+
+
+def _lock(file: FileIO) -> None:
+    """Hold `file` until it is closed. If another writer does, close it and raise."""
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            file.close()
+            raise
+        except OSError:  # Some network disks have no locks.
+            pass
 
 
 def _flattened(row: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from streamgeo.core import disk
 from streamgeo.core.errors import InputError, MissingFileError
 from streamgeo.core.frame import Frame
-from streamgeo.io import files
+from streamgeo.io import claims, files
 from streamgeo.io.formats.calibration import find_intrinsics, is_color_name, own_intrinsics
 from streamgeo.io.recording.stores import is_recording
 from streamgeo.io.results import CSV_START
@@ -31,8 +31,8 @@ def open_frames(
 ) -> Generator[Frame, None, None]:
     """Each frame at `path`, read when it is asked for. A bad path or option raises at once.
 
-    Files come in natural order (2 before 10), and are numbered from 0 in `sequence`. If there
-    are several, `info["file"]` names each.
+    Files come in natural order (2 before 10), and are numbered from 0 in `sequence`. In a folder
+    or a glob, `info["file"]` names each.
 
     Args:
         part: Which of the frames, by position.
@@ -45,6 +45,7 @@ def open_frames(
         skip_damaged = options.pop("skip_damaged", False)
         return _recording(path, device, options)[part].frames(skip_damaged=skip_damaged)
     paths = list_files(path)
+    is_one_file = paths == [disk.as_path(path)]
     intrinsics_of = cache(find_intrinsics)
 
     def read(number: int) -> Frame:
@@ -53,12 +54,13 @@ def open_frames(
             # Searching for each image anew would take time in the square of their number.
             given = {**options, "intrinsics": own_intrinsics(file) or intrinsics_of(file.parent)}
         frame = files.read(file, device=device, **given).replace(sequence=number)
-        return frame.with_info(file=file.name) if len(paths) > 1 else frame
+        return frame if is_one_file else frame.with_info(file=file.name)
 
     def frames(ready: list[Frame]) -> Generator[Frame, None, None]:
-        while ready:
-            yield ready.pop()
-        yield from map(read, numbers[1:])
+        with claims.reading(paths[part]):
+            while ready:
+                yield ready.pop()
+            yield from map(read, numbers[1:])
 
     numbers = range(len(paths))[part]
     return frames([read(number) for number in numbers[:1]])

@@ -1,7 +1,6 @@
 """The operator that adds frames to a recording."""
 
-from collections.abc import Callable, Mapping
-from threading import Lock
+from collections.abc import Mapping
 from typing import Any
 
 from reactivex import Observable
@@ -10,7 +9,7 @@ from reactivex.disposable import CompositeDisposable, Disposable
 from streamgeo.core import disk
 from streamgeo.core.frame import Frame
 from streamgeo.io.recording.records import to_json
-from streamgeo.io.recording.writer import RecordingWriter, check_target
+from streamgeo.io.recording.writer import LateWriter, check_target
 from streamgeo.ops.lifting import (
     Observer,
     Operator,
@@ -50,23 +49,20 @@ def record(
         after.remember("record", None)
         check_target(target, **modes)
         chain: list[dict[str, Any]] = []
-        writer = _LateWriter(
-            lambda: RecordingWriter(target, settings=settings, chain=chain, **modes)
-        )
+        writer = LateWriter(target, settings=settings, chain=chain, **modes)
 
         def finish(error: Exception | None = None) -> None:
             try:
                 if error is None:
                     writer.open()
-                writer.close()
+                writer.close(error)
             except Exception as failure:
                 error = error or failure
             observer.on_completed() if error is None else observer.on_error(error)
 
         try:
             saved = frames.pipe(lift("record", writer.save, warm=False))
-            overwritten = after.overwritten + ((target.resolve(),) if overwrite else ())
-            with scope.upstream(chains=(*after.chains, chain), overwritten=overwritten):
+            with scope.upstream(chains=(*after.chains, chain)):
                 running = saved.subscribe(observer.on_next, finish, finish, scheduler=scheduler)
         except BaseException:
             writer.close()
@@ -74,28 +70,3 @@ def record(
         return CompositeDisposable(running, Disposable(writer.close))
 
     return subscribing(subscribe)
-
-
-class _LateWriter:
-    """A writer that opens when it is first needed, unless another thread has closed it by then."""
-
-    def __init__(self, make: Callable[[], RecordingWriter]) -> None:
-        self._make, self._lock, self._is_closed = make, Lock(), False
-        self._writer: RecordingWriter | None = None
-
-    def open(self) -> RecordingWriter | None:
-        with self._lock:
-            if self._writer is None and not self._is_closed:
-                self._writer = self._make()
-            return self._writer
-
-    def save(self, frame: Frame) -> Frame:
-        if writer := self.open():
-            writer.write(frame)
-        return frame
-
-    def close(self) -> None:
-        with self._lock:
-            self._is_closed = True
-        if self._writer is not None:
-            self._writer.close()

@@ -1,21 +1,19 @@
 """Operators that save results or clouds as files, and pass the frames on unchanged."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from io import BytesIO
-from itertools import count
-from pathlib import Path
 from typing import Any
 
 import reactivex
 from reactivex import Observable
 
 from streamgeo.core import disk
-from streamgeo.core.errors import ExistingFileError, InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.options import names
 from streamgeo.io import files
 from streamgeo.io.results import ResultWriter, result
-from streamgeo.ops.lifting import Method, Operator, lift, lift_stateful
+from streamgeo.io.series import FileSeries, file_name
+from streamgeo.ops.lifting import Operator, lift, lift_stateful
 from streamgeo.stream import scope
 
 
@@ -56,54 +54,33 @@ def write(
     """Save each frame as a file of its own, with the options of `sg.write`.
 
     Args:
-        path: A name with {number} (from 0), {sequence} or {timestamp_ns} in it, such as
-            "out/{sequence:06d}.ply". "out/scan.pcd" stands for "out/scan_{number:06d}.pcd", and
-            a folder "out" for "out/{number:06d}.ply".
-        overwrite: Replace files that exist.
+        path: A name with {name} (of the frame's own file, less its ending), {number} (from 0),
+            {sequence} or {timestamp_ns} in it, such as "out/{sequence:06d}.ply". "out/scan.pcd"
+            stands for "out/scan_{number:06d}.pcd". In a folder "out", frames from a folder keep
+            their files' names, and others get "{number:06d}.ply". A name that comes again gets
+            _2, _3 and so on.
+        overwrite: Replace files that exist, but for those that the stream reads.
     """
-    name_of = _namer(disk.as_path(path))
+    pattern = disk.as_path(path)
     attrs = None if attrs is None else names(attrs)
-    writer = files.handler(files.CLOUDS, "write", name_of(0, 0, 0), options)
+    example = file_name(pattern, 0, Frame([], timestamp_ns=0))
+    writer = files.handler(files.CLOUDS, "write", example, options)
     # The format itself checks the options that do not depend on the frame.
     if fixed := {name: value for name, value in options.items() if name != "organized"}:
-        writer(BytesIO(), name_of(0, 0, 0), Frame([]), **fixed)
+        writer(BytesIO(), example, Frame([]), **fixed)
 
-    def start() -> Method:
-        numbers = count()
+    def operator(frames: Observable[Frame]) -> Observable[Frame]:
+        def saved(_: Any) -> Observable[Frame]:
+            series = FileSeries(pattern, overwrite=overwrite)
 
-        def save(frame: Frame) -> Frame:
-            target = name_of(next(numbers), frame.sequence, frame.timestamp_ns)
-            if not overwrite and target.exists():
-                raise ExistingFileError(
-                    f"{target} exists already. Pass overwrite=True, or choose another path."
-                )
-            files.write(target, frame, attrs=attrs, **options)
-            return frame
+            def save(frame: Frame) -> Frame:
+                series.add(frame, lambda file: files.write(file, frame, attrs=attrs, **options))
+                return frame
 
-        return save
+            written = frames.pipe(lift_stateful("write", lambda: save, warm=False, memory=None))
+            ended = written.do_action(on_error=series.close, on_completed=series.close)
+            return ended.finally_action(series.close)
 
-    return lift_stateful("write", start, warm=False, memory=None)
+        return reactivex.defer(saved)
 
-
-def _namer(path: Path) -> Callable[[int, int, int | None], Path]:
-    pattern = str(path)
-    if "{" not in pattern:
-        ending = ".pcd.bin" if pattern.endswith(".pcd.bin") else path.suffix
-        if path.is_dir() or not ending:
-            pattern = str(path / "{number:06d}.ply")
-        else:
-            pattern = pattern.removesuffix(ending) + "_{number:06d}" + ending
-
-    def name_of(number: int, sequence: int, timestamp_ns: int | None) -> Path:
-        fields = {"number": number, "sequence": sequence, "timestamp_ns": timestamp_ns}
-        try:
-            return Path(
-                pattern.format(number, **{n: v for n, v in fields.items() if v is not None})
-            )
-        except (LookupError, ValueError, AttributeError) as error:
-            raise InputError(
-                f"Cannot fill in {pattern} ({error!r}). It may use {{number}}, {{sequence}} and, "
-                "if the frames have one, {timestamp_ns}."
-            ) from error
-
-    return name_of
+    return operator

@@ -54,12 +54,6 @@ def replay(
     open_frames = opener(path, resolve_device(device), options)
 
     def subscribe(observer: abc.ObserverBase[Frame], _: Any = None) -> abc.DisposableBase:
-        # The writer refuses too, but only once the thread below has begun to read.
-        if any(map(as_path(path).resolve().is_relative_to, scope.current().overwritten)):
-            raise InputError(
-                f"Recording over {path} would destroy it before it has been replayed. Record to "
-                "another path."
-            )
         channel: Channel[Frame] = Channel(READ_AHEAD)
         frames = _looped(open_frames) if loop else open_frames()
         read = guarded("read", partial(next, frames, None), scope.current())

@@ -45,7 +45,7 @@ def test_bad_input_is_refused_at_the_call(folder):
 def test_a_written_depth_frame_comes_back_with_colour(tmp_path):
     frame = every_kind()[-1]
     sg.write(tmp_path / "0.png", frame)
-    assert_same(list(open_frames(tmp_path)), [frame.replace(sequence=0)])
+    assert_same(list(open_frames(tmp_path)), [frame.replace(sequence=0).with_info(file="0.png")])
 
 
 def test_scans_drop_no_returns_and_refuse_other_bytes(tmp_path):

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from streamgeo.core.disk import MAX_POINTS, check_count, reading
 from streamgeo.core.errors import FormatError
+from streamgeo.io.claims import OwnInputError
 from streamgeo.io.recording.layout import FRAMES, METADATA, RECORDS, Array, Header
 from streamgeo.io.recording.shards import read_rows
 from streamgeo.io.recording.stores import Store
@@ -32,9 +33,20 @@ class Contents:
         self.store = Store(source, storage_options)
         self.name = self.store.name
         self.max_points = max_points
-        self.header = self.read_header()
+        self.header = self._read_header()
 
-    def read_header(self) -> Header:
+    def current_header(self) -> Header:
+        """Read the header anew. Raises if another recording has taken this one's place."""
+        header = self._read_header()
+        if self.header.frames and header.runs[:1] != self.header.runs[:1]:
+            raise OwnInputError(
+                f"{self.name} has been overwritten since it was opened. Open it again for the new "
+                "frames, or record to another path.",
+                self.store.path,
+            )
+        return header
+
+    def _read_header(self) -> Header:
         with reading(self.name):
             try:
                 text = self.store.read(METADATA)
@@ -48,11 +60,15 @@ class Contents:
     def record(self, number: int) -> dict[str, Any]:
         """Everything about frame `number` but its arrays, and where those are."""
         with self.decoding(number):
-            start, stop, _ = read_rows(self.store, FRAMES, number, number + 1)[0].tolist()
-            record = json.loads(read_rows(self.store, RECORDS, start, stop).tobytes())
-            if record["frame"] != number:
-                raise ValueError(f"its place holds frame {record['frame']}")
-            return record
+            return self.unchecked_record(number)
+
+    def unchecked_record(self, number: int) -> dict[str, Any]:
+        """Read a `record` inside a `decoding` block that the caller has opened."""
+        start, stop, _ = read_rows(self.store, FRAMES, number, number + 1)[0].tolist()
+        record = json.loads(read_rows(self.store, RECORDS, start, stop).tobytes())
+        if record["frame"] != number:
+            raise ValueError(f"its place holds frame {record['frame']}")
+        return record
 
     def array(self, place: dict[str, Any]) -> NDArray[Any]:
         """The values at a place that a record gives."""
@@ -70,7 +86,7 @@ class Contents:
 
     @contextmanager
     def decoding(self, number: int) -> Iterator[None]:
-        """Name frame `number` in any error."""
+        """Name frame `number` in any error, and refuse what was read from a newer recording."""
         name = f"frame {number} of {self.name}"
         try:
             with reading(name):
@@ -80,3 +96,6 @@ class Contents:
                 f"Cannot read {name}, which is damaged: {error.__cause__}. To get all the other "
                 "frames, pass skip_damaged=True to sg.replay or Recording.frames."
             ) from error.__cause__
+        finally:
+            # A writer replaces the header before any array, so this comes after the read.
+            self.current_header()

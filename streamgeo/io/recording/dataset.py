@@ -14,10 +14,10 @@ from streamgeo.core import options
 from streamgeo.core.disk import MAX_POINTS
 from streamgeo.core.errors import FormatError, InputError, StreamGeoError
 from streamgeo.core.frame import Frame
+from streamgeo.io import claims
 from streamgeo.io.recording import records
 from streamgeo.io.recording.contents import Contents
 from streamgeo.io.recording.layout import NO_TIME
-from streamgeo.io.recording.stores import being_read
 from streamgeo.kernels.devices import DeviceLike, resolve_device
 
 # Frames differ in length, so a DataLoader's batch of them is a list. This map is the way that
@@ -67,7 +67,7 @@ class Recording(Dataset[Frame]):
 
     def refresh(self) -> int:
         """Take in the frames committed since, and return the new length. A slice keeps its own."""
-        self._contents.header = self._contents.read_header()
+        self._contents.header = self._contents.current_header()
         return len(self)
 
     def __len__(self) -> int:
@@ -97,8 +97,7 @@ class Recording(Dataset[Frame]):
 
     def frames(self, *, skip_damaged: bool = False) -> Generator[Frame, None, None]:
         """Each frame in turn. With `skip_damaged`, one that is damaged is a warning."""
-        being_read.append(self._contents.store.path)
-        try:
+        with claims.reading(filter(None, [self._contents.store.path])):
             for number in self._numbers:
                 try:
                     frame = self._read(number)
@@ -109,8 +108,6 @@ class Recording(Dataset[Frame]):
                     warnings.warn(message, stacklevel=2)
                 else:
                     yield frame
-        finally:
-            being_read.remove(self._contents.store.path)
 
     def damaged(self) -> list[int]:
         """Read every frame, and return the positions of those that are damaged."""
@@ -141,7 +138,7 @@ class Recording(Dataset[Frame]):
         return range(self._contents.header.frames) if self._slice is None else self._slice
 
     def _read(self, number: int) -> Frame:
-        record = self._contents.record(number)
         with self._contents.decoding(number):
+            record = self._contents.unchecked_record(number)
             frame = records.decode(record, self._contents.array)
         return frame.to(self._device)

@@ -13,9 +13,6 @@ from streamgeo.io.recording.layout import METADATA
 
 Fetch = Callable[[str, int, int | None], bytes]
 
-# The path of each local recording that this process is part way through, once for each reader.
-being_read: list[Path | None] = []
-
 
 def is_url(source: object) -> bool:
     return isinstance(source, str) and "://" in source
@@ -92,15 +89,13 @@ def _read_fsspec(files: Any, root: str, key: str, start: int, stop: int | None) 
 
 def _read_zarr(store: Any, key: str, start: int, stop: int | None) -> bytes:
     from zarr.abc.store import RangeByteRequest
-    from zarr.core.buffer import default_buffer_prototype
+    from zarr.buffer import default_buffer_prototype
+
+    # zarr has no public way onto its event loop, to which a remote store's session is bound.
     from zarr.core.sync import sync
 
-    async def get() -> Any:
-        await store._ensure_open()
-        part = None if stop is None else RangeByteRequest(start, stop)
-        return await store.get(key, default_buffer_prototype(), part)
-
-    found = sync(get())
+    part = None if stop is None else RangeByteRequest(start, stop)
+    found = sync(store.get(key, default_buffer_prototype(), part))
     if found is None:
         raise FileNotFoundError(key)
     return found.to_bytes()

@@ -2,6 +2,7 @@
 
 import atexit
 import json
+import secrets
 import shutil
 import threading
 import time
@@ -20,15 +21,18 @@ from numpy.typing import NDArray
 from streamgeo.core import disk
 from streamgeo.core.errors import ExistingFileError, FileError, FormatError, InputError
 from streamgeo.core.frame import Frame
+from streamgeo.io import claims
 from streamgeo.io.recording import records, shards
 from streamgeo.io.recording.contents import Contents
 from streamgeo.io.recording.layout import FRAMES, METADATA, NO_TIME, RECORDS, Array, Header
-from streamgeo.io.recording.stores import being_read, is_url
+from streamgeo.io.recording.stores import is_url
 
 # Seconds that a frame waits for others to share its commit.
 _COMMIT_DELAY = 0.25
 # `write` waits for the disk while an uncommitted frame is older than this.
 _MAX_BACKLOG = 0.75
+# Where an overwritten recording waits until its writer closes, inside the frames array's folder.
+_REPLACED = ".replaced"
 
 
 class RecordingWriter:
@@ -54,6 +58,7 @@ class RecordingWriter:
     ) -> None:
         self.path = check_target(path, append=append, overwrite=overwrite).absolute()
         run = {
+            "id": secrets.token_hex(8),
             "started": datetime.now(UTC).isoformat(timespec="seconds"),
             "streamgeo": version("streamgeo"),
             "settings": json.loads(records.to_json("settings", settings or {})),
@@ -70,8 +75,13 @@ class RecordingWriter:
         # Inside an array's folder, where zarr does not take stray files for members.
         self._scratch = self.path / FRAMES.name
         self._lock = filelock.FileLock(self._scratch / ".lock", timeout=0, thread_local=False)
-        with disk.writing(self.path):
-            self._open(append=append, overwrite=overwrite, run=run)
+        self._output = claims.Output()
+        try:
+            with disk.writing(self.path):
+                self._open(append=append, overwrite=overwrite, run=run)
+        except BaseException:
+            self._output.close()
+            raise
         self._committer = threading.Thread(
             target=self._keep_committing, name="streamgeo-commit", daemon=True
         )
@@ -103,8 +113,13 @@ class RecordingWriter:
                 self._waiting_since.append(time.monotonic())
                 self._state.notify_all()
 
-    def close(self) -> None:
-        """Commit every frame written, and let another writer in. Closing again does nothing."""
+    def close(self, error: BaseException | None = None) -> None:
+        """Commit every frame written, and let another writer in. Closing again does nothing.
+
+        Args:
+            error: What ended the run. If it went on to read the recording that it had
+                overwritten, that recording is put back.
+        """
         with self._state:
             if self._closed:
                 return
@@ -114,29 +129,32 @@ class RecordingWriter:
         try:
             self._committer.join()
             with disk.writing(self.path):
+                replaced = self._scratch / _REPLACED
+                if replaced.exists() and self._is_own_input(error):
+                    return self._restore(replaced)
+                shutil.rmtree(replaced, ignore_errors=True)
                 if self._error is not None:
                     raise self._error
                 # While it is written, an array's length runs ahead to the end of its shard.
                 for array in self._arrays:
                     shards.set_length(self.path, array, self._header.rows[array.name])
         finally:
+            self._output.close()
             self._lock.release()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        self.close(error)
 
     def _open(self, *, append: bool, overwrite: bool, run: dict[str, Any]) -> None:
         if not (self.path / METADATA).exists():
             _create(self.path)
         elif not (append or overwrite):
             raise _exists(self.path)
-        elif overwrite and self.path.resolve() in being_read:
-            raise InputError(
-                f"{self.path} is still being read, and would be lost. Record to another path."
-            )
+        elif overwrite:
+            self._output.claim(self.path)
         try:
             self._lock.acquire()
         except filelock.Timeout:
@@ -149,12 +167,30 @@ class RecordingWriter:
             header = self._header = Header() if overwrite else contents.header
             self._latest = _latest_time(contents, header.frames)
             header.runs.append({"first_frame": header.frames, **run})
+            replaced = self._scratch / _REPLACED
+            shutil.rmtree(replaced, ignore_errors=True)  # A writer that was killed leaves it.
+            if overwrite:
+                (replaced / FRAMES.name).mkdir(parents=True)
+                shutil.copy(self.path / METADATA, replaced)
             self._publish(header)
             if overwrite:
-                _remove_arrays(self.path)
+                _move_arrays(self.path, replaced)
+                shards.set_length(self.path, FRAMES, 0)
         except BaseException:
             self._lock.release()
             raise
+
+    def _is_own_input(self, error: BaseException | None) -> bool:
+        return isinstance(error, claims.OwnInputError) and error.path in self._output.replaced
+
+    def _restore(self, replaced: Path) -> None:
+        self._publish(Header())
+        discarded = replaced / _REPLACED
+        (discarded / FRAMES.name).mkdir(parents=True)
+        _move_arrays(self.path, discarded)
+        _move_arrays(replaced, self.path)
+        (replaced / METADATA).replace(self.path / METADATA)
+        shutil.rmtree(replaced)
 
     def _put(self, name: str, values: NDArray[Any]) -> dict[str, Any]:
         place = {"dtype": values.dtype.name, "shape": values.shape}
@@ -213,6 +249,42 @@ class RecordingWriter:
             file.write(header.encode())
 
 
+class LateWriter:
+    """A stream's `RecordingWriter`, which leaves the path alone until it is first needed.
+
+    Make it before subscribing to the stream, so that it learns of all that the stream reads.
+    """
+
+    def __init__(self, path: Path, **options: Any) -> None:
+        self._path, self._options, self._output = path, options, claims.Output()
+        self._lock, self._is_closed = threading.Lock(), False
+        self._writer: RecordingWriter | None = None
+
+    def open(self) -> RecordingWriter | None:
+        """Open the recording, unless another thread has closed this writer by now."""
+        with self._lock:
+            if self._writer is None and not self._is_closed:
+                if self._options.get("overwrite"):
+                    self._output.check(self._path)
+                self._writer = RecordingWriter(self._path, **self._options)
+                self._output.close()
+            return self._writer
+
+    def save(self, frame: Frame) -> Frame:
+        """Add `frame` to the recording, and return it."""
+        if writer := self.open():
+            writer.write(frame)
+        return frame
+
+    def close(self, error: BaseException | None = None) -> None:
+        """Close the recording, as `RecordingWriter.close` does."""
+        with self._lock:
+            self._is_closed = True
+        self._output.close()
+        if self._writer is not None:
+            self._writer.close(error)
+
+
 def check_target(path: disk.PathLike, *, append: bool, overwrite: bool) -> Path:
     """`path`, if a recording may be written there."""
     if append and overwrite:
@@ -261,15 +333,16 @@ def _create(path: Path) -> None:
         raise
 
 
-def _remove_arrays(root: Path) -> None:
-    """Empty a recording of its arrays, and leave whatever else the user keeps there."""
+def _move_arrays(root: Path, target: Path) -> None:
+    """Move a recording's arrays, and leave its lock and whatever else the user keeps there."""
     for folder in root.iterdir():
         if folder.name == FRAMES.name:
             for shard in folder.glob("c.*"):
-                shard.unlink()
+                shard.rename(target / FRAMES.name / shard.name)
+            with suppress(FileNotFoundError):
+                shutil.copy(folder / METADATA, target / FRAMES.name)
         elif (folder / METADATA).exists():
-            shutil.rmtree(folder)
-    shards.set_length(root, FRAMES, 0)
+            folder.rename(target / folder.name)
 
 
 def _latest_time(contents: Contents, frames: int) -> int:
