@@ -37,13 +37,18 @@ def scans(
     assembler: Assembler, packets: Iterable[tuple[bytes, int]], path: Path
 ) -> Iterator[Frame]:
     """The scans in a capture's (payload, arrival time) pairs."""
-    usable = False
+    is_empty = True
     for payload, arrival_ns in packets:
         if fault := assembler.fault(payload):
             assembler.refuse(fault)
-        else:
-            usable = True
-            yield from assembler.add(payload, arrival_ns)
-    yield from assembler.flush()
-    if assembler.bad_packets and not usable:
-        raise FormatError(f"None of the packets in {path} can be used: {assembler.last_refusal}.")
+        elif frames := assembler.add(payload, arrival_ns):
+            is_empty = False
+            yield from frames
+    rest = assembler.flush()
+    if is_empty and not rest and assembler.bad_packets:
+        raise all_refused(path, assembler.last_refusal)
+    yield from rest
+
+
+def all_refused(capture: object, reason: str) -> FormatError:
+    return FormatError(f"None of the packets in {capture} can be used: {reason.rstrip('.')}.")

@@ -57,6 +57,29 @@ class Intrinsics:
             raise InputError(f"coefficients can be 8 numbers at most, not {len(values)}.")
         object.__setattr__(self, "coefficients", values)
 
+    @classmethod
+    def of(cls, given: Any, shape: tuple[int, ...], depth_unit: float = 0.001) -> "Intrinsics":
+        """Make those of an (H, W) image from (fx, fy, cx, cy) or a 3x3 camera matrix.
+
+        An `Intrinsics` is returned as it is.
+        """
+        if isinstance(given, Intrinsics):
+            return given
+        try:
+            values = np.asarray(given, np.float64)
+        except (TypeError, ValueError):
+            values = np.empty(0)
+        if values.shape == (3, 3) and values[2].tolist() == [0, 0, 1]:
+            values = values.ravel()[[0, 4, 2, 5]]
+        if values.shape != (4,):
+            raise InputError(
+                "intrinsics must be an sg.Intrinsics, (fx, fy, cx, cy), or a 3x3 camera matrix "
+                f"whose last row is 0 0 1, not {given!r}."
+            )
+        fx, fy, cx, cy = values.tolist()
+        height, width = shape
+        return cls(width=width, height=height, fx=fx, fy=fy, cx=cx, cy=cy, depth_unit=depth_unit)
+
     def rays(self) -> NDArray[Any]:
         """(height, width, 2) float64: x / z and y / z of the point seen at each pixel."""
         columns, rows = np.meshgrid(np.arange(self.width), np.arange(self.height))

@@ -6,6 +6,7 @@ from .placement import crop as crop
 from .placement import transform as transform
 from .plane import find_plane as find_plane
 from .plane import remove_plane as remove_plane
+from .recognition import check_sensor as check_sensor
 from .recognition import recognize_sensor as recognize_sensor
 from .recognition import with_sensor as with_sensor
 from .sampling import sample as sample

@@ -5,7 +5,9 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from streamgeo import kernels
@@ -13,32 +15,40 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.intrinsics import Intrinsics
 from streamgeo.core.sensor import Sensor
-from streamgeo.core.tensors import MAX_COORDINATE, as_tensor, take_rows
+from streamgeo.core.tensors import MAX_COORDINATE, as_tensor, take_rows, true_rows
 from streamgeo.kernels.devices import DeviceLike, resolve_device
+
+# Metres. `_rays` checks that points stay finite up to here.
+_FARTHEST = 65535
 
 
 def from_depth(
     depth: Any,
-    intrinsics: Intrinsics,
+    intrinsics: Intrinsics | ArrayLike,
     attrs: Mapping[str, Any] | None = None,
     *,
     sensor: Sensor | None = None,
     device: DeviceLike = "cpu",
     **fields: Any,
 ) -> Frame:
-    """The points of a depth image, in the camera's coordinates: x right, y down, z ahead.
+    """Deproject a depth image to the camera's coordinates: x right, y down, z ahead.
 
     Args:
         depth: (H, W) uint16, in steps of `intrinsics.depth_unit`; 0 and 65535 are no return.
+            Or floats in metres, where 0, NaN and infinity are no return. These are never rounded,
+            so the frame has `depth` only if they are whole steps.
+        intrinsics: Also (fx, fy, cx, cy) or a 3x3 camera matrix, for steps of a millimetre.
         attrs: (H, W, ...) images aligned with it, such as `colors`.
         sensor: The camera; its kind and intrinsics are filled in.
         fields: The frame's `sequence`, `timestamp_ns`, `clock`, `label` and `info`.
     """
     image = as_tensor("depth", depth, copy=True).cpu()
-    if image.dtype != torch.uint16:
+    if image.ndim != 2 or not (image.dtype == torch.uint16 or image.is_floating_point()):
         raise InputError(
-            f"depth must be uint16, not {image.dtype}. Divide metres by the depth unit and round."
+            "depth must be (H, W) uint16 steps or float metres, not "
+            f"{image.dtype} of shape {tuple(image.shape)}."
         )
+    intrinsics = Intrinsics.of(intrinsics, image.shape)
     images = {name: as_tensor(name, values) for name, values in (attrs or {}).items()}
     size = (intrinsics.height, intrinsics.width)
     for name, shape in [("depth", image.shape), *((n, v.shape[:2]) for n, v in images.items())]:
@@ -48,7 +58,12 @@ def from_depth(
                 f"{size[1]}. Use the intrinsics of this resolution."
             )
     device = resolve_device(device)
-    points, index = deproject(image, intrinsics, device)
+    if image.is_floating_point():
+        image = _steps_if_whole(image, intrinsics.depth_unit)
+    if image.is_floating_point():
+        points, index = _deproject_metres(image, intrinsics, device)
+    else:
+        points, index = deproject(image, intrinsics, device)
     sensor = (
         _camera(intrinsics)
         if sensor is None
@@ -58,13 +73,44 @@ def from_depth(
         points=points,
         index=index,
         attrs={n: take_rows(v.to(device).flatten(0, 1), index) for n, v in images.items()},
-        depth=image,
+        depth=None if image.is_floating_point() else image,
     )
 
 
 def deproject(image: Tensor, intrinsics: Intrinsics, device: torch.device) -> tuple[Tensor, Tensor]:
     """(N, 3) points on `device` and their (N,) pixels, from an (H, W) uint16 image on the CPU."""
     return kernels.deproject(_rays(intrinsics, device), image.flatten())
+
+
+def _steps_if_whole(image: Tensor, depth_unit: float) -> Tensor:
+    """Convert (H, W) metres to uint16 steps if that loses nothing, else to float32 metres.
+
+    Either way, no return is 0.
+    """
+    metres = image.detach().float().numpy()
+    # Simulators write the largest float where there is no return.
+    metres = np.where((metres > 0) & (metres < _FARTHEST), metres, np.float32(0))
+    if metres.max() > 255 and not (metres % 1).any():
+        returns = metres[metres > 0]
+        if np.median(returns) > 255 and np.ptp(returns):
+            raise InputError(
+                "depth is floats, which are metres, but its values are whole numbers up to "
+                f"{returns.max():.0f}, like millimetres. Convert it to uint16, or divide by 1000."
+            )
+    steps = metres / np.float32(depth_unit)
+    whole = steps.round()
+    if whole.max() < 65535 and (abs(steps - whole) <= 3e-7 * whole).all():
+        return torch.from_numpy(whole.astype(np.uint16))
+    return torch.from_numpy(metres)
+
+
+def _deproject_metres(
+    image: Tensor, intrinsics: Intrinsics, device: torch.device
+) -> tuple[Tensor, Tensor]:
+    metres = image.flatten().to(device)
+    index = true_rows(metres > 0)
+    rays = take_rows(_rays(replace(intrinsics, depth_unit=1.0), device), index)
+    return rays * take_rows(metres, index)[:, None], index
 
 
 @lru_cache(maxsize=8)

@@ -126,11 +126,15 @@ def _depth_camera(frame: Frame, rays: Array, pixels: Array | None) -> Sensor | N
         lens = _pinhole(frame, slopes, pixels) if pixels is not None and is_at_origin else None
         up = sensor.up if sensor.viewpoint.any() else _OPTICAL_UP
         return replace(sensor, up=up, intrinsics=lens)
+    looks_along_x = _is_in_cone(rays, axis=0)
+    if looks_along_x and sensor.up.tolist() == list(_OPTICAL_UP):
+        # Gazebo gives such clouds the name of an optical frame.
+        sensor = replace(sensor, up=(0, 0, 1))
     if pixels is not None:
         return sensor if _is_projective(rays, pixels) else None
     # ZED's driver and Gazebo look along +x. A row of pixels keeps its z / x; a LiDAR's beam,
     # which sweeps a cone, does not.
-    if _is_in_cone(rays, axis=0):
+    if looks_along_x:
         slopes = rays[:, 2] / rays[:, 0].clip(1e-9)
         in_one_row = abs(np.diff(slopes)[::2]) < 1e-6
         if in_one_row.mean() > 0.4 and slopes.std() > 0.01:

@@ -1,101 +1,97 @@
-"""Reading each kind of topic that holds points."""
+"""Turning each kind of topic that holds points into frames."""
 
 import posixpath
+import re
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from streamgeo import FormatError, Frame, InputError
+from streamgeo import FormatError, Frame, InputError, Sensor
 from streamgeo.stream import import_extra, options
 from streamgeo_drivers.ouster import metadata as ouster_metadata
 from streamgeo_drivers.ouster.scans import OusterAssembler
-from streamgeo_drivers.packets import scans
-from streamgeo_drivers.ros import messages
+from streamgeo_drivers.packets import all_refused, scans
+from streamgeo_drivers.ros import images, messages
+from streamgeo_drivers.ros.decoding import is_livox
+from streamgeo_drivers.ros.reader import Bag
 from streamgeo_drivers.velodyne.frames import Converter
 from streamgeo_drivers.velodyne.scans import malformed
 
-# ROS 2 bags from before Iron do not hold the definitions of their messages.
-_VENDOR_TYPES = {
-    "velodyne_msgs/msg/VelodynePacket": "builtin_interfaces/Time stamp\nuint8[1206] data",
-    "velodyne_msgs/msg/VelodyneScan": "std_msgs/Header header\nVelodynePacket[] packets",
-    "ouster_msgs/msg/PacketMsg": "uint8[] buf",
-    "ouster_sensor_msgs/msg/PacketMsg": "uint8[] buf",
-}
-
-
-class Bag:
-    """A ROS 1 file or ROS 2 folder, open within a `with` block.
-
-    Attributes:
-        types: The message type of each topic that has messages, without its package.
-    """
-
-    def __init__(self, path: Path) -> None:
-        highlevel = import_extra("rosbags.highlevel", extra="ros")
-        self.path = path
-        self._reader = highlevel.AnyReader([path], default_typestore=_typestore())
-
-    def __enter__(self) -> "Bag":
-        self._reader.open()
-        used = [connection for connection in self._reader.connections if connection.msgcount]
-        self.types = {c.topic: c.msgtype.rpartition("/")[2] for c in used}
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._reader.close()
-
-    def messages(self, *topics: str) -> Iterator[tuple[str, int, Any]]:
-        """(topic, time of recording, message) in order."""
-        connections = [c for c in self._reader.connections if c.topic in topics]
-        for connection, time_ns, raw in self._reader.messages(connections):
-            yield connection.topic, time_ns, self._reader.deserialize(raw, connection.msgtype)
-
-    def first(self, topic: str) -> Any:
-        return next(self.messages(topic))[2]
-
-    def beside(self, topic: str, name: str) -> str | None:
-        """The topic `name` in the namespace of `topic`, if the bag has it."""
-        sibling = posixpath.join(posixpath.dirname(topic), name)
-        return sibling if sibling in self.types else None
+# A topic's sensor is recognised from the first of its opening clouds that has enough points.
+_OPENING_CLOUDS, _ENOUGH_POINTS = 100, 200
 
 
 def reader_for(bag: Bag, topic: str) -> Callable[..., Iterator[Frame]] | None:
-    """The function that reads `topic`, if it holds points."""
-    kind = bag.types[topic]
-    if kind == "Image":
-        encoding = bag.first(topic).encoding
+    """Return the function that reads `topic`, if it holds points."""
+    kind = bag.kind(topic)
+    if kind in ("Image", "CompressedImage") and bag.types[topic].startswith("sensor_msgs/"):
+        encoding = images.encoding_of(bag.first(topic))
         # Infrared images come as mono16 too.
-        is_depth = (
-            "depth" in topic if encoding == "mono16" else encoding in messages.DEPTH_ENCODINGS
-        )
+        is_depth = "depth" in topic if encoding == "mono16" else encoding in images.DEPTH_ENCODINGS
         return depth_images if is_depth else None
     if kind == "PacketMsg":
         return ouster_packets if "lidar" in posixpath.basename(topic) else None
+    if is_livox(bag.types[topic]):
+        return livox_clouds
     return {"PointCloud2": clouds, "VelodyneScan": velodyne_packets}.get(kind)
 
 
 def clouds(bag: Bag, topic: str) -> Iterator[Frame]:
-    convert = _Numbered(bag, topic)
-    for _, time_ns, message in bag.messages(topic):
-        yield convert(messages.from_pointcloud2, message, time_ns)
+    """Yield each PointCloud2, all with the same kind of sensor."""
+    sensor = _topic_sensor(bag, topic)
+    lens, without_lens = sensor.intrinsics, replace(sensor, intrinsics=None)
+
+    def to_frame(message: Any) -> Frame:
+        fits = lens and (lens.height, lens.width) == (message.height, message.width)
+        return messages.from_pointcloud2(message, sensor=sensor if fits else without_lens)
+
+    return _frames(bag, topic, to_frame)
+
+
+def livox_clouds(bag: Bag, topic: str) -> Iterator[Frame]:
+    return _frames(bag, topic, messages.from_livox)
 
 
 def depth_images(
-    bag: Bag, topic: str, *, camera_info: str | None = None, depth_unit: float = 0.001
+    bag: Bag,
+    topic: str,
+    *,
+    camera_info: str | None = None,
+    intrinsics: Any = None,
+    depth_unit: float = 0.001,
+    rectified: bool | None = None,
 ) -> Iterator[Frame]:
-    """Each image through the latest message on `camera_info`, by default the topic beside it."""
-    depth_unit = options.positive("depth_unit", depth_unit)
-    camera_info = camera_info or bag.beside(topic, "camera_info")
-    known = [name for name, kind in bag.types.items() if kind == "CameraInfo"]
+    """Yield each image through the latest message on `camera_info`, by default the topic beside it.
+
+    Args:
+        intrinsics: An `sg.Intrinsics` or (fx, fy, cx, cy), in place of any CameraInfo.
+        rectified: By default, whether a word of the topic's name starts with "rect".
+    """
+    if rectified is None:
+        rectified = bool(re.search(r"(?<![a-z])rect", topic))
+    to_frame = partial(
+        images.from_depth_image,
+        rectified=options.flag("rectified", rectified),
+        depth_unit=options.positive("depth_unit", depth_unit),
+    )
+    if intrinsics is not None:
+        yield from _frames(bag, topic, partial(to_frame, camera_info=intrinsics))
+        return
+    # A transport adds its own name to the image's topic.
+    plain = re.sub(r"/compressed(Depth)?$", "", topic)
+    camera_info = camera_info or bag.beside(plain, "camera_info")
+    known = [name for name in bag.types if bag.kind(name) == "CameraInfo"]
     if camera_info not in known:
         raise InputError(
-            f"{topic} in {bag.path} needs its CameraInfo. Pass camera_info= with its topic; the "
-            f"bag has: {', '.join(known) or 'none'}."
+            f"{topic} in {bag.path} needs its CameraInfo. Pass intrinsics=(fx, fy, cx, cy), or "
+            f"camera_info= with its topic; the bag has: {', '.join(known) or 'none'}."
         )
     assert camera_info is not None
     convert, latest = _Numbered(bag, topic), bag.first(camera_info)
-    to_frame = partial(messages.from_depth_image, rectified="rect" in topic, depth_unit=depth_unit)
     for name, time_ns, message in bag.messages(topic, camera_info):
         if name == camera_info:
             latest = message
@@ -111,30 +107,35 @@ def velodyne_packets(
     model: str | None = None,
     calibration: str | Path | None = None,
 ) -> Iterator[Frame]:
-    """A frame for each message, which the ROS driver has already cut to one turn."""
-    converter = Converter(returns, model, calibration)
-    sdk, convert = converter.sdk, _Numbered(bag, topic)
-    decoder = sdk.ScanDecoder(converter.config)
+    """Yield a frame for each message, which the ROS driver has already cut to one turn."""
+    converter, refused = Converter(returns, model, calibration), 0
+    fault = None
+    for packet in (packet for *_, scan in bag.messages(topic) for packet in scan.packets):
+        if (fault := malformed(packet.data.tobytes())) is None:
+            break
+    if fault:
+        raise all_refused(f"{topic} in {bag.path}", fault)
 
     def to_frame(message: Any) -> Frame:
+        nonlocal refused
         fields = messages.header_fields(message.header, "lidar")
         good = [packet for packet in message.packets if not malformed(packet.data.tobytes())]
+        refused += len(message.packets) - len(good)
         if not good:
-            return Frame([], **fields)
+            return Frame([], info={"completeness": 0.0, "bad_packets": refused}, **fields)
         times = [messages.nanoseconds(packet.stamp) for packet in good]
+        # Drivers differ on whether the header has the first packet's time or the last's.
+        fields["timestamp_ns"] = times[0]
         payloads = [packet.data.tobytes() for packet in good]
-        packets = map(sdk.VelodynePacket, [time / 1e9 for time in times], payloads)
         try:
-            _, points = decoder.decode(sdk.PacketVector(list(packets)), True)
+            frame = converter(payloads, [time / 1e9 for time in times], **fields)
         except RuntimeError as error:
             raise InputError(
                 f"{error} Pass model= for a sensor that does not name itself."
             ) from error
-        # Drivers differ on whether the header has the first packet's time or the last's.
-        return converter(points, payloads, **{**fields, "timestamp_ns": times[0]})
+        return frame.with_info(bad_packets=refused)
 
-    for _, time_ns, message in bag.messages(topic):
-        yield convert(to_frame, message, time_ns)
+    return _frames(bag, topic, to_frame)
 
 
 def ouster_packets(
@@ -156,6 +157,25 @@ def ouster_packets(
     yield from scans(OusterAssembler(info, returns=returns), packets, bag.path)
 
 
+def _topic_sensor(bag: Bag, topic: str) -> Sensor:
+    """Recognise the sensor of a PointCloud2 topic. Each message names its own coordinate frame."""
+    fullest = None
+    # The replay meets any damage again, after the frames that come before it.
+    with suppress(Exception):
+        for frame in islice(_frames(bag, topic, messages.from_pointcloud2), _OPENING_CLOUDS):
+            if fullest is None or len(frame) > len(fullest):
+                fullest = frame
+            if len(frame) >= _ENOUGH_POINTS:
+                break
+    return Sensor() if fullest is None else replace(fullest.sensor, coordinate_frame="sensor")
+
+
+def _frames(bag: Bag, topic: str, to_frame: Callable[[Any], Frame]) -> Iterator[Frame]:
+    convert = _Numbered(bag, topic)
+    for _, time_ns, message in bag.messages(topic):
+        yield convert(to_frame, message, time_ns)
+
+
 class _Numbered:
     """Converts a topic's messages, numbers the frames, and names the message that is bad."""
 
@@ -174,12 +194,3 @@ class _Numbered:
         if not frame.timestamp_ns:
             frame = frame.replace(timestamp_ns=time_ns, clock="ros")
         return frame.replace(sequence=self._sequence)
-
-
-@cache
-def _typestore() -> Any:
-    typesys = import_extra("rosbags.typesys", extra="ros")
-    store = typesys.get_typestore(typesys.Stores.LATEST)
-    for name, definition in _VENDOR_TYPES.items():
-        store.register(typesys.get_types_from_msg(definition, name))
-    return store

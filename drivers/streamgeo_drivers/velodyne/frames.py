@@ -1,4 +1,4 @@
-"""From the decoder's points of a scan to a frame."""
+"""From the packets of a scan to a frame."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,29 +17,31 @@ FULL_TURN = 36000
 
 
 class Converter:
-    """Holds the decoder's configuration, and numbers the frames of one sensor."""
+    """Holds the decoder, and numbers the frames of one sensor."""
 
     def __init__(self, returns: str, model: str | None, calibration: str | Path | None) -> None:
-        self.sdk = import_extra("velodyne_decoder", extra="velodyne")
+        self._sdk = import_extra("velodyne_decoder", extra="velodyne")
         self._wanted = RETURNS[options.choice("returns", returns, RETURNS)]
         # The decoder's default would cut off the far points of a VLS-128.
-        self.config = self.sdk.Config(max_range=1000, timestamp_first_packet=True)
+        config = self._sdk.Config(max_range=1000, timestamp_first_packet=True)
         if model is not None:
             # The first HDL-64E stamps no time on its packets.
-            models = [name for name in self.sdk.Model.__members__ if name != "HDL64E_S1"]
-            self.config.model = self.sdk.Model[options.choice("model", model, models)]
+            models = [name for name in self._sdk.Model.__members__ if name != "HDL64E_S1"]
+            config.model = self._sdk.Model[options.choice("model", model, models)]
         if calibration is not None:
             try:
-                self.config.calibration = self.sdk.Calibration.read(str(calibration))
+                config.calibration = self._sdk.Calibration.read(str(calibration))
             except (RuntimeError, ValueError) as error:
                 raise InputError(
                     f"calibration must be a Velodyne YAML file, and {calibration} is not: {error}"
                 ) from error
-        self._model = model
+        self._model, self._decoder = model, self._sdk.ScanDecoder(config)
         self.sequence = 0
 
-    def __call__(self, points: Any, payloads: Sequence[bytes], **fields: Any) -> Frame:
-        """A frame from the (N,) structured `points` that `payloads` decoded to."""
+    def __call__(self, payloads: Sequence[bytes], seconds: Sequence[float], **fields: Any) -> Frame:
+        """Decode a scan's packets, sent at `seconds`. The decoder raises `RuntimeError`."""
+        packets = self._sdk.PacketVector(list(map(self._sdk.VelodynePacket, seconds, payloads)))
+        _, points = self._decoder.decode(packets, True)
         width = int(points["column"].max(initial=0)) + 1
         if self._wanted != RETURNS["both"]:
             points = points[points["return_type"] & self._wanted > 0]
@@ -62,7 +64,7 @@ class Converter:
 
 
 def _completeness(payloads: Sequence[bytes]) -> float:
-    """The share of a whole turn's packets that came."""
+    """Estimate the fraction of a whole turn's packets that came."""
     azimuths = [int.from_bytes(payload[2:4], "little") for payload in payloads]
     steps = np.diff(azimuths) % FULL_TURN
     if not steps.any():

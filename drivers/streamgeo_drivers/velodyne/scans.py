@@ -1,9 +1,8 @@
-"""Putting a Velodyne's packets in order, for the decoder to cut into scans."""
+"""Putting a Velodyne's packets in order, and cutting them into scans."""
 
 import heapq
 import struct
 from pathlib import Path
-from typing import Any
 
 from streamgeo import Frame
 from streamgeo_drivers.packets import REORDER_WINDOW, Assembler
@@ -15,23 +14,37 @@ _BANKS = {0xEEFF, 0xDDFF, 0xCCFF, 0xBBFF}
 _HOUR_US = 3600 * 10**6
 # A packet further than this from the one before is a stray, or else the clock has jumped.
 _JUMP_US = 100_000
+# A silence of several packets: either they were lost, or the sensor's field of view ended.
+_GAP_US = 5_000
+# The slowest head turns in 0.2 s, so this ends a scan only if it stands still.
+_LONGEST_SCAN_US = 300_000
+# How near two gaps must end, in hundredths of a degree, to be one blind sector.
+_SAME_AZIMUTH = 1000
+# The return mode and model of a VLS-128 that sends both returns, and leaves 4 blocks empty.
+_DUAL_VLS128 = b"\x39\xa1"
 
 
 def malformed(payload: bytes) -> str | None:
     """Why `payload` is not the data packet of any Velodyne; None if it is one."""
     if len(payload) != PACKET_BYTES:
         return f"{len(payload)} bytes, where a Velodyne sends {PACKET_BYTES}"
-    headers = _BLOCK_HEADERS.unpack(payload)
+    headers = _block_headers(payload)
     if not _BANKS.issuperset(headers[::2]) or max(headers[1::2]) >= FULL_TURN:
         return "they are not laid out as a Velodyne's"
     return None
 
 
 class VelodyneAssembler(Assembler):
-    """Orders packets by the sensor's clock. The decoder would take a late one for a new turn."""
+    """Orders packets by the sensor's clock, and makes a scan of each turn.
+
+    The decoder is not left to cut them: it takes a late packet for a new turn, and misses the end
+    of a turn when the field of view is narrow or the packet's last block is empty.
+    """
 
     _stray: tuple[bytes, int] | None
     _now: int | None
+    _azimuth: int | None
+    _last_gap: tuple[int, int] | None
 
     def __init__(
         self,
@@ -71,22 +84,21 @@ class VelodyneAssembler(Assembler):
         self._now = base + _after(base, payload)
         heapq.heappush(self._waiting, (self._now, arrival_ns, payload))
         if len(self._waiting) > REORDER_WINDOW:
-            frames += self._decode_oldest()
+            frames += self._release_oldest()
         return frames
 
     def flush(self) -> list[Frame]:
         frames = []
         while self._waiting:
-            frames += self._decode_oldest()
-        if self._scan:
-            frames += self._decoded(self._decoder.finish, True)
+            frames += self._release_oldest()
+        frames += self._finish_scan()
         self._refuse_stray(self._stray)
         self._restart()
         return frames
 
     def _restart(self) -> None:
-        self._decoder = self._convert.sdk.StreamDecoder(self._convert.config)
-        self._scan: list[tuple[int, bytes]] = []
+        self._scan: list[tuple[int, int, bytes]] = []
+        self._azimuth, self._turned, self._last_gap = None, 0, None
         self._stray = None
         self._now = None
         self._released = (-1, b"")
@@ -95,28 +107,59 @@ class VelodyneAssembler(Assembler):
         if stray is not None:
             self.refuse("their time is far from the others'")
 
-    def _decode_oldest(self) -> list[Frame]:
+    def _release_oldest(self) -> list[Frame]:
         microseconds, arrival_ns, payload = heapq.heappop(self._waiting)
         if microseconds < self._released[0] or payload == self._released[1]:
             self.refuse("they came late or twice")
             return []
-        self._released = (microseconds, payload)
-        self._scan.append((arrival_ns, payload))
-        # The sensor's time, not the host's, so that delays on the way cannot move the cut.
-        return self._decoded(self._decoder.decode, microseconds / 1e6, payload, True)
+        silence, self._released = microseconds - self._released[0], (microseconds, payload)
+        azimuth = _block_headers(payload)[-1]
+        frames = []
+        if self._azimuth is not None:
+            step = azimuth - self._azimuth
+            is_gap = silence > _GAP_US
+            self._turned += step % FULL_TURN if is_gap else _signed(step)
+            is_stalled = self._scan and microseconds - self._scan[0][0] > _LONGEST_SCAN_US
+            if is_stalled or (is_gap and self._gap_ends_scan(microseconds, azimuth)):
+                frames = self._finish_scan()
+        self._azimuth = azimuth
+        self._scan.append((microseconds, arrival_ns, payload))
+        return frames + self._finish_scan() if self._turned >= FULL_TURN else frames
 
-    def _decoded(self, decode: Any, *arguments: Any) -> list[Frame]:
+    def _gap_ends_scan(self, microseconds: int, azimuth: int) -> bool:
+        """Note a gap, and tell whether it passes the turn's end or is the sensor's blind sector."""
+        last, self._last_gap = self._last_gap, (microseconds, azimuth)
+        is_blind_sector = (
+            last is not None
+            and microseconds - last[0] < _LONGEST_SCAN_US
+            and abs(_signed(azimuth - last[1])) < _SAME_AZIMUTH
+        )
+        return is_blind_sector or self._turned >= FULL_TURN
+
+    def _finish_scan(self) -> list[Frame]:
+        scan, self._scan, self._turned = self._scan, [], 0
+        if not scan:
+            return []
+        times, arrivals, payloads = zip(*scan, strict=True)
         try:
-            result = decode(*arguments)
+            # The sensor's time, not the host's, which has the delays on the way in it.
+            seconds = [microseconds / 1e6 for microseconds in times]
+            frame = self._convert(payloads, seconds, timestamp_ns=min(arrivals), clock="unix")
         except RuntimeError as error:
-            self.refuse(str(error), len(self._scan))
-            self._decoder, self._scan = self._convert.sdk.StreamDecoder(self._convert.config), []
+            self.refuse(str(error), len(scan))
             return []
-        if result is None:
-            return []
-        (arrivals, payloads), self._scan = zip(*self._scan, strict=True), []
-        frame = self._convert(result[1], payloads, timestamp_ns=min(arrivals), clock="unix")
         return [frame.with_info(bad_packets=self.bad_packets, hour_us=_stamp(payloads[0]))]
+
+
+def _block_headers(payload: bytes) -> tuple[int, ...]:
+    """Unpack the bank flag and the azimuth of each block that is in use, in turn."""
+    headers = _BLOCK_HEADERS.unpack(payload)
+    return headers[:16] if payload.endswith(_DUAL_VLS128) else headers
+
+
+def _signed(angle: int) -> int:
+    """Wrap hundredths of a degree to within half a turn of zero."""
+    return (angle + FULL_TURN // 2) % FULL_TURN - FULL_TURN // 2
 
 
 def _stamp(payload: bytes) -> int:
