@@ -8,7 +8,7 @@ import time
 from collections import deque
 from contextlib import suppress
 
-from streamgeo import Frame, SensorError
+from streamgeo import Frame, InputError, SensorError
 from streamgeo_drivers.packets import Assembler
 
 # Room for a second of the densest scans, for when this process is held up.
@@ -32,14 +32,29 @@ class UdpSource:
     def last_refusal(self) -> str:
         return self._assembler.last_refusal if self._assembler else ""
 
-    def listen(self, host: str, port: int, assembler: Assembler, senders: set[str] | None) -> None:
-        """Bind to `host`, or join it if it is a multicast group, and admit `senders` or anyone."""
+    def listen(
+        self,
+        host: str,
+        port: int,
+        assembler: Assembler,
+        senders: set[str] | None,
+        interface: str | None = None,
+    ) -> None:
+        """Bind to `host`, or join it if it is a multicast group, and admit `senders` or anyone.
+
+        Args:
+            interface: This machine's address on the network where the group is joined. By default
+                it is the one that leads to the sender.
+        """
         udp = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
         try:
             _enlarge_buffer(udp)
             if is_multicast(host):
+                # A group is for several listeners. On a plain port they would split the packets.
+                udp.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
                 udp.bind(("", port))
-                membership = socket.inet_aton(host) + socket.inet_aton("0.0.0.0")
+                interface = interface or (_facing(min(senders)) if senders else "0.0.0.0")
+                membership = socket.inet_aton(host) + socket.inet_aton(interface)
                 udp.setsockopt(socket.IPPROTO_IP, socket.IP_ADD_MEMBERSHIP, membership)
             else:
                 udp.bind((host, port))
@@ -48,7 +63,7 @@ class UdpSource:
             remedy = (
                 "Stop the program that holds the port, or point the sensor at another."
                 if error.errno == errno.EADDRINUSE
-                else "The address to listen on has to be one of this machine's."
+                else "The address or interface to listen on has to be one of this machine's."
             )
             raise SensorError(
                 f"{self!r} cannot listen on UDP {host}:{port}: {error.strerror}. {remedy}"
@@ -107,6 +122,33 @@ def is_multicast(host: str) -> bool:
     with suppress(ValueError):
         return ipaddress.IPv4Address(host).is_multicast
     return False
+
+
+def check_interface(interface: str | None) -> str | None:
+    """Return the option `interface`, which has to be an IPv4 address or None."""
+    try:
+        return None if interface is None else str(ipaddress.IPv4Address(str(interface)))
+    except ValueError:
+        raise InputError(
+            f"interface must be this machine's IPv4 address on the sensor's network, not "
+            f"{interface!r}."
+        ) from None
+
+
+def is_local(address: str) -> bool:
+    """Tell whether packets sent to an IPv4 `address` can reach a socket on this machine."""
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe, suppress(OSError):
+        probe.bind((address, 0))
+        return True
+    return False
+
+
+def _facing(sender: str) -> str:
+    """Look up this machine's address on the route to `sender`. Nothing is sent."""
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe, suppress(OSError):
+        probe.connect((sender, 9))
+        return probe.getsockname()[0]
+    return "0.0.0.0"
 
 
 def _enlarge_buffer(udp: socket.socket) -> None:

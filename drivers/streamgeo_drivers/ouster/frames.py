@@ -25,6 +25,7 @@ class Converter:
                 f"returns={returns!r} needs a dual-return profile, and this Ouster sends "
                 f'{info.format.udp_profile_lidar.name}. Pass returns="first".'
             )
+        self._core, self._info, self._tone_mapper = core, info, core.LocalToneMapper()
         self._to_points = core.XYZLutFloat(info, use_extrinsics=False)
         self._sensor = Sensor(
             name=f"{info.prod_line} {info.sn}",
@@ -54,6 +55,8 @@ class Converter:
             attrs = {name: np.concatenate([part[name] for part in parts]) for name in attrs}
             attrs["return"] = np.repeat([1, 2], [len(p["index"]) for p in parts]).astype(np.uint8)
         index = attrs.pop("index")
+        if scan.has_field("RGB"):
+            attrs["colors"] = self._colors(scan.field("RGB")).reshape(-1, 3).take(index, 0)
         ring = index // scan.w
         completeness = float(valid[self.window].mean())
         return Frame(
@@ -75,6 +78,10 @@ class Converter:
 
     def _one_return(self, scan: Any, suffix: str, valid: Any) -> dict[str, Any]:
         ranges = scan.field("RANGE" + suffix)
+        if ranges.dtype != np.uint32:
+            # An OSF file keeps whatever type its writer gave a field; the SDK's table takes one.
+            is_range = (ranges > 0) & (ranges.astype(np.float64) < 2**32 - 1)
+            ranges = np.where(is_range, ranges, 0).round().astype(np.uint32)
         index = np.flatnonzero((ranges > 0) & valid)
         values = {"index": index, "points": self._to_points(ranges).reshape(-1, 3).take(index, 0)}
         for name, choices in (
@@ -85,6 +92,15 @@ class Converter:
             if field := next(filter(scan.has_field, choices), None):
                 values[name] = scan.field(field).take(index).astype(np.float32)
         return values
+
+    def _colors(self, image: Any) -> Any:
+        """Convert a scan's (H, W, 3) colours to uint8, as the SDK's viewer shows them."""
+        if image.dtype == np.float16:
+            # The sensor's high dynamic range is mapped by neighbourhood, so pixels go in order.
+            in_order = self._tone_mapper.update(self._core.destagger(self._info, image))
+            image = self._core.stagger(self._info, in_order)
+        white = 1 if image.dtype.kind == "f" else np.iinfo(image.dtype).max
+        return (np.nan_to_num(image) * (255 / white)).round().clip(0, 255).astype(np.uint8)
 
     def _times(self, stamps: Any, valid: Any) -> tuple[int | None, Any]:
         """When the scan began, and (W,) seconds from then to each column."""

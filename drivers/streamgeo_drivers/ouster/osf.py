@@ -29,6 +29,11 @@ def read_capture(
             for scans in source:
                 for scan in scans:
                     if scan is not None and scan.sensor_info.sn == infos[0].sn:
+                        if not scan.has_field("RANGE"):
+                            raise InputError(
+                                f"{path} was saved without its RANGE field, so it has no points. "
+                                "Save it again with all its fields."
+                            )
                         yield convert(scan)
         # The SDK reads what it can of a damaged file, and only logs the rest.
         header = json.loads(osf.dump_metadata(str(path), False))["header"]
@@ -36,7 +41,7 @@ def read_capture(
             raise ValueError("it stops short; the scans before that were whole")
     except InputError:
         raise
-    except (RuntimeError, ValueError, IndexError) as error:
+    except (RuntimeError, ValueError, LookupError, TypeError) as error:
         raise FormatError(
             f"{path} is truncated or is not an OSF file ({error}). Copy it again."
         ) from error

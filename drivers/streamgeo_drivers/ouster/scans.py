@@ -11,6 +11,25 @@ from streamgeo.stream import import_extra
 from streamgeo_drivers.ouster.frames import Converter
 from streamgeo_drivers.packets import REORDER_WINDOW, Assembler
 
+_BEAMS = (8, 16, 32, 64, 128, 256)
+# 16 columns, each of a 16-byte header, 12 bytes a beam and a status word.
+_LEGACY_SIZES = {16 * (20 + 12 * beams) for beams in _BEAMS}
+# A header and a footer of 32 bytes, around columns of a 12-byte header and the profile's words.
+_PROFILE_SIZES = {
+    64 + columns * (12 + 4 * words * beams)
+    for columns in (4, 8, 16)
+    for words in range(1, 8)
+    for beams in _BEAMS
+}
+_LIDAR_PACKET_TYPE = b"\1"
+
+
+def looks_like_ouster(payload: bytes) -> bool:
+    """Tell without metadata, by its size and type, whether `payload` is an Ouster's LiDAR packet."""
+    size = len(payload)
+    is_typed = size > 700 and size in _PROFILE_SIZES and payload.startswith(_LIDAR_PACKET_TYPE)
+    return is_typed or size in _LEGACY_SIZES
+
 
 @dataclass
 class _Scan:

@@ -1,14 +1,17 @@
 """A live Ouster."""
 
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 
-from streamgeo import InputError, SensorError
+from streamgeo import Frame, InputError, SensorError
 from streamgeo.stream import options
 from streamgeo_drivers.ouster.frames import RETURNS
 from streamgeo_drivers.ouster.metadata import fetch, load
 from streamgeo_drivers.ouster.scans import OusterAssembler
-from streamgeo_drivers.udp import UdpSource, addresses, is_multicast
+from streamgeo_drivers.udp import UdpSource, addresses, check_interface, is_local, is_multicast
+
+_REMEDY = "set it to this machine's IPv4 address on the sensor's web page"
 
 
 class Ouster(UdpSource):
@@ -19,6 +22,8 @@ class Ouster(UdpSource):
         metadata: Its JSON file. By default the sensor is asked, on `http_port`, at each opening.
         port: The UDP port to listen on; by default the one in the metadata.
         returns: "first", or with a dual-return profile "second" or "both".
+        interface: If the sensor sends to a multicast group, this machine's address on its network.
+            By default it is the address that leads to `host`.
     """
 
     def __init__(
@@ -29,6 +34,7 @@ class Ouster(UdpSource):
         port: int | None = None,
         returns: str = "first",
         http_port: int = 80,
+        interface: str | None = None,
     ) -> None:
         if not isinstance(host, str) or not host:
             raise InputError(f"host must be the sensor's name or address, not {host!r}.")
@@ -37,6 +43,8 @@ class Ouster(UdpSource):
         self._http_port = options.integer("http_port", http_port, most=65535)
         self._returns = options.choice("returns", returns, RETURNS)
         self._saved_info = None if metadata is None else load(metadata)
+        self._interface = check_interface(interface)
+        self._suspicion: str | None = None
 
     def check(self) -> None:
         self._info()
@@ -44,10 +52,20 @@ class Ouster(UdpSource):
     def open(self) -> None:
         info, senders = self._info(), addresses(self._host)
         local = "127.0.0.1" if all(s.startswith("127.") for s in senders) else "0.0.0.0"
-        if local == "0.0.0.0" and is_multicast(info.config.udp_dest or ""):
-            local = info.config.udp_dest
+        destination = info.config.udp_dest or ""
+        if is_multicast(destination):
+            local = destination
+        # No reason to refuse: saved metadata may be old, and a container is sent to as its host.
+        self._suspicion = _unreachable(destination) or _elsewhere(destination)
         port = self._port or info.config.udp_port_lidar or 7502
-        self.listen(local, port, OusterAssembler(info, returns=self._returns), senders)
+        assembler = OusterAssembler(info, returns=self._returns)
+        self.listen(local, port, assembler, senders, self._interface)
+
+    def read(self, timeout: float) -> Frame | None:
+        frame = super().read(timeout)
+        if self._sender is not None or self.bad_packets:
+            self._suspicion = None
+        return frame
 
     def _info(self) -> Any:
         if self._saved_info is not None:
@@ -55,7 +73,27 @@ class Ouster(UdpSource):
         info = fetch(self._host, self._http_port)
         if getattr(info.config.operating_mode, "name", "") == "STANDBY":
             raise SensorError(f"{self!r} is in standby. Set its operating mode to NORMAL.")
+        if cause := _unreachable(info.config.udp_dest or ""):
+            raise SensorError(f"Ouster({self._host!r}) cannot be heard: {cause}; {_REMEDY}.")
         return info
 
     def __repr__(self) -> str:
-        return f"Ouster({self._host!r})"
+        # Until a packet comes, so that a timeout names the likely cause.
+        note = f" ({self._suspicion}; {_REMEDY})" if self._suspicion else ""
+        return f"Ouster({self._host!r}){note}"
+
+
+def _unreachable(destination: str) -> str | None:
+    """Say why no IPv4 socket anywhere hears a sensor with this `udp_dest`; None if one may."""
+    if not destination:
+        return "its udp_dest is not set"
+    return f"its udp_dest, {destination}, is IPv6" if ":" in destination else None
+
+
+def _elsewhere(destination: str) -> str | None:
+    """Say so if `udp_dest` is the address of another machine."""
+    try:
+        is_here = ip_address(destination).is_multicast or is_local(destination)
+    except ValueError:  # A name, or "@auto".
+        return None
+    return None if is_here else f"its udp_dest, {destination}, is not this machine"

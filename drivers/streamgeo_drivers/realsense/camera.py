@@ -1,10 +1,15 @@
 """A live RealSense."""
 
+from collections.abc import Sequence
+from operator import eq
 from typing import Any
 
 from streamgeo import Frame, InputError, SensorError
 from streamgeo.stream import options
 from streamgeo_drivers.realsense.streams import Streams, describe, profiles, sdk
+
+# One of the SDK's sensors, and one of its video profiles.
+Stream = tuple[Any, Any]
 
 
 class RealSense:
@@ -51,8 +56,7 @@ class RealSense:
     def open(self) -> None:
         device = self._find()
         try:
-            depth = _choose(device, "depth", self._mode)
-            color = _choose(device, "color", [None, None, depth[1].fps()]) if self._color else None
+            depth, color = _choose(device, self._mode, self._color)
             if self._preset is not None:
                 _apply(depth[0], self._preset)
             self._streams = Streams(device, depth, color)
@@ -88,8 +92,9 @@ class RealSense:
         if matching:
             raise SensorError(f"There are several cameras: {listed}. Choose one with serial=.")
         raise SensorError(
-            f"{self!r} was not found. Cameras present: {listed or 'none'}. Check the cable and the "
-            "udev rules, or try streamgeo.stream.SimulatedSensor()."
+            f"{self!r} was not found. Cameras present: {listed or 'none'}. An L515 or SR300 is "
+            "never found, since the SDK dropped them in 2.55. For a D400, check the cable and the "
+            "udev rules; or try streamgeo.stream.SimulatedSensor()."
         )
 
 
@@ -103,26 +108,59 @@ def _present(only: Any = None) -> dict[str, Any]:
         ) from error
 
 
-def _choose(device: Any, stream: str, mode: list[int | None]) -> tuple[Any, Any]:
-    """The sensor and profile with the (width, height, rate) in `mode`, nearest the default."""
-    offered = [
-        (pair, (pair[1].width(), pair[1].height(), pair[1].fps()))
-        for pair in profiles(device, stream)
-    ]
+def _choose(device: Any, asked: Sequence[int | None], color: bool) -> tuple[Stream, Stream | None]:
+    """Pick the depth stream of this (width, height, rate), and a colour stream to run with it."""
+    depths = profiles(device, "depth")
     fitting = [
-        (pair, has)
-        for pair, has in offered
-        if all(asked in (None, value) for asked, value in zip(mode, has, strict=True))
+        depth
+        for depth in depths
+        if all(wish in (None, value) for wish, value in zip(asked, _mode(depth), strict=True))
     ]
+    wanted = "{}x{} at {} Hz".format(*(value or "any" for value in asked))
+    is_usb2 = describe(device, "usb_type_descriptor").startswith("2")
+    cable = " It is connected by USB 2, which hides the faster modes." if is_usb2 else ""
     if not fitting:
-        modes = ", ".join("{}x{} at {}".format(*has) for has in sorted({has for _, has in offered}))
-        asked = "{}x{} at {}".format(*(value or "any" for value in mode))
         raise InputError(
-            f"The camera has no {stream} mode {asked} Hz. It offers: {modes or 'none'}. "
-            "A USB 2 cable hides the faster ones."
+            f"The camera has no depth mode {wanted}. It offers: {_listed(depths)}.{cable}"
         )
-    default = offered[0][1]
-    return max(fitting, key=lambda fit: sum(map(int.__eq__, fit[1], default)))[0]
+    if not color:
+        return _nearest_default(fitting, depths), None
+    colors = profiles(device, "color")
+    if not colors:
+        raise InputError(
+            f"The {describe(device, 'name')} has no colour camera. Leave out color=True."
+        )
+
+    def partners(depth: Stream) -> list[Stream]:
+        # One imager, as in a D405, takes both at one size: see the SDK's rs405_device::contradicts.
+        return [
+            other
+            for other in colors
+            if _mode(other) == _mode(depth)
+            or (other[0].name != depth[0].name and other[1].fps() == depth[1].fps())
+        ]
+
+    if not (paired := list(filter(partners, fitting))):
+        raise InputError(
+            f"The camera gives depth at {wanted}, but no colour to go with it. Leave out "
+            f"color=True, or choose one of: {_listed(list(filter(partners, depths)))}.{cable}"
+        )
+    depth = _nearest_default(paired, depths)
+    return depth, _nearest_default(partners(depth), colors)
+
+
+def _mode(stream: Stream) -> tuple[int, int, int]:
+    return stream[1].width(), stream[1].height(), stream[1].fps()
+
+
+def _nearest_default(choices: list[Stream], offered: list[Stream]) -> Stream:
+    """Pick the choice that shares the most with the camera's default, which `offered` has first."""
+    return max(choices, key=lambda choice: sum(map(eq, _mode(choice), _mode(offered[0]))))
+
+
+def _listed(streams: list[Stream]) -> str:
+    modes = sorted(set(map(_mode, streams)))
+    return ", ".join("{}x{} at {}".format(*mode) for mode in modes) or "none"
 
 
 def _apply(sensor: Any, preset: str) -> None:

@@ -22,7 +22,7 @@ def sdk() -> ModuleType:
 
 
 def describe(device: Any, fact: str) -> str:
-    """The device's "name" or "serial_number"."""
+    """Read one of the SDK's `camera_info`, such as "name" or "serial_number"."""
     key = getattr(sdk().camera_info, fact)
     return device.get_info(key) if device.supports(key) else "unknown"
 
