@@ -28,6 +28,8 @@ CLOUDS = {
     ".npy": "arrays:{}_npy",
     ".bin": "arrays:{}_scan",
     ".png": "depth:{}",
+    ".e57": "e57:{}",
+    ".ptx": "ptx:{}",
     **dict.fromkeys(TEXT, "text:{}"),
 }
 MESHES = {
