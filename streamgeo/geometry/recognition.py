@@ -23,7 +23,7 @@ _LEAST_POINTS = 32
 _CAMERA_RANGE = 25.0
 # The tangent of 75 degrees from the axis: past the corner of any rectified image.
 _CAMERA_SLOPE = 3.7
-_OPTICAL_UP = (0.0, -1.0, 0.0)
+_OPTICAL_UP, _LEVEL_UP = np.array([0.0, -1.0, 0.0]), np.array([0.0, 0.0, 1.0])
 
 Array = NDArray[Any]
 
@@ -90,7 +90,7 @@ def with_sensor(frame: Frame, sensor: Sensor | str | None) -> Frame:
         is_level = _is_in_cone(_sample(frame)[0], axis=0) or old.viewpoint.any()
         new = replace(old, kind=given, up=old.up if is_level else _OPTICAL_UP)
     else:
-        up = (0, 0, 1) if old.kind == "depth" else old.up
+        up = _LEVEL_UP if old.kind == "depth" else old.up
         new = replace(old, kind=given, up=up, intrinsics=None)
     # The image gives these points only through the intrinsics that it came with.
     depth = frame.depth if new.intrinsics == old.intrinsics else None
@@ -105,7 +105,7 @@ def _sample(frame: Frame) -> tuple[Array, Array | None]:
     # At random, since a fixed stride can fall on one column of the grid.
     count = len(frame) // 2
     pairs = np.random.default_rng(0).choice(count, min(count, _SAMPLE_SIZE), replace=False)
-    indices = (2 * pairs[:, None] + [0, 1]).ravel()
+    indices = frame.index.new_tensor((2 * pairs[:, None] + [0, 1]).ravel())
     rays = frame.points[indices].detach().cpu().numpy() - frame.sensor.viewpoint
     is_return = rays.any(axis=1)
     height, width = frame.info.get("height", 1), frame.info.get("width", 1)
@@ -127,9 +127,9 @@ def _depth_camera(frame: Frame, rays: Array, pixels: Array | None) -> Sensor | N
         up = sensor.up if sensor.viewpoint.any() else _OPTICAL_UP
         return replace(sensor, up=up, intrinsics=lens)
     looks_along_x = _is_in_cone(rays, axis=0)
-    if looks_along_x and sensor.up.tolist() == list(_OPTICAL_UP):
+    if looks_along_x and np.array_equal(sensor.up, _OPTICAL_UP):
         # Gazebo gives such clouds the name of an optical frame.
-        sensor = replace(sensor, up=(0, 0, 1))
+        sensor = replace(sensor, up=_LEVEL_UP)
     if pixels is not None:
         return sensor if _is_projective(rays, pixels) else None
     # ZED's driver and Gazebo look along +x. A row of pixels keeps its z / x; a LiDAR's beam,

@@ -1,8 +1,10 @@
 """Sending real packets to a driver over loopback, and writing captures of them."""
 
 import socket
+import struct
 import time
 from contextlib import closing, contextmanager
+from itertools import groupby
 
 import numpy as np
 from streamgeo_drivers.datagrams import datagrams
@@ -85,6 +87,28 @@ def write_pcap(dpkt, path, flows, *, ng=False, mtu=65_000):
                 )
                 writer.writepkt(bytes(dpkt.ethernet.Ethernet(data=ip)), 1.6e9 + number / 750)
     return path
+
+
+def encode_rvl(image):
+    """The width, the height and the RVL of an image, a pixel at a time as the paper has it."""
+    runs = [list(run) for _, run in groupby(image.ravel().tolist(), bool)]
+    runs = [[]] * bool(runs[0][0]) + runs + [[]]
+    numbers, previous, nibbles = [], 0, []
+    for zeros, others in zip(runs[::2], runs[1::2], strict=False):
+        numbers += [len(zeros), len(others)]
+        for value in others:
+            numbers.append(
+                2 * (value - previous) if value >= previous else 2 * (previous - value) - 1
+            )
+            previous = value
+    for number in numbers:
+        while number > 7:
+            nibbles.append(8 | number & 7)
+            number >>= 3
+        nibbles.append(number)
+    digits = "".join(f"{nibble:x}" for nibble in nibbles)
+    words = [int(digits[at : at + 8].ljust(8, "0"), 16) for at in range(0, len(digits), 8)]
+    return struct.pack(f"<II{len(words)}I", *image.shape[::-1], *words)
 
 
 def assert_same_points(frames, expected):

@@ -1,12 +1,17 @@
 import shutil
+import socket
 import threading
 import time
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
 from reactivex import operators
 from streamgeo_drivers import Ouster
+from streamgeo_drivers.ouster import sensor
+from streamgeo_drivers.ouster.metadata import parse
 
 import streamgeo as sg
 from streamgeo.stream import check_source
@@ -171,3 +176,94 @@ def test_a_capture_without_its_own_metadata_is_refused(folder, tmp_path):
 def test_a_pcapng_of_fragments_is_put_together(folder, packets, scans, sdk, tmp_path):
     path = write_pcap(sdk("dpkt"), tmp_path / "a.PCAPNG", {"192.0.2.1": packets}, ng=True, mtu=1480)
     assert_same_points(replayed(path, metadata=folder / f"{BIG}.json"), scans)
+
+
+@pytest.mark.parametrize("name", [LEGACY, DUAL])
+def test_a_sensor_without_metadata_is_not_passed_over(folder, packets, sdk, tmp_path, name):
+    flows = {"192.0.2.1": packets[:64], "192.0.2.2": payloads(folder / f"{name}.pcap")}
+    path = write_pcap(sdk("dpkt"), tmp_path / "two.pcap", flows)
+    shutil.copy(folder / f"{BIG}.json", tmp_path)
+    with pytest.raises(sg.InputError, match=r"192\.0\.2\.1.*192\.0\.2\.2"):
+        sg.replay(path)
+    assert len(replayed(path, sender="192.0.2.1")[0]) == 107647
+    with pytest.raises(sg.FormatError, match="needs its Ouster metadata"):
+        sg.replay(path, sender="192.0.2.2")
+
+
+def made_up(core, profile="RNG19_RFL8_SIG16_NIR16", udp_dest=None):
+    info = core.SensorInfo.from_default(core.LidarMode("512x10"))
+    info.format.udp_profile_lidar = getattr(core.UDPProfileLidar, profile)
+    info.config.udp_profile_lidar = info.format.udp_profile_lidar
+    info.config.udp_port_lidar, info.config.udp_dest = 7502, udp_dest
+    return info
+
+
+def filled(scan):
+    scan.frame_id, scan.status[:], scan.packet_timestamp[:] = 7, 1, 1
+    scan.measurement_id[:], scan.timestamp[:] = np.arange(512), 10**9 + 195_312 * np.arange(512)
+    return scan
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint16, np.float32, np.uint64, None])
+def test_an_osf_with_an_odd_range_field(sdk, tmp_path, dtype):
+    core, path = sdk("ouster.sdk.core"), tmp_path / "odd.osf"
+    info = made_up(core)
+    scan = filled(core.LidarFrame(info))
+    scan.del_field("RANGE")
+    if dtype:
+        scan.add_field("RANGE", np.full((64, 512), 4000, dtype))
+    with closing(sdk("ouster.sdk.osf").Writer(str(path), info)) as writer:
+        writer.save(0, scan)
+    if dtype:
+        expected = core.XYZLut(info)(np.full((64, 512), 4000, np.uint32)).reshape(-1, 3)
+        np.testing.assert_allclose(replayed(path)[0].points, expected, atol=1e-5)
+    else:
+        with pytest.raises(sg.InputError, match=r"odd\.osf.*RANGE"):
+            sg.replay(path)
+
+
+@pytest.mark.parametrize("suffix", ["", "_DUAL"])
+def test_an_rgb_profile_gives_the_colours_that_the_sdk_shows(sdk, tmp_path, suffix):
+    core = sdk("ouster.sdk.core")
+    info = made_up(core, f"RNG19_RFL8_SIG16_NIR16_RGB16{suffix}")
+    scan = filled(core.LidarFrame(info))
+    scan.field("RANGE")[::2] = 5000
+    scan.field("RGB")[:] = np.random.default_rng(0).random((64, 512, 3)) * [4, 2, 1]
+    sent = [p.buf.tobytes() for p in core.frame_to_packets(scan, core.PacketFormat(info), 0, 0)]
+    (tmp_path / "a.json").write_text(info.to_json_string())
+    [frame] = replayed(write_pcap(sdk("dpkt"), tmp_path / "a.pcap", {"192.0.2.1": sent}))
+    shown = core.stagger(
+        info, core.LocalToneMapper().update(core.destagger(info, scan.field("RGB")))
+    )
+    colors = frame.attrs["colors"].numpy()
+    assert colors.dtype == np.uint8
+    np.testing.assert_allclose(colors, 255 * shown[::2].reshape(-1, 3).clip(0, 1), atol=0.51)
+    assert (np.diff(colors.mean(axis=0)) < -10).all()
+
+
+@pytest.mark.parametrize(
+    ("udp_dest", "cause"),
+    [("", "not set"), ("fe80::1", "IPv6"), ("192.0.2.9", "not this machine"), ("127.0.0.1", None)],
+)
+def test_silence_names_a_wrong_udp_dest(sdk, monkeypatch, udp_dest, cause):
+    info = made_up(sdk("ouster.sdk.core"), udp_dest=udp_dest)
+    monkeypatch.setattr(sensor, "fetch", lambda *_: parse(info.to_json_string(), "the sensor"))
+    with pytest.raises(sg.SensorError, match=f"udp_dest.*{cause}" if cause else r"'\) sent no"):
+        sg.run(sg.live(Ouster("127.0.0.1", port=free_port()), timeout=0.05))
+
+
+@pytest.mark.parametrize(("interface", "joined"), [(None, "127.0.0.5"), ("127.0.0.7", "127.0.0.7")])
+def test_a_multicast_group_is_shared_and_joined_on_the_sensors_network(
+    sdk, tmp_path, monkeypatch, interface, joined
+):
+    info = made_up(sdk("ouster.sdk.core"), udp_dest="239.201.201.201")
+    (tmp_path / "a.json").write_text(info.to_json_string())
+    udp = MagicMock(**{"getsockopt.return_value": 2**25})
+    udp.__enter__().getsockname.return_value = ("127.0.0.5", 1)
+    monkeypatch.setattr(socket, "socket", lambda *_: udp)
+    Ouster("127.0.0.1", metadata=tmp_path / "a.json", interface=interface).open()
+    membership = socket.inet_aton("239.201.201.201") + socket.inet_aton(joined)
+    udp.setsockopt.assert_any_call(socket.IPPROTO_IP, socket.IP_ADD_MEMBERSHIP, membership)
+    udp.setsockopt.assert_any_call(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    with pytest.raises(sg.InputError, match="IPv4"):
+        Ouster("127.0.0.1", interface="eth0")

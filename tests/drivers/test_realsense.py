@@ -190,3 +190,44 @@ def test_a_db3_plays_without_loss_into_a_slow_chain_and_stops_midway(rs, room, t
     assert frames[0].sensor.intrinsics.depth_unit == 0.00025
     assert not color or all(frame.attrs["colors"].max() == 9 for frame in frames)
     assert [time.sleep(0.1) for _ in sg.iterate(stream.pipe(operators.take(2)))] == 2 * [None]
+
+
+def opened_modes(rs, sensors, **options):
+    """The modes that start when `sensors` each offer some (stream, width, height, rate)."""
+    device = rs.software_device()
+    device.register_info(rs.camera_info.serial_number, "123")
+    added = [device.add_sensor(name) for name in sensors]
+    for sensor, modes in zip(added, sensors.values(), strict=True):
+        for number, (kind, *mode) in enumerate(modes):
+            stream = rs.video_stream()
+            stream.type, stream.uid = getattr(rs.stream, kind), 1 + (kind == "color")
+            stream.fmt, stream.bpp = (rs.format.z16, 2) if kind == "depth" else (rs.format.rgb8, 3)
+            stream.width, stream.height, stream.fps = mode
+            sensor.add_video_stream(stream, number < 2)
+    source = RealSense(sdk_device=device, color=True, **options)
+    source.open()
+    with closing(source):
+        active = [p.as_video_stream_profile() for s in added for p in s.get_active_streams()]
+        return [(p.width(), p.height(), p.fps()) for p in active]
+
+
+@pytest.mark.parametrize(("options", "size"), [({}, (848, 480)), ({"width": 640}, (640, 480))])
+def test_a_d405_takes_depth_and_colour_at_one_size(rs, options, size):
+    modes = [("depth", 848, 480, 30), ("color", 1280, 720, 30)]
+    modes += [("color", 848, 480, 30), ("depth", 640, 480, 30), ("color", 640, 480, 30)]
+    assert opened_modes(rs, {"Stereo Module": modes}, **options) == 2 * [(*size, 30)]
+
+
+def test_a_rate_that_only_depth_has_blames_colour_and_not_the_cable(rs):
+    sensors = {
+        "Stereo Module": [("depth", 848, 480, 30), ("depth", 848, 480, 90)],
+        "RGB Camera": [("color", 1280, 720, 30)],
+    }
+    assert opened_modes(rs, sensors) == [(848, 480, 30), (1280, 720, 30)]
+    with pytest.raises(sg.InputError, match=r"90 Hz, but no colour.*848x480 at 30\.$"):
+        opened_modes(rs, sensors, rate=90)
+
+
+def test_a_camera_that_is_not_found_may_be_one_that_the_sdk_dropped(rs):
+    with pytest.raises(sg.SensorError, match="L515"):
+        Camera(rs, [np.ones((4, 4), np.uint16)]).source(serial="f0123456").check()

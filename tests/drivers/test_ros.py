@@ -187,3 +187,22 @@ def test_a_depth_image_needs_a_camera_info_of_its_own_size(sdk, tmp_path):
         sg.replay(path)
     [frame] = replayed(path, camera_info="/elsewhere", depth_unit=0.25)
     assert frame.points[:, 2].unique().tolist() == [0.25]
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "scale", "start", "wild"),
+    [
+        ("t", "u4", 1e9, 0, 3.6e9),
+        ("time", "f4", 1, 0, np.nan),
+        ("time", "f4", 1, 0, -3600),
+        ("timestamp", "f8", 1, STAMP, 0),
+        ("timestamp", "f8", 1, STAMP, 1e300),
+        ("timestamp", "f8", 1e9, STAMP, 0),
+    ],
+)
+def test_wild_times_spoil_no_others(name, kind, scale, start, wild):
+    seconds = np.arange(100) * 1e-3
+    values = ((start + seconds) * scale).astype(kind)
+    values[[40, 98, 99]] = wild
+    frame = from_pointcloud2(cloud({**xyz(100), name: values}))
+    np.testing.assert_allclose(frame.attrs["time"], seconds.clip(max=0.097), atol=2e-6)

@@ -1,3 +1,5 @@
+import struct
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,6 +11,7 @@ from streamgeo_drivers.velodyne.scans import VelodyneAssembler
 
 import streamgeo as sg
 from streamgeo.stream import check_source
+from tests.drivers import bags
 from tests.drivers.helpers import (
     assert_same_points,
     free_port,
@@ -164,3 +167,87 @@ def test_a_truncated_pcap_gives_its_whole_scans_and_then_an_error(pcap, expected
     with pytest.raises(sg.FormatError, match="truncated"):
         sg.run(sg.replay(tmp_path / "cut.pcap", device="cpu"), frames.append)
     assert_same_points(frames, expected[:2])
+
+
+@pytest.mark.parametrize(("start", "degrees"), [(270, 180), (0, 30), (100, 120), (45, 270)])
+def test_a_narrow_field_of_view_gives_a_frame_a_sweep(other_sensor, start, degrees):
+    def azimuth(packet):
+        return int.from_bytes(packet[2:4], "little") / 100
+
+    frames = assembled(p for p in other_sensor if (azimuth(p) - start) % 360 < degrees)
+    assert 13 <= len(frames) <= 15
+    assert max(float(frame.attrs["time"].max()) for frame in frames) < 0.11
+    sweeps = [float(frame.attrs["time"].max()) for frame in frames[2:-1]]
+    assert sweeps == pytest.approx(len(sweeps) * [degrees / 3600], abs=0.003)
+
+
+def test_a_burst_of_lost_packets_splits_no_scan(packets, expected):
+    assert len(assembled(packets[:90] + packets[120:])) == len(expected)
+
+
+def dual_vls128(count):
+    """Packets whose last echoes are at 12 m and whose strongest are at 10 m, 500 to a turn."""
+    return [
+        b"".join(
+            struct.pack("<HH", bank, n * 72 % 36000) + 32 * struct.pack("<HB", steps, 9)
+            for bank in (0xEEFF, 0xDDFF, 0xCCFF, 0xBBFF)
+            for steps in (3000, 2500)
+        )
+        + bytes(400)
+        + struct.pack("<IBB", 200 * n, 0x39, 0xA1)
+        for n in range(count)
+    ]
+
+
+def test_a_vls128_in_dual_return(sdk, tmp_path):
+    sdk("velodyne_decoder")
+    frames = replayed(
+        write_pcap(sdk("dpkt"), tmp_path / "a.pcap", {"192.0.2.1": dual_vls128(1001)})
+    )
+    assert [len(frame) for frame in frames] == [501 * 256, 500 * 256]
+    for frame in frames:
+        metres = np.where(frame.attrs["return_type"] == 1, 10, 12)
+        # The lasers sit up to a few centimetres from the origin.
+        np.testing.assert_allclose(frame.points.norm(dim=1), metres, atol=0.02)
+        assert (metres.mean(), len(frame.attrs["ring"].unique())) == (11, 128)
+
+
+def test_a_bag_whose_packets_are_all_refused_is_an_error(sdk, tmp_path):
+    sdk("velodyne_decoder")
+    typesys, store = sdk("rosbags.typesys"), bags.ros1_types()
+    packet, scan = "velodyne_msgs/msg/VelodynePacket", "velodyne_msgs/msg/VelodyneScan"
+    store.register(typesys.get_types_from_msg("time stamp\nuint8[1206] data", packet))
+    store.register(typesys.get_types_from_msg("Header header\nVelodynePacket[] packets", scan))
+
+    def bag(name, *payloads):
+        header = bags.header(store)
+        packets = [store.types[packet](header.stamp, np.frombuffer(p, "u1")) for p in payloads]
+        messages = [("/packets", store.types[scan](header, [each])) for each in packets]
+        return bags.write_ros1(tmp_path / name, store, messages)
+
+    with pytest.raises(sg.FormatError, match=r"None of the packets.*laid out"):
+        sg.replay(bag("bad.bag", bytes(1206), bytes(1206)))
+    frames = replayed(bag("good.bag", bytes(1206), *dual_vls128(1)))
+    assert [(len(frame), frame.info["bad_packets"]) for frame in frames] == [(0, 1), (256, 1)]
+
+
+def test_a_model_that_needs_its_calibration_says_so(pcap):
+    with pytest.raises(sg.InputError, match="calibration="):
+        sg.replay(pcap, model="HDL64E_S3")
+
+
+@pytest.mark.parametrize("size", [380, 1080, 1206, 1248])
+def test_packets_that_no_driver_knows_are_described(sdk, tmp_path, size):
+    path = write_pcap(sdk("dpkt"), tmp_path / "a.pcap", {"192.0.2.1": 9 * [b"\xee" * size]})
+    with pytest.raises(sg.FormatError, match=rf"no driver knows.*port=2368 \({size} bytes"):
+        sg.replay(path)
+
+
+def test_an_unknown_or_late_sensor_is_not_passed_over(packets, sdk, tmp_path, caplog, monkeypatch):
+    flows = {"192.0.2.1": packets, "192.0.2.2": 200 * [bytes(1080)]}
+    assert len(replayed(write_pcap(sdk("dpkt"), tmp_path / "a.pcap", flows))) == 4
+    assert "192.0.2.2" in caplog.text
+    monkeypatch.setattr("streamgeo_drivers.pcap._SURVEYED_DATAGRAMS", 50)
+    flows["192.0.2.2"] = 100 * [b""] + packets
+    with pytest.raises(sg.InputError, match=r"192\.0\.2\.1.*192\.0\.2\.2"):
+        replayed(write_pcap(sdk("dpkt"), tmp_path / "b.pcap", flows))

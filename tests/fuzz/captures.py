@@ -16,7 +16,8 @@ from streamgeo_drivers.velodyne.scans import VelodyneAssembler
 
 import streamgeo as sg
 from streamgeo.stream.replay import opener
-from tests.drivers.helpers import write_pcap
+from tests.drivers.bags import point_cloud, ros2_types, write_ros2
+from tests.drivers.helpers import encode_rvl, write_pcap
 from tests.fuzz.mutations import any_bytes, any_json
 
 
@@ -86,9 +87,13 @@ def ros_messages(encoding="32FC1"):
     data = np.arange(60, dtype=np.float32).view(np.uint8)
     k, roi = np.array([5.0, 0, 2, 0, 5, 1, 0, 0, 1]), make("sensor_msgs/RegionOfInterest", *[0] * 5)
     lens = "plumb_bob", np.full(5, 0.01), k, np.eye(3).ravel(), np.zeros(12)
+    rvl = np.frombuffer(bytes(12) + encode_rvl(np.arange(60).reshape(6, 10) % 7 * 300), np.uint8)
     return store, {
         "/points": make("sensor_msgs/PointCloud2", header, 2, 3, fields, 0, 40, 120, data, 1),
         "/depth/image": make("sensor_msgs/Image", header, 6, 10, encoding, 0, 40, data),
+        "/depth/rvl": make(
+            "sensor_msgs/CompressedImage", header, "16UC1; compressedDepth rvl", rvl
+        ),
         "/depth/camera_info": make("sensor_msgs/CameraInfo", header, 6, 10, *lens, 0, 0, roi),
     }
 
@@ -127,14 +132,22 @@ def bag(*topics):
         at = random.choice((0, 4096, random.randrange(4096, len(data))))
         return data[:at] + any_bytes(data[at:], random)
 
-    def frames(path):
-        try:
-            yield from replayed(path)
-        except sg.FormatError as error:
-            # rosbags reserves, but never touches, up to 4 GB that a record's header claims.
-            raise error from None
+    return "a.bag", spoil, bag_frames
 
-    return "a.bag", spoil, frames
+
+def bag_frames(path):
+    try:
+        yield from replayed(path)
+    except sg.FormatError as error:
+        # rosbags and mcap reserve, but never touch, the bytes that a record's header claims.
+        raise error from None
+
+
+def ros2_bag(name):
+    store = ros2_types()
+    message = point_cloud(store, np.arange(30, dtype=np.float32).reshape(10, 3))
+    write_ros2(Path(name), store, [("/points", message)])
+    return name, any_bytes, bag_frames
 
 
 _DEPTH = "/depth/image", "/depth/camera_info"
@@ -154,7 +167,10 @@ WRITERS = {
     "PointCloud2": (partial(message, from_pointcloud2, "/points"), "rosbags"),
     "Image": (partial(message, from_depth_image, *_DEPTH), "rosbags"),
     "CameraInfo": (partial(message, from_depth_image, *_DEPTH[::-1]), "rosbags"),
+    "rvl": (partial(message, from_depth_image, "/depth/rvl", _DEPTH[1]), "rosbags"),
     "16UC1": (partial(message, from_depth_image, *_DEPTH[::-1], encoding="16UC1"), "rosbags"),
     "points.bag": (partial(bag, "/points"), "rosbags"),
+    "points.mcap": (partial(ros2_bag, "a.mcap"), "rosbags", "mcap"),
+    "points.db3": (partial(ros2_bag, "a.db3"), "rosbags"),
     "depth.bag": (partial(bag, *_DEPTH), "rosbags"),
 }

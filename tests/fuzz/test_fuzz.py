@@ -154,7 +154,7 @@ def test_ouster_metadata_of_no_real_sensor_is_refused(sdk, change):
 
 def test_ros_messages_that_contradict_themselves(sdk):
     sdk("rosbags")
-    cloud, image, camera = captures.ros_messages("16UC1")[1].values()
+    cloud, image, _, camera = captures.ros_messages("16UC1")[1].values()
     cloud.fields *= 5
     with pytest.raises(sg.InputError, match="on top of one another"):
         from_pointcloud2(cloud)

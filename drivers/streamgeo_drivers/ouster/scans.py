@@ -25,7 +25,7 @@ _LIDAR_PACKET_TYPE = b"\1"
 
 
 def looks_like_ouster(payload: bytes) -> bool:
-    """Tell without metadata, by its size and type, whether `payload` is an Ouster's LiDAR packet."""
+    """Tell by its size and type alone whether `payload` is an Ouster's LiDAR packet."""
     size = len(payload)
     is_typed = size > 700 and size in _PROFILE_SIZES and payload.startswith(_LIDAR_PACKET_TYPE)
     return is_typed or size in _LEGACY_SIZES

@@ -73,7 +73,8 @@ class Ouster(UdpSource):
         info = fetch(self._host, self._http_port)
         if getattr(info.config.operating_mode, "name", "") == "STANDBY":
             raise SensorError(f"{self!r} is in standby. Set its operating mode to NORMAL.")
-        if cause := _unreachable(info.config.udp_dest or ""):
+        # None is metadata that does not say, and "" a sensor that sends nowhere.
+        if info.config.udp_dest is not None and (cause := _unreachable(info.config.udp_dest)):
             raise SensorError(f"Ouster({self._host!r}) cannot be heard: {cause}; {_REMEDY}.")
         return info
 

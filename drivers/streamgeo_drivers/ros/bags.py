@@ -60,7 +60,7 @@ def read_capture(
     except Exception as error:
         # The errors of sqlite, struct and each decompressor come through as they are.
         raise FormatError(
-            f"{path} is truncated or is not a ROS bag ({str(error) or type(error).__name__}). If "
+            f"{path} is truncated or is not a ROS bag ({str(error) or 'it stops short'}). If "
             "its recorder was killed, run rosbag reindex on a .bag, or mcap recover on an .mcap."
         ) from error
 

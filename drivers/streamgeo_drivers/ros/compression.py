@@ -50,7 +50,7 @@ def _decode_rvl(data: bytes) -> NDArray[np.uint16]:
     if width * height > _MOST_PIXELS:
         raise ValueError(f"it claims {width}x{height} pixels")
     numbers = _variable_length_numbers(data[8:])
-    counts, at, left, places = memoryview(numbers), 0, width * height, []
+    counts, at, left, places = numbers.data, 0, width * height, []
     while left > 0 and at + 1 < len(counts):
         places += [at, at + 1]
         left -= counts[at] + counts[at + 1]

@@ -35,7 +35,12 @@ class Converter:
                 raise InputError(
                     f"calibration must be a Velodyne YAML file, and {calibration} is not: {error}"
                 ) from error
-        self._model, self._decoder = model, self._sdk.ScanDecoder(config)
+        try:
+            self._model, self._decoder = model, self._sdk.ScanDecoder(config)
+        except RuntimeError as error:
+            raise InputError(
+                f"model={model!r} needs calibration= with the unit's own YAML file ({error})."
+            ) from error
         self.sequence = 0
 
     def __call__(self, payloads: Sequence[bytes], seconds: Sequence[float], **fields: Any) -> Frame:
