@@ -31,7 +31,7 @@ def filtering(name, frame):
     learned = graph.learn_metric(frame)
     return (
         *(name, mine, peer, peer / mine, 3, float(np.abs(jobs[0]() - jobs[1]()).max())),
-        median_ms(lambda: learned.graph.weigh(learned.graph), repeats=3),
+        median_ms(lambda: learned.graph.features.weights(learned.metric, learned.graph), repeats=3),
         median_ms(lambda: graph.graph_filter(frame, graph.low_pass(0.3)), repeats=3),
     )
 

@@ -25,6 +25,8 @@ from .core.graph import Graph as Graph
 from .core.intrinsics import Intrinsics as Intrinsics
 from .core.mesh import Mesh as Mesh
 from .core.prediction import Prediction as Prediction
+from .core.results import Depends as Depends
+from .core.results import Result as Result
 from .core.sensor import Sensor as Sensor
 from .geometry.depth import from_depth as from_depth
 from .io.files import read as read

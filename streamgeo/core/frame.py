@@ -1,18 +1,17 @@
 """One point cloud, with what is known about it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields
 from types import MappingProxyType
 from typing import Any
 
 import torch
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from streamgeo.core import options
+from streamgeo.core import options, results
 from streamgeo.core.errors import DeviceError, InputError
-from streamgeo.core.graph import Graph
-from streamgeo.core.prediction import Prediction
+from streamgeo.core.results import Depends, Held, Result, Value, still_valid, uniform_scale
 from streamgeo.core.sensor import Sensor
 from streamgeo.core.tensors import (
     as_coordinates,
@@ -24,16 +23,8 @@ from streamgeo.core.tensors import (
 )
 
 _DEFAULT_SENSOR = Sensor()
-
-# What stops being true once points move or go.
-_STALE: dict[str, Any] = {
-    "depth": None,
-    "graph": None,
-    "diagrams": None,
-    "signature": None,
-    "prediction": None,
-    "object_predictions": None,
-}
+_ABSENT = object()
+_NO_RESULTS: Held = MappingProxyType({})
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -55,6 +46,10 @@ class Frame:
         sensor: Calibration, viewpoint, coordinate frame and up axis.
         label: The user's own label for the whole frame.
         info: Small facts that JSON can hold, such as a scan's completeness.
+        results: By name, each derived result's declaration and value; see `result`.
+        route: While the frame is in a stream, the stages that it has passed.
+
+    These results read as attributes, and are None until they are computed:
         depth: (H, W) uint16 image that the points came from, until they move or go.
         graph: The k-nearest-neighbour graph.
         metric: (F, F) learned metric over position, normal and the attributes `metric_attrs`.
@@ -73,14 +68,16 @@ class Frame:
     sensor: Sensor
     label: str | None
     info: Mapping[str, Any]
-    depth: Tensor | None = None
-    graph: Graph | None = None
-    metric: Tensor | None = None
-    metric_attrs: tuple[str, ...] = ()
-    diagrams: tuple[Tensor, ...] | None = None
-    signature: Tensor | None = None
-    prediction: Prediction | None = None
-    object_predictions: tuple[Prediction, ...] | None = None
+    results: Held
+    route: Any
+
+    depth = results.DEPTH
+    graph = results.GRAPH
+    metric = results.METRIC
+    diagrams = results.DIAGRAMS
+    signature = results.SIGNATURE
+    prediction = results.PREDICTION
+    object_predictions = results.OBJECT_PREDICTIONS
 
     def __init__(
         self,
@@ -118,6 +115,8 @@ class Frame:
             sensor=sensor or _DEFAULT_SENSOR,
             label=label,
             info=MappingProxyType(dict(info or {})),
+            results=_NO_RESULTS,
+            route=None,
         )
         rows = finite_rows("points", points)
         if rows is not None:
@@ -135,6 +134,10 @@ class Frame:
         return self.points.device
 
     @property
+    def metric_attrs(self) -> tuple[str, ...]:
+        return self.result(results.METRIC_ATTRS) or ()
+
+    @property
     def bounds(self) -> Tensor:
         """(2, 3) lowest and highest corner of the box around the points; zeros if empty."""
         if len(self) == 0:
@@ -150,46 +153,78 @@ class Frame:
             raise InputError("attrs['object'] must be one number a point. Use split_objects.")
         numbers, order = self.attrs["object"].long().sort(stable=True)
         present, sizes = numbers.unique_consecutive(return_counts=True)
-        answers = self.object_predictions
+        answers, whole = self.object_predictions, self._outdated(Depends.WHOLE_FRAME)
         return tuple(
-            self._take(rows).replace(prediction=answers[number] if answers else None)
+            whole._take(rows).with_result(results.PREDICTION, answers[number] if answers else None)
             for number, rows in zip(present.tolist(), order.split(sizes.tolist()), strict=True)
             if number >= 0
         )
 
-    def replace(self, **changes: Any) -> "Frame":
-        """The frame with some fields changed. Nothing is copied, checked or dropped.
+    def result(self, result: Result[Value]) -> Value | None:
+        """Get the value of `result`; None if it was never set, or no longer holds."""
+        held = self.results.get(result.name)
+        return None if held is None else held[1]
 
-        For points and attributes, `select`, `with_points` and `with_attrs` do all three.
+    def with_result(self, result: Result[Value], value: Value | None) -> "Frame":
+        """Set `result` to `value`, which is not copied. None removes it."""
+        held = dict(self.results)
+        if value is None:
+            held.pop(result.name, None)
+        elif result.accepts(value):
+            held[result.name] = result, value
+        else:
+            raise InputError(f"{result.name} must be a {result.type}, not {value!r:.80}.")
+        return self._with_results(held)
+
+    def replace(self, **changes: Any) -> "Frame":
+        """Change fields, or results by name, and drop the results that this outdates.
+
+        Nothing is copied or checked: `select`, `with_points` and `with_attrs` do both.
         """
-        for name in changes.keys() - _FIELDS:
-            options.choice("A frame's field", name, _FIELDS)
+        named = {name: changes.pop(name) for name in changes.keys() - _FIELDS}
         for name in changes.keys() & {"attrs", "info"}:
             changes[name] = MappingProxyType(dict(changes[name]))
-        frame = object.__new__(Frame)
-        vars(frame).update(vars(self), **changes)
+        frame = self._with_fields(**changes)
+        if self.results and (frame.points is not self.points or frame.attrs is not self.attrs):
+            change = Depends.NOTHING if frame.points is self.points else Depends.POINTS
+            attrs = [name for name in self.attrs if frame.attrs.get(name) is not self.attrs[name]]
+            frame = frame._outdated(change, attrs)
+        for name, value in named.items():
+            if name not in results.DECLARED:
+                options.choice("A frame's field", name, [*_FIELDS, *results.DECLARED])
+            frame = frame.with_result(results.DECLARED[name], value)
         return frame
 
     def with_attrs(self, **attrs: Any) -> "Frame":
-        """The frame with copies of these (N, ...) attributes added or replaced."""
+        """Add or replace (N, ...) attributes, which are copied."""
         return self.replace(attrs={**self.attrs, **_checked_attrs(attrs, self.points)})
 
     def with_info(self, **info: Any) -> "Frame":
+        """Add or replace entries of `info`."""
         return self.replace(info={**self.info, **info})
 
     def with_points(self, points: Any) -> "Frame":
-        """The frame with its points moved to a copy of (N, 3) `points`, less what that outdates."""
+        """Move the points to a copy of (N, 3) `points`, and drop what that outdates."""
         return self.moved(_per_point("points", as_points("points", points), self.points))
 
     def moved(self, points: Tensor, *, normals: Tensor | None = None) -> "Frame":
-        """`with_points` for a tensor that the caller made and gives up, and any new normals."""
-        attrs = {name: values for name, values in self.attrs.items() if name != "normals"}
-        if normals is not None:
-            attrs["normals"] = normals
-        return self.replace(points=points, attrs=attrs, **_STALE)
+        """Do `with_points` without the copy and the checks, and set any new (N, 3) normals."""
+        return self._with_coordinates(points, normals)._outdated(Depends.POINTS, ["normals"])
+
+    def transformed(self, matrix: NDArray[Any], points: Tensor, normals: Tensor | None) -> "Frame":
+        """Take (N, 3) `points` and `normals` that went through a (4, 4) `matrix`; results follow.
+
+        `geometry.transform` is the whole job, the sensor included.
+        """
+        is_rigid = abs((uniform_scale(matrix) or 0) - 1) <= 1e-6
+        change = Depends.COORDINATES | (Depends.NOTHING if is_rigid else Depends.POINTS)
+        # A file's coordinate reference system describes the old coordinates.
+        info = {name: value for name, value in self.info.items() if not name.startswith("crs_")}
+        frame = self._with_coordinates(points, normals).replace(info=info)
+        return frame._outdated(change, matrix=matrix)
 
     def select(self, rows: Any) -> "Frame":
-        """The points that an (N,) mask or (M,) row numbers pick, with their attributes."""
+        """Keep the points that an (N,) mask or (M,) indices pick, with their attributes."""
         rows = as_tensor("rows", rows).to(self.device)
         if rows.dtype == torch.bool and rows.shape == (len(self),):
             rows = true_rows(rows)
@@ -205,7 +240,7 @@ class Frame:
         return self._take(rows)
 
     def to(self, device: torch.device | str) -> "Frame":
-        """The frame with its tensors on `device`. `depth` and predictions stay on the CPU."""
+        """Move the frame's tensors to `device`. `depth` and predictions stay on the CPU."""
         try:
             points = self.points.to(torch.device(device))
         except torch.OutOfMemoryError:
@@ -217,29 +252,61 @@ class Frame:
         if points is self.points:
             return self
         device = points.device
-        optional = {name: getattr(self, name) for name in ("graph", "metric", "signature")}
-        return self.replace(
+        return self._with_fields(
             points=points,
-            attrs={name: values.to(device) for name, values in self.attrs.items()},
+            attrs=MappingProxyType({name: value.to(device) for name, value in self.attrs.items()}),
             index=self.index.to(device),
-            diagrams=self.diagrams and tuple(diagram.to(device) for diagram in self.diagrams),
-            **{name: value.to(device) for name, value in optional.items() if value is not None},
+            results={
+                name: (result, results.to_device(value, device) if result.on_device else value)
+                for name, (result, value) in self.results.items()
+            },
         )
 
     def _take(self, rows: Tensor) -> "Frame":
-        return self.replace(
-            points=take_rows(self.points, rows),
-            attrs={name: take_rows(values, rows) for name, values in self.attrs.items()},
-            index=take_rows(self.index, rows),
-            **_STALE,
-        )
+        attrs = {name: take_rows(values, rows) for name, values in self.attrs.items()}
+        points, index = take_rows(self.points, rows), take_rows(self.index, rows)
+        frame = self._with_fields(points=points, attrs=MappingProxyType(attrs), index=index)
+        return frame._outdated(Depends.POINTS, attrs)
+
+    def _with_coordinates(self, points: Tensor, normals: Tensor | None) -> "Frame":
+        attrs = {name: values for name, values in self.attrs.items() if name != "normals"}
+        if normals is not None:
+            attrs["normals"] = normals
+        return self._with_fields(points=points, attrs=MappingProxyType(attrs))
+
+    def _outdated(
+        self, change: Depends, attrs: Collection[str] = (), matrix: NDArray[Any] | None = None
+    ) -> "Frame":
+        """Move or drop the results that depend on `change` or on `attrs`."""
+        if not self.results:
+            return self
+        return self._with_results(still_valid(self.results, change, attrs, matrix))
+
+    def _with_results(self, held: Held) -> "Frame":
+        """Hold these results and no others, and have `info` show the same."""
+        info = dict(self.info)
+        for name, (result, value) in self.results.items():
+            # A user's own entry of that name is not the result, and stays.
+            if result.in_info and name not in held and info.get(name, _ABSENT) in [value]:
+                del info[name]
+        for name, (result, value) in held.items():
+            if result.in_info and self.result(result) is not value:
+                info[name] = value
+        return self._with_fields(results=held, info=MappingProxyType(info))
+
+    def _with_fields(self, **changes: Any) -> "Frame":
+        frame = object.__new__(Frame)
+        vars(frame).update(vars(self), **changes)
+        return frame
 
     def __getstate__(self) -> dict[str, Any]:
         # For copy.deepcopy and the workers of a DataLoader: mapping proxies cannot be sent.
-        return {**vars(self), "attrs": dict(self.attrs), "info": dict(self.info)}
+        plain = {name: dict(getattr(self, name)) for name in ("attrs", "info", "results")}
+        return {**vars(self), **plain, "route": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(vars(self.replace(**state)))
+        proxies = {name: MappingProxyType(state[name]) for name in ("attrs", "info")}
+        vars(self).update(state, **proxies)
 
     def __repr__(self) -> str:
         parts = [f"{len(self):,} points", f"sequence={self.sequence}", f"device={self.device}"]
@@ -249,7 +316,7 @@ class Frame:
             parts.append(f"label={self.label!r}")
         if self.info:
             parts.append(f"info={list(self.info)}")
-        parts += [n for n in ("graph", "metric", "signature") if getattr(self, n) is not None]
+        parts += [n for n in ("graph", "metric", "signature") if n in self.results]
         if self.object_predictions is not None:
             parts.append(f"objects={len(self.object_predictions)}")
         if self.prediction is not None:

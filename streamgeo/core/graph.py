@@ -1,7 +1,6 @@
 """A k-nearest-neighbour graph."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -19,12 +18,10 @@ class Graph:
     Attributes:
         indices: (N, k) int32 rows of the neighbours.
         distances: (N, k) float32 lengths of the edges, in metres.
-        weigh: Computes `weights` from the graph, when they are first asked for.
     """
 
     indices: Tensor
     distances: Tensor
-    weigh: Callable[["Graph"], Tensor] | None = field(default=None, repr=False)
 
     @property
     def k(self) -> int:
@@ -41,16 +38,11 @@ class Graph:
         exp(-d^2 / r^2), with r the smaller of the two ends' distances to their last neighbours,
         so that an edge from a stray point or across a gap counts for nothing.
         """
-        if self.weigh is not None:
-            return self.weigh(self)
         if self.k == 0:
             return self.distances
         radius = self.distances[:, -1]
         scale = torch.minimum(radius[:, None], radius[self.indices])
         return torch.exp(-(self.distances / scale).nan_to_num(nan=0.0).square())
-
-    def to(self, device: torch.device) -> "Graph":
-        return Graph(self.indices.to(device), self.distances.to(device), self.weigh)
 
     def to_scipy(self, *, distances: bool = False, symmetric: bool = False) -> "csr_array":
         """(N, N) matrix whose row i holds the weights, or the `distances`, of i's neighbours.

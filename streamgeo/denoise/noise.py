@@ -18,6 +18,7 @@ from streamgeo.denoise.sensors import across_scan_lines, stereo_neighbors
 from streamgeo.geometry.normals import planes_of
 from streamgeo.geometry.placement import ranges
 from streamgeo.geometry.sampling import scattered_rows
+from streamgeo.graph.knn import SEARCH_TREE
 from streamgeo.kernels.formulas import at_least, at_most, magnitude, over, sqrt
 from streamgeo.kernels.pointwise import pointwise
 
@@ -74,7 +75,9 @@ def estimate_noise(frame: Frame, graph: Graph) -> Noise:
     points, viewpoint = frame.points, tuple(frame.sensor.viewpoint)
     on_image = stereo_neighbors(frame, graph)
     near = graph.indices if on_image is None else on_image
-    normals, variances, kurtosis = planes_of(frame, near)
+    normals, variances, kurtosis = (
+        planes_of(frame, graph) if on_image is None else kernels.fit_planes(points, near, viewpoint)
+    )
     radius = graph.distances[:, -1].contiguous() if on_image is None else _radius(variances)[0]
     if frame.sensor.kind == "lidar":
         normals, variances = across_scan_lines(frame, graph, normals, variances)
@@ -100,7 +103,8 @@ def estimate_noise(frame: Frame, graph: Graph) -> Noise:
         if k > LARGEST_SHARE * len(points):
             certainty.index_fill_(0, rows, 0)
             break
-        indices, distances = kernels.nearest_neighbors(points, k, rows=rows)
+        tree = frame.result(SEARCH_TREE)
+        indices, distances = kernels.nearest_neighbors(points, k, rows=rows, tree=tree)
         if len(widths) == 1:
             roots[:, 2] = kurtosis.sqrt()
         widths.append(Neighborhoods(indices, rows))

@@ -53,7 +53,7 @@ def denoise_graph(frame: Frame, *, even: bool = False, strength: float = 1.0) ->
     """
     rounds = round(ROUNDS * check_strength(strength))
     if len(frame) <= DEFAULT_K:
-        return frame.with_info(noise=0.0, moved=0.0)
+        return frame.replace(noise=0.0, moved=0.0)
     given_normals = frame.attrs.get("normals")
     frame, graph = graph_of(frame)
     if frame.metric is None:
@@ -74,7 +74,7 @@ def denoise_graph(frame: Frame, *, even: bool = False, strength: float = 1.0) ->
         lengths = (points - frame.points).norm(dim=1).float()
     level, moved = torch.stack([levels, lengths]).mean(dim=1).tolist()
     kept_normals = None if given_normals is None else _turned(normals, given_normals)[0]
-    return frame.moved(points, normals=kept_normals).with_info(noise=level, moved=moved)
+    return frame.moved(points, normals=kept_normals).replace(noise=level, moved=moved)
 
 
 class _Prior:

@@ -87,7 +87,7 @@ class TemporalDenoiser:
         frame = as_frame(frame)
         placed = np.eye(4) if pose is None else options.affine("pose", pose).copy()
         if len(frame) < _FEWEST_POINTS:
-            return frame.with_info(averaged=1.0)
+            return frame.replace(averaged=1.0)
         placed[:, 3] = placed @ frame.sensor.pose[:, 3]
         views = from_sensor(frame).float()
         past, name = self._past, frame.sensor.name
@@ -99,8 +99,8 @@ class TemporalDenoiser:
         points = views if moves is None else views + moves
         self._past = _Past(points, frame.index, states, placed, name, is_moving)
         if moves is None:
-            return frame.with_info(averaged=1.0)
-        return frame.moved(frame.points + moves).with_info(averaged=float(states[:, 0].mean()))
+            return frame.replace(averaged=1.0)
+        return frame.moved(frame.points + moves).replace(averaged=float(states[:, 0].mean()))
 
     def _step(
         self, frame: Frame, views: Tensor, placed: NDArray[Any], past: _Past

@@ -1,15 +1,23 @@
 """Surface normals."""
 
-from torch import Tensor
-from torch.utils.weak import WeakIdKeyDictionary
+from typing import NamedTuple
 
 from streamgeo import kernels
 from streamgeo.core.frame import Cloud, Frame, as_frame
+from streamgeo.core.graph import Graph
+from streamgeo.core.results import Depends, Result
 from streamgeo.graph.knn import DEFAULT_K, check_k, graph_of
 from streamgeo.kernels.planes import Planes
 
-# By a graph's indices, for as long as they live: the points and viewpoint, and their planes.
-_fitted = WeakIdKeyDictionary()
+
+class _Fit(NamedTuple):
+    k: int
+    viewpoint: tuple[float, ...]
+    planes: Planes
+
+
+# The normals and the denoiser need the same planes, so they are fitted once.
+_LOCAL_PLANES = Result("local_planes", _Fit, Depends.POINTS | Depends.COORDINATES, saved=False)
 
 
 def with_normals(frame: Cloud, k: int = DEFAULT_K) -> Frame:
@@ -19,18 +27,18 @@ def with_normals(frame: Cloud, k: int = DEFAULT_K) -> Frame:
     """
     frame = as_frame(frame)
     frame, graph = graph_of(frame, check_k(k, least=2))
-    normals = planes_of(frame, graph.indices).normals
-    return frame.replace(attrs={**frame.attrs, "normals": normals})
+    fit = _fit(frame, graph)
+    frame = frame.replace(attrs={**frame.attrs, "normals": fit.planes.normals})
+    return frame.with_result(_LOCAL_PLANES, fit)
 
 
-def planes_of(frame: Frame, indices: Tensor) -> Planes:
-    """The plane through each point and its (N, k) neighbours. Never write into the result.
+def planes_of(frame: Frame, graph: Graph) -> Planes:
+    """Fit the plane through each point and its neighbours in the frame's k-NN `graph`."""
+    return _fit(frame, graph).planes
 
-    Normals and the denoiser both need those of the frame's graph, so they are fitted once.
-    """
-    viewpoint = tuple(frame.sensor.viewpoint)
-    known = _fitted.get(indices)
-    if known is None or known[0] is not frame.points or known[1] != viewpoint:
-        planes = kernels.fit_planes(frame.points, indices, viewpoint)
-        known = _fitted[indices] = frame.points, viewpoint, planes
-    return known[2]
+
+def _fit(frame: Frame, graph: Graph) -> _Fit:
+    viewpoint, known = tuple(frame.sensor.viewpoint), frame.result(_LOCAL_PLANES)
+    if known is not None and (known.k, known.viewpoint) == (graph.k, viewpoint):
+        return known
+    return _Fit(graph.k, viewpoint, kernels.fit_planes(frame.points, graph.indices, viewpoint))

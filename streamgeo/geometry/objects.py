@@ -46,7 +46,7 @@ def split_objects(frame: Cloud, *, gap: float | None = None, min_points: int = M
         sizes, order = torch.bincount(roots).sort(descending=True, stable=True)
         ranks = torch.arange(len(order), device=frame.device).masked_fill(sizes < min_points, -1)
         numbers = torch.empty_like(ranks).scatter_(0, order, ranks).int()[roots]
-    return frame.replace(attrs={**frame.attrs, "object": numbers}, object_predictions=None)
+    return frame.replace(attrs={**frame.attrs, "object": numbers})
 
 
 def _natural_gap(frame: Frame) -> float:

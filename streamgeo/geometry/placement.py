@@ -25,7 +25,7 @@ def transform(
     """The frame with its points, normals and sensor sent through a (4, 4) affine `matrix`.
 
     float32 points become float64 if they go so far that float32 would blur them, as into map
-    coordinates. A graph outlives a rigid motion, and a metric turns with the points.
+    coordinates. Results move with the points, or are dropped if they cannot.
 
     Args:
         up: Which way is up in the new coordinates. Give it for a sensor that is not level.
@@ -41,18 +41,8 @@ def transform(
         normals = normals if normals.is_floating_point() else normals.float()
         normals = normals @ normals.new_tensor(np.linalg.inv(linear) * np.abs(linear).max())
         normals = torch.nn.functional.normalize(normals, dim=1)
-    keeps_graph = frame.graph and np.allclose(linear.T @ linear, np.eye(3), rtol=0, atol=1e-6)
-    metric = frame.metric
-    if metric is not None:
-        left, _, right = np.linalg.svd(linear)
-        rotation = metric.new_tensor(left @ right)
-        turn = torch.block_diag(rotation, rotation, torch.eye(len(metric) - 6).to(metric))
-        metric = turn @ metric @ turn.T
-    return frame.moved(points, normals=normals).replace(
-        metric=metric,
-        sensor=frame.sensor.transformed(affine, coordinate_frame, up),
-        graph=frame.graph if keeps_graph else None,
-    )
+    sensor = frame.sensor.transformed(affine, coordinate_frame, up)
+    return frame.transformed(affine, points, normals).replace(sensor=sensor)
 
 
 # float32 resolves a tenth of a millimetre out to a kilometre.

@@ -12,12 +12,11 @@ def to_device(frame: Cloud, device: DeviceLike = "auto") -> Frame:
     """
     frame = as_frame(frame)
     target = resolve_device(device)
-    has_results = any(x is not None for x in (frame.graph, frame.metric, frame.signature))
-    if target.type == "cpu" or frame.device.type != "cpu" or has_results:
+    if target.type == "cpu" or frame.device.type != "cpu" or frame.results.keys() - {"depth"}:
         return frame.to(target)
     if frame.depth is not None and frame.sensor.intrinsics is not None:
         points, index = deproject(frame.depth, frame.sensor.intrinsics, target)
     else:
         points, index = upload(frame.points, target), upload(frame.index, target)
     attrs = {name: upload(values, target) for name, values in frame.attrs.items()}
-    return frame.replace(points=points, index=index, attrs=attrs)
+    return frame.replace(points=points, index=index, attrs=attrs, depth=frame.depth)

@@ -1,6 +1,7 @@
 """The features that a metric compares along each edge."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -12,6 +13,7 @@ from streamgeo.geometry.sampling import scattered_rows
 from streamgeo.graph.signals import attribute, columns_of
 from streamgeo.kernels.edges import NORMAL_SCALE as NORMAL_SCALE
 from streamgeo.kernels.edges import edge_costs, edge_differences
+from streamgeo.kernels.planes import fit_planes
 
 POSITION, NORMAL, ATTRIBUTES = slice(0, 3), slice(3, 6), slice(6, None)
 MAX_FEATURES = 128
@@ -33,9 +35,11 @@ class Features:
 
     @classmethod
     def of(cls, frame: Frame, graph: Graph, names: tuple[str, ...]) -> "Features":
-        """The features of a frame that has normals."""
-        normals = frame.attrs["normals"].float()
-        features = cls(frame.points, normals, scaled_attributes(frame, graph, names))
+        """Gather a frame's features. Normals that it lacks are fitted on `graph`."""
+        normals = frame.attrs.get("normals")
+        if normals is None:
+            normals = fit_planes(frame.points, graph.indices, (0, 0, 0)).normals
+        features = cls(frame.points, normals.float(), scaled_attributes(frame, graph, names))
         if features.count > MAX_FEATURES:
             raise InputError(
                 f"attrs={names} makes {features.count} features, past the limit of {MAX_FEATURES}."
@@ -56,10 +60,20 @@ class Features:
 
     def weights(self, metric: Tensor, graph: Graph) -> Tensor:
         """(N, k) exp(-g' M g) for each edge's differences g."""
-        local = graph.to(self.points.device)
         features = self.points, self.normals, self.attributes
-        costs = edge_costs(*features, local.indices, _radii(local), metric)
-        return costs.neg_().exp_().to(graph.indices.device)
+        return edge_costs(*features, graph.indices, _radii(graph), metric).neg_().exp_()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MetricGraph(Graph):
+    """A graph whose weights come from an (F, F) `metric` on its points' `features`."""
+
+    features: Features
+    metric: Tensor
+
+    @cached_property
+    def weights(self) -> Tensor:
+        return self.features.weights(self.metric, self)
 
 
 def _radii(graph: Graph) -> Tensor:

@@ -6,10 +6,17 @@ from streamgeo import kernels
 from streamgeo.core import options
 from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.core.graph import Graph
+from streamgeo.core.results import Depends, Result
 from streamgeo.core.tensors import as_points
+from streamgeo.graph.features import Features, MetricGraph
 
 DEFAULT_K = 16
 MAX_K = 128
+
+# Kept for the wider searches that some points need later.
+SEARCH_TREE: Result[Any] = Result(
+    "search_tree", tuple, Depends.POINTS | Depends.COORDINATES, saved=False, on_device=False
+)
 
 
 def check_k(k: int, *, least: int = 1) -> int:
@@ -23,25 +30,34 @@ def knn_graph(points: Any, k: int = DEFAULT_K) -> Graph:
 
 
 def with_graph(frame: Cloud, k: int = DEFAULT_K) -> Frame:
-    """The frame with a graph of exactly `k` neighbours."""
-    frame = as_frame(frame)
-    return frame.replace(graph=graph_of(frame, k)[1])
+    """Give the frame a graph of exactly `k` neighbours, weighted by its metric if it has one."""
+    frame, graph = graph_of(as_frame(frame), k)
+    return frame.replace(graph=graph)
 
 
 def own_graph(frame: Frame) -> tuple[Frame, Graph]:
-    """The frame and its graph, however wide. A frame that has none is given the usual one."""
+    """Get the frame and its graph, however wide. A frame that has none is given the usual one."""
     return graph_of(frame) if frame.graph is None else (frame, frame.graph)
 
 
 def graph_of(frame: Frame, k: int = DEFAULT_K) -> tuple[Frame, Graph]:
-    """The frame, given a graph if it had none, and its graph of exactly `k` neighbours.
+    """Get the frame, given a graph if it had none, and its graph of exactly `k` neighbours.
 
     The search runs only if the frame's own graph is too narrow.
     """
     k = min(check_k(k), max(len(frame) - 1, 0))
-    graph = frame.graph
-    if graph is None or graph.k < k:
-        graph = Graph(*kernels.nearest_neighbors(frame.points, k))
-    elif graph.k > k:
-        graph = Graph(graph.indices[:, :k].contiguous(), graph.distances[:, :k].contiguous())
-    return frame if frame.graph is not None else frame.replace(graph=graph), graph
+    own = frame.graph
+    if own is not None and own.k == k:
+        return frame, own
+    if own is not None and own.k > k:
+        graph = Graph(own.indices[:, :k].contiguous(), own.distances[:, :k].contiguous())
+    else:
+        tree = frame.result(SEARCH_TREE) or kernels.search_tree(frame.points)
+        graph = Graph(*kernels.nearest_neighbors(frame.points, k, tree=tree))
+        frame = frame.with_result(SEARCH_TREE, tree)
+    # A metric cannot weigh a frame that has lost one of its attributes.
+    if frame.metric is not None and frame.attrs.keys() >= set(frame.metric_attrs):
+        features = Features.of(frame, graph, frame.metric_attrs)
+        if features.count == len(frame.metric):
+            graph = MetricGraph(graph.indices, graph.distances, features, frame.metric)
+    return frame.replace(graph=graph) if own is None else frame, graph

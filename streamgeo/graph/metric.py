@@ -1,8 +1,6 @@
 """Feature graph learning (Hu, Gao, Cheung and Guo): a Mahalanobis metric from a single frame."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import torch
@@ -15,7 +13,7 @@ from streamgeo.core.graph import Graph
 from streamgeo.core.tensors import as_tensor
 from streamgeo.geometry.normals import with_normals
 from streamgeo.geometry.sampling import scattered_rows
-from streamgeo.graph.features import ATTRIBUTES, NORMAL, POSITION, Features
+from streamgeo.graph.features import ATTRIBUTES, NORMAL, POSITION, Features, MetricGraph
 from streamgeo.graph.gershgorin import fit_signed_metric
 from streamgeo.graph.knn import own_graph
 from streamgeo.graph.signals import signal_of
@@ -92,8 +90,6 @@ def regularizer(frame: Cloud, metric: Any = None, *, signal: Any = None) -> floa
             default is the points, in units of each one's distance to its last neighbour.
     """
     frame = as_frame(frame)
-    if metric is None and frame.graph is None:
-        metric = frame.metric
     if metric is not None:
         frame = with_metric(frame, metric, attrs=frame.metric_attrs)
     graph = own_graph(frame)[1]
@@ -181,5 +177,5 @@ def _variation(mine: Tensor, values: Tensor, near: Tensor) -> Tensor:
 
 def _weighted(frame: Frame, features: Features, metric: Tensor, attrs: Sequence[str]) -> Frame:
     assert frame.graph is not None
-    graph = replace(frame.graph, weigh=partial(features.weights, metric))
+    graph = MetricGraph(frame.graph.indices, frame.graph.distances, features, metric)
     return frame.replace(graph=graph, metric=metric, metric_attrs=options.names(attrs))

@@ -28,6 +28,8 @@ CSV_START = b'"sequence","timestamp_ns",'
 
 Result = dict[str, Any]
 
+_NOT_LISTED = ("depth", "metric_attrs", "prediction", "object_predictions")
+
 
 def result(frame: Frame, attrs: Collection[str] = ()) -> Result:
     """All that is known of a frame but its points, in values that strict JSON can hold.
@@ -43,9 +45,7 @@ def result(frame: Frame, attrs: Collection[str] = ()) -> Result:
         "objects": [_object(one) for one in frame.objects] if "object" in frame.attrs else None,
         "counts": _counts(frame.attrs["labels"]) if "labels" in frame.attrs else None,
         "keypoints": _keypoints(frame) if "keypoint" in frame.attrs else None,
-        "signature": frame.signature,
-        "diagrams": frame.diagrams,
-        "metric": frame.metric,
+        **_saved_results(frame),
         "attrs": {"index": frame.index, **per_point} if per_point else None,
     }
     row = {
@@ -57,6 +57,15 @@ def result(frame: Frame, attrs: Collection[str] = ()) -> Result:
     }
     text = to_json(f"The info or label of frame {frame.sequence}", row)
     return json.loads(text, parse_constant=lambda _: None)
+
+
+def _saved_results(frame: Frame) -> Result:
+    """Gather the results that no other part of the row shows."""
+    return {
+        name: value
+        for name, (declared, value) in frame.results.items()
+        if declared.saved and not declared.in_info and name not in _NOT_LISTED
+    }
 
 
 def _answer(prediction: Prediction | None) -> Result:

@@ -7,6 +7,7 @@ from .groups import group_means as group_means
 from .groups import voxel_groups as voxel_groups
 from .heights import mean_heights as mean_heights
 from .neighbors import nearest_neighbors as nearest_neighbors
+from .neighbors import search_tree as search_tree
 from .planes import fit_planes as fit_planes
 from .sampling import farthest_points as farthest_points
 from .sums import neighbor_mean as neighbor_mean

@@ -1,5 +1,7 @@
 """Exact k-nearest-neighbour search."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -11,15 +13,20 @@ MAX_POINTS = 2**29
 
 
 def nearest_neighbors(
-    points: Tensor, k: int, queries: Tensor | None = None, *, rows: Tensor | None = None
+    points: Tensor,
+    k: int,
+    queries: Tensor | None = None,
+    *,
+    rows: Tensor | None = None,
+    tree: Any = None,
 ) -> tuple[Tensor, Tensor]:
     """The `k` nearest of (N, 3) finite `points`, or all there are, nearest first.
 
     Args:
         queries: (M, 3) places to search from.
         rows: Instead, (M,) rows of `points` to search from; by default all of them.
-            A point is never its own neighbour. With `rows`, `points` must not have been written
-            into since they were last searched.
+            A point is never its own neighbour.
+        tree: `search_tree(points)`, which saves building it again. Not with `queries`.
     Returns:
         (M, k) int32 rows and (M, k) float32 distances.
     """
@@ -38,11 +45,19 @@ def nearest_neighbors(
     if k == 0 or len(queries) == 0:
         nothing = torch.empty(len(queries), k, device=device)
         return nothing.int(), nothing
-    return search(points, k, queries, own_rows)
+    return search(points, k, queries, own_rows, tree)
 
 
 @primitive
-def search(points: Tensor, k: int, queries: Tensor, own_rows: Tensor) -> tuple[Tensor, Tensor]:
+def search_tree(points: Tensor) -> Any:
+    """Build what several searches of (N, 3) `points` can share; None if this device shares none."""
+    return None
+
+
+@primitive
+def search(
+    points: Tensor, k: int, queries: Tensor, own_rows: Tensor, tree: Any = None
+) -> tuple[Tensor, Tensor]:
     """`nearest_neighbors` where there are k to find; each query skips its int32 `own_rows`."""
     indices = torch.empty(len(queries), k, dtype=torch.int32, device=points.device)
     distances = torch.empty(len(queries), k, device=points.device)

@@ -12,6 +12,7 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh, Shape, as_shape
 from streamgeo.core.progress import shown
+from streamgeo.core.results import ISOSPECTRAL
 from streamgeo.core.seeds import numpy_generator
 from streamgeo.core.tensors import Array
 from streamgeo.shapes.arrays import coordinates_of, on_cpu, with_coordinates
@@ -127,7 +128,7 @@ def isospectralize(
     error = relative_error(spectrum(result, len(target)).values.cpu().numpy(), target)
     outcome = {"error": error, "converged": error <= tolerance}
     if isinstance(result, Frame):
-        return result.with_info(isospectral=outcome)
+        return result.with_result(ISOSPECTRAL, outcome)
     result = Isospectral(result.vertices, result.faces)
     vars(result).update(outcome)
     return result

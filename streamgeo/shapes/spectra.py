@@ -11,6 +11,7 @@ from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh, Shape, as_shape, points_of
+from streamgeo.core.results import SPECTRUM
 from streamgeo.geometry.sampling import sample
 from streamgeo.graph.eigenpairs import lowest_eigenpairs
 from streamgeo.shapes.laplacian import laplacian_of
@@ -57,7 +58,7 @@ def with_spectrum(frame: Frame, *, k: int, samples: int) -> Frame:
     if len(thinned) < len(frame):
         vectors = vectors[kernels.nearest_neighbors(thinned.points, 1, frame.points)[0][:, 0]]
     attrs = {**frame.attrs, "eigenvectors": vectors}
-    return frame.replace(attrs=attrs).with_info(spectrum=found.values.tolist())
+    return frame.replace(attrs=attrs).with_result(SPECTRUM, found.values.tolist())
 
 
 def _up_to(k: int, shape: Mesh | Frame) -> Spectrum:

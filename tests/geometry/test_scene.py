@@ -122,3 +122,37 @@ def test_the_road_of_a_real_scan_is_found(data):
     # KITTI's scanner is mounted 1.73 m above the road.
     assert plane.normal[2] > 0.99
     assert -plane.origin @ plane.normal == pytest.approx(1.73, abs=0.1)
+
+
+@pytest.mark.parametrize("kind", ["lidar", "unknown"])
+@pytest.mark.parametrize("voxel", [None, 0.2])
+def test_a_plane_does_not_swallow_cars(data, kind, voxel):
+    folder = data / "sensors/lidar/semantickitti"
+    points, labels = (np.load(folder / f"{part}/000700.npy") for part in ("points", "labels"))
+    frame = sg.Frame(points - points.mean(0), {"labels": labels}, sensor=sg.Sensor(kind=kind))
+    frame = frame if voxel is None else geometry.voxel_downsample(frame, voxel)
+    rest = geometry.remove_plane(frame)
+    assert rest.info["plane_distance"] <= 0.2
+    assert (rest.attrs["labels"] == 1).sum() > 0.75 * (frame.attrs["labels"] == 1).sum()
+
+
+def test_hills_do_not_thicken_a_plane():
+    x, y = np.random.default_rng(0).uniform(0, 500, (2, 50_000))
+    rest = geometry.remove_plane(np.c_[x, y, 3 * np.sin(x / 40) * np.cos(y / 55)])
+    assert rest.info["plane_distance"] <= 0.2
+
+
+@pytest.mark.parametrize("slope", [10, 19, 21, 25, 45])
+def test_max_tilt_is_a_limit(slope):
+    ramp = noisy(sheet(100), 0.001)
+    ramp[:, 2] += ramp[:, 0] * np.tan(np.radians(slope))
+    rest = geometry.remove_plane(ramp, max_tilt=20)
+    assert len(rest) < 50 if slope < 20 else len(rest) == len(ramp)
+
+
+def test_max_tilt_holds_on_real_tables(data):
+    camera = sg.Intrinsics(width=640, height=480, fx=525, fy=525, cx=319.5, cy=239.5)
+    for path in sorted((data / "real/tables").glob("???.png"))[::5]:
+        frame = sg.read(path, intrinsics=camera)
+        plane = geometry.remove_plane(frame, max_tilt=20).info.get("plane")
+        assert plane is None or abs(np.dot(plane[:3], frame.sensor.up)) >= np.cos(np.radians(20))

@@ -65,7 +65,7 @@ def assert_same(first, second):
         if first.numel():
             assert torch.equal(*(t.cpu().flatten().view(torch.uint8) for t in (first, second)))
     elif isinstance(first, sg.Frame | sg.Prediction):
-        for name in first.__dataclass_fields__:
+        for name in first.__dataclass_fields__.keys() - {"route"}:
             assert_same(getattr(first, name), getattr(second, name))
     elif hasattr(first, "keys"):
         assert first.keys() == second.keys()

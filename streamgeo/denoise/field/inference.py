@@ -30,9 +30,9 @@ def denoise_field(frame: Frame, *, even: bool = False, model: FieldLike = None) 
     """
     field = field_on(frame.device, model)
     if len(frame) < LEAST:
-        return frame.with_info(moved=0.0)
+        return frame.replace(moved=0.0)
     moves = follow(field, frame, partial(restrained, even=even))
-    return frame.moved(frame.points + moves).with_info(moved=float(moves.norm(dim=1).mean()))
+    return frame.moved(frame.points + moves).replace(moved=float(moves.norm(dim=1).mean()))
 
 
 def sensor_rays(frame: Frame) -> Tensor:

@@ -43,7 +43,7 @@ def restrained(frame: Frame, moves: Moves, *, even: bool) -> Tensor:
     # The network merges faces that are about a spacing apart, and bends lone scan lines. The
     # prior does neither, so it takes over there.
     shares = (noise.deviation / (noise.roughness * noise.radius)).nan_to_num(1.0).clamp(max=1)
-    variances = planes_of(frame, graph.indices).variances
+    variances = planes_of(frame, graph).variances
     breadths = (variances[:, 1] / variances[:, 2]).nan_to_num(1.0)
     plates = (SINGLE - kernels.neighbor_mean(shares, graph.indices)) / (SINGLE - PLATE)
     lines = 2 - kernels.neighbor_mean(breadths, graph.indices) / LINE

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, fields, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from streamgeo.core import results
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.intrinsics import Intrinsics
 from streamgeo.core.prediction import Prediction
 from streamgeo.core.sensor import Sensor
 from streamgeo.geometry.depth import from_depth
+from streamgeo.io.recording.results import decode_result, encode_result
 
 Record = dict[str, Any]
 
@@ -26,6 +28,9 @@ _PLAIN: dict[str, Any] = {
     "clock": str | None,
     "label": object,
 }
+# Results that the format gives entries of their own. All others are under "results".
+_OWN_ENTRIES = {"depth", "metric", "metric_attrs", "signature", "diagrams"}
+_OWN_ENTRIES |= {"prediction", "object_predictions"}
 
 
 def to_json(name: str, value: Any) -> str:
@@ -34,6 +39,8 @@ def to_json(name: str, value: Any) -> str:
     def plain(part: Any) -> Any:
         if isinstance(part, Mapping):
             return dict(part)
+        if is_dataclass(part):
+            return {field.name: getattr(part, field.name) for field in fields(part)}
         if isinstance(part, os.PathLike | torch.device):
             return str(part)
         if isinstance(part, np.ndarray | np.generic | Tensor):
@@ -83,6 +90,11 @@ def encode(frame: Frame, put: Callable[[str, NDArray[Any]], Record]) -> Record:
         "diagram_sizes": None if diagrams is None else [len(diagram) for diagram in diagrams],
         "prediction": frame.prediction and _encode_prediction(frame.prediction),
         "object_predictions": objects and [_encode_prediction(answer) for answer in objects],
+        "results": {
+            name: encode_result(result, value, store)
+            for name, (result, value) in frame.results.items()
+            if result.saved and name not in _OWN_ENTRIES
+        },
     }
 
 
@@ -107,19 +119,34 @@ def decode(record: Record, get: Callable[[Record], NDArray[Any]]) -> Frame:
     attrs = {name: load(place) for name, place in record["attrs"].items()}
     _check(record, frame.points, frame.index, attrs)
     sizes, objects = record["diagram_sizes"], record["object_predictions"]
-    return frame.replace(
+    frame = frame.replace(
         **{name: record[name] for name in _PLAIN},
         sensor=Sensor(**{**record["sensor"], "intrinsics": intrinsics}),
         info=record["info"],
         depth=depth,
         attrs=attrs,
         metric=load(record["metric"]),
-        metric_attrs=tuple(record["metric_attrs"]),
+        metric_attrs=tuple(record["metric_attrs"]) or None,
         signature=load(record["signature"]),
         diagrams=None if sizes is None else load(record["diagrams"]).split(sizes) if sizes else (),
         prediction=record["prediction"] and _decode_prediction(record["prediction"]),
         object_predictions=None if objects is None else tuple(map(_decode_prediction, objects)),
     )
+    if "results" not in record:
+        return _with_results_of_info(frame)
+    for name, entry in record["results"].items():
+        frame = frame.with_result(*decode_result(name, entry, load))
+    return frame.replace(info=record["info"])
+
+
+def _with_results_of_info(frame: Frame) -> Frame:
+    """Restore the results of a record that has them only in its `info`."""
+    for name, value in frame.info.items():
+        result = results.DECLARED.get(name)
+        fits = result is not None and result.in_info and result.accepts(value)
+        if result and fits and (result is not results.PLANE or len(value) == 4):
+            frame = frame.with_result(result, value)
+    return frame
 
 
 _EMPTY = Frame(torch.empty(0, 3))

@@ -4,7 +4,6 @@ A candidate is a float64 key: its squared distance, which as a float32 leaves th
 with its row in those bits. Keeping the k best is then nothing but minima and maxima.
 """
 
-import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -45,12 +44,15 @@ _FAR = 2.0**127
 _DONE = 2**31 - 1
 _BATCH = 8
 
-# The last tree built, for as long as its points live.
-_latest: list[tuple[weakref.ref[Tensor], Tree]] = []
+
+def search_tree(points: Tensor) -> Tree | None:
+    return build_tree(points.contiguous().numpy()) if 0 < len(points) <= _ROW_MASK else None
 
 
-def search(points: Tensor, k: int, queries: Tensor, own_rows: Tensor) -> tuple[Tensor, Tensor]:
-    tree = _tree_of(points, again=queries is not points and bool(own_rows[0] >= 0))
+def search(
+    points: Tensor, k: int, queries: Tensor, own_rows: Tensor, tree: Tree | None = None
+) -> tuple[Tensor, Tensor]:
+    tree = tree or build_tree(points.numpy())
     if queries is points:
         groups, homes = tree.order, np.arange(len(tree.order))
     elif own_rows[0] >= 0:
@@ -63,20 +65,6 @@ def search(points: Tensor, k: int, queries: Tensor, own_rows: Tensor) -> tuple[T
     found = indices, distances
     _search(len(groups), grain, *tree, len(points), queries, groups, homes, own_rows, *found)
     return found
-
-
-def _tree_of(points: Tensor, *, again: bool) -> Tree:
-    """With `again`, the last tree serves if it is of this very tensor.
-
-    That is for searches from some of a frame's own rows, which follow one from all of them. Other
-    callers may have written into their points since.
-    """
-    for owner, tree in _latest[:] if again else ():
-        if owner() is points:
-            return tree
-    tree = build_tree(points.numpy())
-    _latest[:] = [(weakref.ref(points, lambda _: _latest.clear()), tree)]
-    return tree
 
 
 def _group_by_leaf(order: Array, rows: Array) -> tuple[Array, Array]:

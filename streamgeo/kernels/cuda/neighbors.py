@@ -16,7 +16,9 @@ _MAX_K = 128
 _FAR = tl.constexpr(2.0**127)
 
 
-def search(points: Tensor, k: int, queries: Tensor, own_rows: Tensor) -> tuple[Tensor, Tensor]:
+def search(
+    points: Tensor, k: int, queries: Tensor, own_rows: Tensor, _: object = None
+) -> tuple[Tensor, Tensor]:
     if k > _MAX_K:
         return torch_form(neighbors.search)(points, k, queries, own_rows)
     tree, count = build_tree(points), queries.shape[0]

@@ -1,0 +1,177 @@
+"""Results that methods derive from a frame, each with its type and what it depends on."""
+
+import math
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import KW_ONLY, dataclass, is_dataclass, replace
+from enum import Flag, auto
+from typing import Any, Generic, TypeVar, get_origin
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from streamgeo.core import options
+from streamgeo.core.errors import InputError
+from streamgeo.core.graph import Graph
+from streamgeo.core.prediction import Prediction
+
+Value = TypeVar("Value")
+
+
+class Depends(Flag):
+    """What a result can depend on. Join several with `|`."""
+
+    NOTHING = 0
+    # Which points there are, and their distances from one another. A rigid motion keeps both.
+    POINTS = auto()
+    # The axes, origin and unit, which `transform` changes.
+    COORDINATES = auto()
+    # That the frame is whole: the result says nothing about one of its `objects`.
+    WHOLE_FRAME = auto()
+
+
+@dataclass(frozen=True)
+class Result(Generic[Value]):
+    """Declares a kind of result: `frame.with_result` sets it, and `frame.result` reads it.
+
+    A frame drops a result when something that it depends on changes. Recordings and results
+    files save it under its name.
+
+    Attributes:
+        type: Of its values: numbers, text, tensors, arrays, or lists, tuples and dataclasses of
+            those.
+        attrs: Attributes that it depends on too.
+        transform: Gives the value in new coordinates, from the old one and the (4, 4) matrix, or
+            None to drop it. Without this, a result that depends on COORDINATES is dropped.
+        in_info: Show the value as `frame.info[name]` too. JSON must be able to hold it.
+        saved: False for what is cheaper to compute again than to store.
+        on_device: Whether `frame.to` moves its tensors.
+    """
+
+    name: str
+    type: type[Value]
+    depends_on: Depends
+    _: KW_ONLY
+    attrs: tuple[str, ...] = ()
+    transform: Callable[[Value, NDArray[Any]], Value | None] | None = None
+    in_info: bool = False
+    saved: bool = True
+    on_device: bool = True
+
+    def __post_init__(self) -> None:
+        if not options.text("name", self.name).isidentifier():
+            raise InputError(f"A result's name must be an identifier, not {self.name!r}.")
+        if self.name in _BUILT_IN:
+            raise InputError(f"streamgeo has a result named {self.name!r}. Choose another name.")
+        if not isinstance(self.depends_on, Depends):
+            raise InputError(f"depends_on must be an sg.Depends, not {self.depends_on!r}.")
+        if self.transform is not None and Depends.COORDINATES not in self.depends_on:
+            raise InputError("A result with a transform must depend on sg.Depends.COORDINATES.")
+        object.__setattr__(self, "attrs", options.names(self.attrs))
+        if self.in_info and self._outer_type not in (bool, int, float, str, list, dict, object):
+            raise InputError(f"info holds numbers, text, lists and dictionaries, not {self.type}.")
+        if self.type is not object:
+            DECLARED[self.name] = self
+
+    def __get__(self, frame: Any, owner: Any = None) -> Value | None:
+        # So that a class attribute of Frame, such as `graph`, reads the result.
+        return self if frame is None else frame.result(self)  # type: ignore[return-value]
+
+    def accepts(self, value: object) -> bool:
+        """Tell whether `value` has this result's type. Only the outermost type is checked."""
+        return isinstance(value, int | float if self.type is float else self._outer_type)
+
+    @property
+    def _outer_type(self) -> Any:
+        return get_origin(self.type) or self.type
+
+
+# Every result by name, from which a recording's values get their types back.
+DECLARED: dict[str, Result[Any]] = {}
+_BUILT_IN: set[str] = set()
+
+Held = Mapping[str, tuple[Result[Any], Any]]
+
+
+def still_valid(
+    held: Held, change: Depends, attrs: Collection[str] = (), matrix: NDArray[Any] | None = None
+) -> dict[str, tuple[Result[Any], Any]]:
+    """Keep the results that outlast `change` and new `attrs`, moved by any (4, 4) `matrix`."""
+    kept = {}
+    for name, (result, value) in held.items():
+        affected = result.depends_on & change
+        if affected == Depends.COORDINATES and result.transform and matrix is not None:
+            if (moved := result.transform(value, matrix)) is not None:
+                kept[name] = result, moved
+        elif not affected and not any(attr in attrs for attr in result.attrs):
+            kept[name] = result, value
+    return kept
+
+
+def to_device(value: Any, device: torch.device) -> Any:
+    """Move the tensors in `value`, however it nests them, to `device`."""
+    if isinstance(value, Tensor):
+        return value.to(device)
+    if is_dataclass(value) and not isinstance(value, type):
+        names = value.__dataclass_fields__
+        return replace(value, **{name: to_device(getattr(value, name), device) for name in names})
+    if isinstance(value, tuple | list):
+        parts = [to_device(part, device) for part in value]
+        return getattr(value, "_make", type(value))(parts)
+    return value
+
+
+def uniform_scale(matrix: NDArray[Any]) -> float | None:
+    """Find the factor by which a (4, 4) `matrix` scales all lengths; None if there is no one."""
+    linear = matrix[:3, :3]
+    gram = linear.T @ linear
+    mean = gram.trace() / 3
+    return math.sqrt(mean) if np.abs(gram - mean * np.eye(3)).max() <= 1e-6 * mean else None
+
+
+def _scale_length(length: float, matrix: NDArray[Any]) -> float | None:
+    scale = uniform_scale(matrix)
+    return None if scale is None else length * scale
+
+
+def _transform_plane(equation: list[float], matrix: NDArray[Any]) -> list[float]:
+    moved = np.linalg.solve(matrix.T, equation)
+    return (moved / np.linalg.norm(moved[:3])).tolist()
+
+
+def _rotate_metric(metric: Tensor, matrix: NDArray[Any]) -> Tensor:
+    left, _, right = np.linalg.svd(matrix[:3, :3])
+    rotation = metric.new_tensor(left @ right)
+    turn = torch.block_diag(rotation, rotation, torch.eye(len(metric) - 6).to(metric))
+    return turn @ metric @ turn.T
+
+
+# streamgeo's own results are declared here, so that they are known whichever methods are loaded.
+_VIEW = Depends.POINTS | Depends.COORDINATES
+_FRAME_LENGTH = Depends.WHOLE_FRAME | Depends.COORDINATES
+
+DEPTH = Result("depth", Tensor, _VIEW, on_device=False)
+GRAPH = Result("graph", Graph, Depends.POINTS, saved=False)
+METRIC = Result("metric", Tensor, Depends.COORDINATES, transform=_rotate_metric)
+METRIC_ATTRS = Result("metric_attrs", tuple[str, ...], Depends.NOTHING)
+DIAGRAMS = Result("diagrams", tuple[Tensor, ...], _VIEW)
+SIGNATURE = Result("signature", Tensor, _VIEW)
+PREDICTION = Result("prediction", Prediction, _VIEW, on_device=False)
+OBJECT_PREDICTIONS = Result(
+    "object_predictions", tuple[Prediction, ...], _VIEW, attrs=("object",), on_device=False
+)
+
+PLANE = Result("plane", list[float], Depends.COORDINATES, transform=_transform_plane, in_info=True)
+PLANE_DISTANCE = Result(
+    "plane_distance", float, Depends.COORDINATES, transform=_scale_length, in_info=True
+)
+NOISE = Result("noise", float, _FRAME_LENGTH, transform=_scale_length, in_info=True)
+MOVED = Result("moved", float, _FRAME_LENGTH, transform=_scale_length, in_info=True)
+AVERAGED = Result("averaged", float, Depends.WHOLE_FRAME, in_info=True)
+SPECTRUM = Result("spectrum", list[float], Depends.POINTS, in_info=True)
+ISOSPECTRAL = Result("isospectral", dict[str, Any], Depends.POINTS, in_info=True)
+DISTORTION = Result("distortion", float, Depends.POINTS, in_info=True)
+EMBEDDING = Result("embedding", list[float], _VIEW, in_info=True)
+
+_BUILT_IN.update(DECLARED)
