@@ -13,7 +13,6 @@ from typing import Any
 
 import reactivex
 import torch
-from reactivex import Observable
 
 from streamgeo import io
 from streamgeo.core import disk
@@ -22,10 +21,9 @@ from streamgeo.core.frame import Frame
 from streamgeo.io.recording.contents import Contents
 from streamgeo.io.recording.stores import is_recording
 from streamgeo.io.results import SUFFIXES
-from streamgeo.ops.lifting import Operator
-from streamgeo.stream import scope
 from streamgeo.stream.consume import iterate
 from streamgeo.stream.consume import run as run_stream
+from streamgeo.stream.operator import Operator, Step, inspecting
 
 # The key in `info` that says whether a frame is in the range, or only leads up to it.
 _IN_RANGE = "in_batch_range"
@@ -37,7 +35,7 @@ class Job:
 
     source: str
     options: dict[str, Any]
-    operators: tuple[Operator, ...]
+    operators: tuple[Step, ...]
     output: Path
     attrs: tuple[str, ...]
     device: str
@@ -53,16 +51,21 @@ class Job:
         return self.output.suffix.lower() in SUFFIXES
 
     def survey(self) -> tuple[int, list[dict[str, Any]]]:
-        """How many frames the operators look back in all, and their names and options."""
-        memories: list[int] = []
-        described: list[dict[str, Any]] = []
+        """Find how many frames the operators look back in all, and their names and options."""
+        found: list[Operator] = []
 
-        def subscribe(observer: Any, _: Any = None) -> Any:
-            with scope.upstream(memories=memories, chains=(described,)):
-                return reactivex.empty().pipe(*self.operators).subscribe(observer)
+        def note(operator: Operator) -> None:
+            if operator.memory is None:
+                raise InputError(
+                    f"{operator.name} needs the whole stream, so it cannot run on ranges of "
+                    "frames. Leave it out of the chain, or run without workers."
+                )
+            found.append(operator)
 
-        run_stream(Observable(subscribe))
-        return sum(memories), described
+        # Subscribed too, since some operators, such as fan_out, pipe others only then.
+        with inspecting(note):
+            run_stream(reactivex.empty().pipe(*self.operators))
+        return sum(one.memory or 0 for one in found), [one.description for one in found]
 
     def fingerprint(self) -> str:
         """A digest that changes with the chain, its models, the options or the source."""

@@ -5,11 +5,14 @@ from typing import Any
 
 from streamgeo import topology
 from streamgeo.core.frame import Frame
+from streamgeo.core.results import EMBEDDING
 from streamgeo.models.files import model_with
+from streamgeo.ops.factories import factory
 from streamgeo.ops.lifting import Operator, lift
 from streamgeo.topology.pooling import LANDMARKS, SAMPLES, check_persistence_options
 
 
+@factory
 def persistence(*, landmarks: int = LANDMARKS, samples: int = SAMPLES) -> Operator:
     """Set `frame.diagrams`, one a landmark, and `frame.signature`, from `samples` of the points."""
     check_persistence_options(landmarks, samples)
@@ -17,6 +20,7 @@ def persistence(*, landmarks: int = LANDMARKS, samples: int = SAMPLES) -> Operat
     return lift("persistence", method)
 
 
+@factory
 def keypoints(model: Any) -> Operator:
     """Set `attrs["keypoint"]`: each keypoint's number at the point nearest it, and -1 elsewhere.
 
@@ -28,6 +32,7 @@ def keypoints(model: Any) -> Operator:
     return lift("keypoints", dictionary.mark)
 
 
+@factory
 def embed(model: Any) -> Operator:
     """Set `info["embedding"]`, a list of coordinates in which near means near along the route.
 
@@ -40,6 +45,8 @@ def embed(model: Any) -> Operator:
     embedding_of(Frame([]))  # to refuse now a model that was not trained on frames
 
     def place(frame: Frame) -> Frame:
-        return frame.with_info(embedding=embedding_of(frame).tolist() if len(frame) else None)
+        if len(frame) == 0:
+            return frame.with_info(embedding=None)
+        return frame.with_result(EMBEDDING, embedding_of(frame).tolist())
 
     return lift("embed", place)

@@ -12,9 +12,11 @@ from streamgeo.models import Classifier
 from streamgeo.models.classifier.stability import Stabilizer
 from streamgeo.models.files import load
 from streamgeo.ops.batching import lift_batched
+from streamgeo.ops.factories import factory
 from streamgeo.ops.lifting import Operator, lift, lift_stateful
 
 
+@factory
 def classify(
     model: Classifier | nn.Module | disk.PathLike | None = None,
     *,
@@ -51,6 +53,7 @@ def classify(
     return lift("classify", lambda frame: label([frame])[0])
 
 
+@factory
 def stabilize(window: int = 7, *, reach: float | None = None) -> Operator:
     """Keep the labels of `classify` from flickering, the frame's own and those of its objects.
 

@@ -15,9 +15,11 @@ from streamgeo.geometry.plane import check_plane_options
 from streamgeo.geometry.sampling import check_sample_options
 from streamgeo.graph.knn import DEFAULT_K, check_k
 from streamgeo.kernels.devices import DeviceLike, resolve_device
+from streamgeo.ops.factories import factory
 from streamgeo.ops.lifting import Operator, lift
 
 
+@factory
 def crop(
     low: Any = None,
     high: Any = None,
@@ -31,6 +33,7 @@ def crop(
     return lift("crop", lambda frame: frame.select(region.contains(frame)))
 
 
+@factory
 def transform(
     matrix: ArrayLike, *, coordinate_frame: str | None = None, up: ArrayLike | None = None
 ) -> Operator:
@@ -47,29 +50,34 @@ def transform(
     return lift("transform", method)
 
 
+@factory
 def voxel_downsample(size: float) -> Operator:
     """Keep one point for each cube of `size` metres. Measures are averaged, labels voted on."""
     size = options.positive("size", size)
     return lift("voxel_downsample", partial(geometry.voxel_downsample, size=size))
 
 
+@factory
 def sample(n: int, *, method: str = "farthest", seed: int = 0) -> Operator:
     """Keep `n` points, by "farthest"-point or "random" sampling."""
     check_sample_options(n, method, seed)
     return lift("sample", partial(geometry.sample, n=n, method=method, seed=seed))
 
 
+@factory
 def normals(k: int = DEFAULT_K) -> Operator:
     """Set `attrs["normals"]`, facing the sensor, from each point and its `k` neighbours."""
     return lift("normals", partial(geometry.with_normals, k=check_k(k, least=2)))
 
 
+@factory
 def remove_outliers(k: int = DEFAULT_K, *, ratio: float = 2.0) -> Operator:
     """Drop the points that are `ratio` times sparser than their surroundings."""
     check_outlier_options(k, ratio)
     return lift("remove_outliers", partial(geometry.remove_outliers, k=k, ratio=ratio))
 
 
+@factory
 def remove_plane(*, distance: float | None = None, max_tilt: float | None = None) -> Operator:
     """Drop the points within `distance` of the largest plane within `max_tilt` degrees of level."""
     check_plane_options(distance, max_tilt)
@@ -77,12 +85,14 @@ def remove_plane(*, distance: float | None = None, max_tilt: float | None = None
     return lift("remove_plane", method)
 
 
+@factory
 def split_objects(*, gap: float | None = None, min_points: int = MIN_POINTS) -> Operator:
     """Number the clusters that are over `gap` metres apart; they are then in `frame.objects`."""
     check_split_options(gap, min_points)
     return lift("split_objects", partial(geometry.split_objects, gap=gap, min_points=min_points))
 
 
+@factory
 def to_device(device: DeviceLike = "auto") -> Operator:
     """Move frames to "cpu", "cuda", "cuda:N" or "auto". Later operators run there."""
     return lift("to_device", partial(geometry.to_device, device=resolve_device(device)))

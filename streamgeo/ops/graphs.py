@@ -14,14 +14,17 @@ from streamgeo.graph.filters import check_filter
 from streamgeo.graph.knn import DEFAULT_K, check_k
 from streamgeo.graph.metric import SOLVERS, check_metric
 from streamgeo.graph.responses import Response
+from streamgeo.ops.factories import factory
 from streamgeo.ops.lifting import Method, Operator, lift, lift_stateful
 
 
+@factory
 def knn_graph(k: int = DEFAULT_K) -> Operator:
     """Set `frame.graph` to each point's exact `k` nearest others, up to 128."""
     return lift("knn_graph", partial(graph.with_graph, k=check_k(k)))
 
 
+@factory
 def learn_metric(
     *,
     attrs: Sequence[str] = (),
@@ -73,6 +76,7 @@ def learn_metric(
     return lift_stateful("learn_metric", start, memory=memory)
 
 
+@factory
 def graph_filter(
     response: Response,
     *,

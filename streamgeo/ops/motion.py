@@ -1,6 +1,7 @@
 """Operators that take a sensor's poses over time."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from numpy.typing import ArrayLike
@@ -11,9 +12,11 @@ from streamgeo.core.frame import Frame
 from streamgeo.denoise.temporal import DEFAULT_MEMORY, TemporalDenoiser, check_memory
 from streamgeo.geometry.deskew import PoseAt, pose_lookup
 from streamgeo.geometry.deskew import deskew as deskew_frame
+from streamgeo.ops.factories import factory
 from streamgeo.ops.lifting import Method, Operator, lift, lift_stateful
 
 
+@factory
 def deskew(poses: PoseAt | ArrayLike, *, times_ns: Sequence[int] | None = None) -> Operator:
     """Move each point of a scan to where it would have been seen at the frame's timestamp.
 
@@ -28,6 +31,7 @@ def deskew(poses: PoseAt | ArrayLike, *, times_ns: Sequence[int] | None = None) 
     return lift("deskew", partial(deskew_frame, pose_at=pose_at), warm=False)
 
 
+@factory
 def denoise_temporal(
     poses: PoseAt | ArrayLike | None = None,
     *,
@@ -64,4 +68,5 @@ def denoise_temporal(
 
     # Not warmed with poses: the user's function would be asked about a made-up time.
     # The mean is a running one, in which a frame's weight fades and never quite ends.
-    return lift_stateful("denoise_temporal", start, warm=pose_at is None, memory=4 * memory)
+    operator = lift_stateful("denoise_temporal", start, warm=pose_at is None, memory=4 * memory)
+    return replace(operator, denoises=True)

@@ -3,24 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
-from reactivex import Observable
-from reactivex.disposable import CompositeDisposable, Disposable
-
 from streamgeo.core import disk
 from streamgeo.core.frame import Frame
 from streamgeo.io.recording.records import to_json
 from streamgeo.io.recording.writer import LateWriter, check_target
-from streamgeo.ops.lifting import (
-    Observer,
-    Operator,
-    Scheduler,
-    Subscription,
-    lift,
-    subscribing,
-)
-from streamgeo.stream import scope
+from streamgeo.ops.factories import factory
+from streamgeo.ops.lifting import Sink, lift_sink
+from streamgeo.stream.operator import Operator
+from streamgeo.stream.route import Upstream, route_of
 
 
+@factory
 def record(
     path: disk.PathLike,
     *,
@@ -42,31 +35,18 @@ def record(
     to_json("settings", settings)
     modes = {"append": append, "overwrite": overwrite}
 
-    def subscribe(
-        frames: Observable[Frame], observer: Observer, scheduler: Scheduler
-    ) -> Subscription:
-        after = scope.current()
-        after.remember("record", None)
+    def open_sink() -> Sink:
         check_target(target, **modes)
+        upstream = Upstream()
         chain: list[dict[str, Any]] = []
         writer = LateWriter(target, settings=settings, chain=chain, **modes)
 
-        def finish(error: Exception | None = None) -> None:
-            try:
-                if error is None:
-                    writer.open()
-                writer.close(error)
-            except Exception as failure:
-                error = error or failure
-            observer.on_completed() if error is None else observer.on_error(error)
+        def save(frame: Frame) -> None:
+            # The frames of another branch may come much later than the first.
+            if upstream.add(route_of(frame)):
+                chain[:] = [one.operator.description for one in upstream.stages if one.operator]
+            writer.save(frame)
 
-        try:
-            saved = frames.pipe(lift("record", writer.save, warm=False))
-            with scope.upstream(chains=(*after.chains, chain)):
-                running = saved.subscribe(observer.on_next, finish, finish, scheduler=scheduler)
-        except BaseException:
-            writer.close()
-            raise
-        return CompositeDisposable(running, Disposable(writer.close))
+        return Sink(save, writer.close, finish=writer.open)
 
-    return subscribing(subscribe)
+    return lift_sink("record", open_sink)

@@ -1,13 +1,16 @@
 """Operators that restore surfaces. `streamgeo.denoise` has their methods."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from streamgeo.denoise.choice import denoiser
+from streamgeo.ops.factories import factory
 from streamgeo.ops.lifting import Operator, lift
 
 
+@factory
 def denoise(
     method: str = "graph",
     *,
@@ -22,9 +25,10 @@ def denoise(
     The number and order of points stay. `streamgeo.denoise.denoiser` describes the options.
     """
     run = denoiser(method, even=even, attrs=attrs, points=points, strength=strength, model=model)
-    return lift("denoise", run)
+    return replace(lift("denoise", run), denoises=True)
 
 
+@factory
 def upsample(ratio: float, *, model: Any = None) -> Operator:
     """Give each frame `ratio` times as many points, spread evenly over its surface.
 

@@ -12,11 +12,13 @@ from streamgeo.core.disk import as_path
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh, Shape, as_shape, points_of
+from streamgeo.core.results import DISTORTION, SPECTRUM
 from streamgeo.core.tensors import take_rows
 from streamgeo.io.files import CLOUDS, read
 from streamgeo.models.classifier.model import Classifier
 from streamgeo.models.dictionary.model import Dictionary
 from streamgeo.models.files import model_with
+from streamgeo.ops.factories import factory
 from streamgeo.ops.lifting import Method, Operator, lift, lift_stateful
 from streamgeo.ops.opening import mesh_at
 from streamgeo.shapes.cleaning import NoSurfaceError
@@ -27,6 +29,7 @@ from streamgeo.shapes.spectra import MAX_EIGENPAIRS, with_spectrum
 from streamgeo.shapes.surface import check_samples
 
 
+@factory
 def spectrum(k: int = 30, *, model: Any = None, samples: int = 5000) -> Operator:
     """Set `info["spectrum"]`, the lowest `k` eigenvalues, and (N, k) `attrs["eigenvectors"]`.
 
@@ -41,9 +44,10 @@ def spectrum(k: int = 30, *, model: Any = None, samples: int = 5000) -> Operator
     if model is None:
         return lift("spectrum", partial(with_spectrum, k=k, samples=samples))
     estimate = model_with("spectrum_of", model).spectrum_of
-    return lift("spectrum", lambda frame: frame.with_info(spectrum=estimate(frame)[:k].tolist()))
+    return lift("spectrum", lambda frame: frame.with_result(SPECTRUM, estimate(frame)[:k].tolist()))
 
 
+@factory
 def segment(model: Any) -> Operator:
     """Set `attrs["labels"]`, each point's part; -1 in a frame with too few points to tell.
 
@@ -60,6 +64,7 @@ def segment(model: Any) -> Operator:
     return lift("segment", lambda frame: frame.with_attrs(labels=predict(frame)))
 
 
+@factory
 def match(
     template: Shape | disk.PathLike,
     *,
@@ -98,9 +103,9 @@ def match(
             blank |= {
                 name: torch.full((len(frame),), -1) for name in blank.keys() & {"match", "labels"}
             }
-            return frame.with_attrs(**blank).with_info(distortion=None)
+            return frame.with_attrs(**blank).replace(distortion=None).with_info(distortion=None)
         found = {name: take_rows(x, rows.to(x.device)) for name, x in carried.items()}
-        return frame.with_attrs(**found).with_info(distortion=distortion)
+        return frame.with_attrs(**found).with_result(DISTORTION, distortion)
 
     return lift("match", method)
 
@@ -117,6 +122,7 @@ def _opened(template: Shape | disk.PathLike) -> tuple[Mesh | Frame, Mapping[str,
     return mesh or cloud, cloud.attrs
 
 
+@factory
 def animate(editor: Editor) -> Operator:
     """Turn each frame of handle positions into a frame of the editor's shape, dragged to them.
 

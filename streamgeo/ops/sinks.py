@@ -4,19 +4,17 @@ from collections.abc import Collection
 from io import BytesIO
 from typing import Any
 
-import reactivex
-from reactivex import Observable
-
 from streamgeo.core import disk
 from streamgeo.core.frame import Frame
 from streamgeo.core.options import names
 from streamgeo.io import files
 from streamgeo.io.results import ResultWriter, result
 from streamgeo.io.series import FileSeries, file_name
-from streamgeo.ops.lifting import Operator, lift, lift_stateful
-from streamgeo.stream import scope
+from streamgeo.ops.factories import factory
+from streamgeo.ops.lifting import Operator, Sink, lift_sink
 
 
+@factory
 def save_results(
     path: disk.PathLike, *, overwrite: bool = False, attrs: Collection[str] = ()
 ) -> Operator:
@@ -27,23 +25,18 @@ def save_results(
     """
     target, attrs = ResultWriter(path, overwrite=overwrite).path, names(attrs)
 
-    def operator(frames: Observable[Frame]) -> Observable[Frame]:
-        def saved(_: Any) -> Observable[Frame]:
-            scope.current().remember("save_results", None)
-            writer = ResultWriter(target, overwrite=overwrite)
+    def open_sink() -> Sink:
+        writer = ResultWriter(target, overwrite=overwrite)
+        return Sink(
+            lambda frame: writer.write(result(frame, attrs)),
+            lambda _: writer.close(),
+            finish=writer.finish,
+        )
 
-            def save(frame: Frame) -> Frame:
-                writer.write(result(frame, attrs))
-                return frame
-
-            written = frames.pipe(lift("save_results", save, warm=False))
-            return written.do_action(on_completed=writer.finish).finally_action(writer.close)
-
-        return reactivex.defer(saved)
-
-    return operator
+    return lift_sink("save_results", open_sink)
 
 
+@factory
 def write(
     path: disk.PathLike,
     *,
@@ -69,18 +62,12 @@ def write(
     if fixed := {name: value for name, value in options.items() if name != "organized"}:
         writer(BytesIO(), example, Frame([]), **fixed)
 
-    def operator(frames: Observable[Frame]) -> Observable[Frame]:
-        def saved(_: Any) -> Observable[Frame]:
-            series = FileSeries(pattern, overwrite=overwrite)
+    def open_sink() -> Sink:
+        series = FileSeries(pattern, overwrite=overwrite)
 
-            def save(frame: Frame) -> Frame:
-                series.add(frame, lambda file: files.write(file, frame, attrs=attrs, **options))
-                return frame
+        def save(frame: Frame) -> None:
+            series.add(frame, lambda file: files.write(file, frame, attrs=attrs, **options))
 
-            written = frames.pipe(lift_stateful("write", lambda: save, warm=False, memory=None))
-            ended = written.do_action(on_error=series.close, on_completed=series.close)
-            return ended.finally_action(series.close)
+        return Sink(save, series.close)
 
-        return reactivex.defer(saved)
-
-    return operator
+    return lift_sink("write", open_sink)

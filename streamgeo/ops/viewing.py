@@ -2,17 +2,20 @@
 
 from contextlib import ExitStack
 
-from reactivex import Observable, operators
+from reactivex import Observable
 from reactivex.disposable import CompositeDisposable, Disposable
 
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
-from streamgeo.ops.lifting import Observer, Operator, Scheduler, Subscription, subscribing
-from streamgeo.stream import scope
-from streamgeo.stream.meter import Stage
+from streamgeo.ops.factories import factory
+from streamgeo.ops.lifting import map_parcels
+from streamgeo.stream.operator import Observer, Operator, Scheduler, Subscription
+from streamgeo.stream.route import Parcel, Route, Upstream
+from streamgeo.stream.stages import Stage
 from streamgeo.viewer.server import PORT, Viewer, check_viewer
 
 
+@factory
 def view(viewer: Viewer | None = None, *, port: int = PORT, color: str | None = None) -> Operator:
     """Show the newest frame at http://127.0.0.1:8080 while the stream runs. Frames never wait.
 
@@ -25,18 +28,22 @@ def view(viewer: Viewer | None = None, *, port: int = PORT, color: str | None = 
     if viewer is not None and (not isinstance(viewer, Viewer) or (port, color) != (PORT, None)):
         raise InputError("Give view either an sg.viewer.Viewer, or port= and color= for a new one.")
 
-    def subscribe(
-        frames: Observable[Frame], observer: Observer, scheduler: Scheduler
+    def connect(
+        stage: Stage, frames: Observable[Frame], observer: Observer, scheduler: Scheduler
     ) -> Subscription:
-        after = scope.current()
-        after.remember("view", None)
         with ExitStack() as owned:
             page = viewer or owned.enter_context(Viewer(port=port, color=color))
-            stages: list[Stage] = []
-            page.follow(lambda: [stage.report() for stage in stages[::-1]])
-            with scope.upstream(meters=(*after.meters, stages), viewers=(*after.viewers, page)):
-                shown = frames.pipe(operators.do_action(page.show))
-                running = shown.subscribe(observer, scheduler=scheduler)
+            upstream = Upstream()
+            page.follow(upstream.reports)
+
+            def show(frame: Frame, route: Route) -> Parcel:
+                upstream.measure(route)
+                for playhead in filter(None, (one.playhead for one in route.stages)):
+                    page.steer(playhead)
+                page.show(frame, route.raw)
+                return Parcel(frame, route)
+
+            running = map_parcels(show, stage, frames, observer, scheduler)
             return CompositeDisposable(running, Disposable(owned.pop_all().close))
 
-    return subscribing(subscribe)
+    return Operator("view", connect, memory=None)

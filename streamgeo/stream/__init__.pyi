@@ -6,4 +6,6 @@ from .live import LiveStats as LiveStats
 from .live import LiveStream as LiveStream
 from .meter import Report as Report
 from .meter import StageReport as StageReport
+from .observable import Stream as Stream
+from .operator import Operator as Operator
 from .simulated import SimulatedSensor as SimulatedSensor

@@ -15,19 +15,21 @@ class CallbackSource:
     """
 
     def __init__(self) -> None:
-        self._channel = self._idle_channel()
+        self._channel: Channel[Frame] = Channel(_BUFFERED_FRAMES, "auto")
+        self._is_open = False
 
     def push(self, points: Frame | Any, attrs: Any = None, **fields: Any) -> None:
         """Send a `Frame`, or a copy of (N, 3) `points` with the other arguments of `Frame`."""
-        self._channel.put(points if isinstance(points, Frame) else Frame(points, attrs, **fields))
+        frame = points if isinstance(points, Frame) else Frame(points, attrs, **fields)
+        # Once open, a burst waits for the reader, which never stalls, and `record=` misses none.
+        self._channel.put(frame, is_live=not self._is_open)
 
     def finish(self, error: Exception | None = None) -> None:
         """End the stream after the frames pushed so far, with `error` if there is one."""
         self._channel.finish(error)
 
     def open(self) -> None:
-        # From now on a burst waits for the reader, which never stalls, and `record=` misses none.
-        self._channel.live.clear()
+        self._is_open = True
 
     def read(self, timeout: float) -> Frame | None:
         if not self._channel.wait(timeout):
@@ -38,14 +40,9 @@ class CallbackSource:
         return frame
 
     def close(self) -> None:
-        finished, self._channel = self._channel, self._idle_channel()
+        self._is_open = False
+        finished, self._channel = self._channel, Channel(_BUFFERED_FRAMES, "auto")
         finished.cancel()
 
     def __repr__(self) -> str:
         return "CallbackSource()"
-
-    @staticmethod
-    def _idle_channel() -> Channel[Frame]:
-        channel: Channel[Frame] = Channel(_BUFFERED_FRAMES, "auto")
-        channel.live.set()
-        return channel

@@ -6,7 +6,7 @@ from threading import Condition, Event
 from typing import Generic, TypeVar
 
 from streamgeo.core.errors import StreamGeoError
-from streamgeo.stream.meter import Stage
+from streamgeo.stream.meter import Tally
 
 Item = TypeVar("Item")
 
@@ -23,16 +23,17 @@ class Channel(Generic[Item]):
     With a size of 0 the two take turns: `put` returns when the consumer asks for the next item.
 
     Attributes:
-        stage: Counts the items that were taken and those that were dropped.
-        live: Once set, the overflow "auto" drops the oldest item; until then it blocks.
+        tally: Counts the items that were taken and those that were dropped.
+        is_live: Whether the last item came from a sensor. The overflow "auto" then drops the
+            oldest item, and otherwise blocks.
         cancelled: Set when the consumer has gone.
         exhausted: Whether the consumer has reached the end, and found no error there.
         failed: Whether it has found one.
     """
 
-    def __init__(self, size: int, overflow: str = "block", stage: Stage | None = None) -> None:
-        self.stage = stage or Stage("")
-        self.live = Event()
+    def __init__(self, size: int, overflow: str = "block", tally: Tally | None = None) -> None:
+        self.tally = tally or Tally("")
+        self.is_live = False
         self.cancelled = Event()
         self.exhausted = self.failed = False
         self._size = size
@@ -46,9 +47,10 @@ class Channel(Generic[Item]):
     def __len__(self) -> int:
         return len(self._items)
 
-    def put(self, item: Item) -> None:
+    def put(self, item: Item, *, is_live: bool = False) -> None:
         """Add an item, unless the channel has ended. If it is full, follow the overflow."""
         with self._changed:
+            self.is_live = is_live
             if self._finished:
                 return
             if self._size and len(self) >= self._size and not self._make_room():
@@ -60,6 +62,10 @@ class Channel(Generic[Item]):
 
     def finish(self, error: BaseException | None = None) -> None:
         """Take no more items. The consumer gets those that are left, and then any `error`."""
+        if isinstance(error, StopIteration | StopAsyncIteration):
+            # Raised as it is, it would pass for the end of the stream.
+            cause, error = error, RuntimeError(f"A stage of the stream raised {error!r}.")
+            error.__cause__ = cause
         with self._changed:
             if not self._finished:
                 self._finished, self._error = True, error
@@ -69,7 +75,7 @@ class Channel(Generic[Item]):
         """Drop what is left, and wake both sides."""
         with self._changed:
             self.cancelled.set()
-            self.stage.dropped += len(self)
+            self.tally.dropped += len(self)
             self._items.clear()
             self._finished, self._error = True, None
             self._changed.notify_all()
@@ -94,7 +100,7 @@ class Channel(Generic[Item]):
                 self.exhausted = not (self.failed or self.cancelled.is_set())
                 raise self._error or StopIteration
             self._asking = False
-            self.stage.frames += 1
+            self.tally.frames += 1
             if self._size:
                 self._changed.notify_all()
             return self._items.popleft()
@@ -103,11 +109,11 @@ class Channel(Generic[Item]):
         """Deal with a full channel, and say whether the new item goes in."""
         overflow = self._overflow
         if overflow == "auto":
-            overflow = "drop_oldest" if self.live.is_set() else "block"
+            overflow = "drop_oldest" if self.is_live else "block"
         if overflow == "block":
             self._changed.wait_for(lambda: len(self) < self._size or self._finished)
             return not self._finished
-        self.stage.dropped += 1
+        self.tally.dropped += 1
         if overflow == "drop_oldest":
             self._items.popleft()
         elif overflow == "error":

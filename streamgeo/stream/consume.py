@@ -2,18 +2,19 @@
 
 import asyncio
 import math
+import time
 from collections.abc import AsyncGenerator, Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from contextvars import copy_context
 from typing import Any, Generic, TypeVar
 
-from reactivex import Observable, operators
+from reactivex import Observable
 
 from streamgeo.core.errors import InputError
-from streamgeo.stream import scope
 from streamgeo.stream.channel import Channel
-from streamgeo.stream.threads import GRACE_SECONDS, Crew, collect
+from streamgeo.stream.route import Upstream, route_of, without_route
+from streamgeo.stream.threads import GRACE_SECONDS, ThreadGroup, collect, current_group
 
 Item = TypeVar("Item")
 
@@ -25,17 +26,16 @@ def run(stream: Observable[Item], on_next: Callable[[Item], Any] | None = None) 
     included, devices and files are closed first.
     """
     _check(stream)
-    if on_next is None:
-        return run(stream.pipe(operators.ignore_elements()), lambda _: None)
-    if not callable(on_next):
+    if not (on_next is None or callable(on_next)):
         raise InputError(f"on_next must be a function that takes a frame, not {on_next!r}.")
-    with closing(_Consumer(stream)) as consumer:
+    with closing(_Consumer(stream, wants_items=on_next is not None)) as consumer:
         for item in consumer.items:
+            assert on_next is not None
             on_next(item)
 
 
 def iterate(stream: Observable[Item]) -> Generator[Item, None, None]:
-    """The items of `stream` as a `for` loop. Leaving the loop stops the stream.
+    """Loop over the items of `stream`. Leaving the loop stops the stream.
 
     The chain waits while the loop's body runs, so memory is bounded and a live frame is fresh.
     End the chain with `ops.queue` to let the two overlap.
@@ -50,7 +50,7 @@ def iterate(stream: Observable[Item]) -> Generator[Item, None, None]:
 
 
 def aiterate(stream: Observable[Item]) -> AsyncGenerator[Item, None]:
-    """`iterate` as an `async for` loop, which never blocks the event loop."""
+    """Loop over the items of `stream` with `async for`, which never blocks the event loop."""
     _check(stream)
 
     async def items() -> AsyncGenerator[Item, None]:
@@ -78,12 +78,18 @@ def aiterate(stream: Observable[Item]) -> AsyncGenerator[Item, None]:
 class _Consumer(Generic[Item]):
     """One subscription, and all the threads that work for it."""
 
-    def __init__(self, stream: Observable[Item]) -> None:
+    def __init__(self, stream: Observable[Item], *, wants_items: bool = True) -> None:
         self.items: Channel[Item] = Channel(0)
-        self._crew = Crew(self.items.finish)
+        self._threads, self._upstream = ThreadGroup(self.items.finish), Upstream()
+
+        def on_next(item: Item) -> None:
+            self._upstream.add(route_of(item))
+            if wants_items:
+                self.items.put(without_route(item))
+
         context = copy_context()
-        context.run(scope.enter, scope.Scope(crew=self._crew))
-        self._subscription = context.run(collect, stream, self.items)
+        context.run(current_group.set, self._threads)
+        self._subscription = context.run(collect, stream, self.items, on_next)
 
     def close(self) -> None:
         # A stream that ended by itself may still be closing files: that gets all the time it needs.
@@ -91,9 +97,15 @@ class _Consumer(Generic[Item]):
         try:
             self._subscription.dispose()
         finally:
-            self._crew.join(patience)
-        if self._crew.errors:
-            raise self._crew.errors[0]
+            deadline = time.monotonic() + GRACE_SECONDS
+            self._threads.join(patience)
+            # Behind `subscribe_on`, stages close on a thread that is not ours.
+            stages = self._upstream.own_stages
+            for stage in stages:
+                stage.closed.wait(max(deadline - time.monotonic(), 0))
+        for error in (*self._threads.errors, *(stage.error for stage in stages)):
+            if error is not None:
+                raise error
 
 
 def _check(stream: object) -> None:

@@ -1,13 +1,13 @@
 """A live sensor as a stream that any number of subscribers share."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from threading import Event, Lock, Thread
 from typing import Any
 
-from reactivex import Observable, abc
+from reactivex import abc
 from reactivex.disposable import CompositeDisposable, Disposable
 
 from streamgeo import geometry, io
@@ -15,15 +15,16 @@ from streamgeo.core import disk, options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.kernels.devices import DeviceLike, resolve_device
-from streamgeo.stream import scope
 from streamgeo.stream.capture import capture
 from streamgeo.stream.channel import Channel
-from streamgeo.stream.meter import Stage
+from streamgeo.stream.meter import Tally
+from streamgeo.stream.observable import Stream
 from streamgeo.stream.plugins import source_from_url
 from streamgeo.stream.recorder import Recorder
+from streamgeo.stream.route import Parcel, Route
 from streamgeo.stream.source import Source
-from streamgeo.stream.stages import guarded
-from streamgeo.stream.threads import emit, spawn
+from streamgeo.stream.stages import Stage
+from streamgeo.stream.threads import ThreadGroup, current_group, emit, spawn
 from streamgeo.stream.warming import warm
 
 
@@ -51,7 +52,7 @@ def live(
     append: bool = False,
     overwrite: bool = False,
 ) -> "LiveStream":
-    """The frames of a sensor. A subscriber that is still busy gets the newest one next.
+    """Stream the frames of a sensor. A subscriber that is still busy gets the newest one next.
 
     The sensor opens with the first subscriber, once that chain's kernels are warm, and closes
     when the last has gone. Each frame's `info` has `arrival_ns`, `dropped` and `reconnections`.
@@ -85,7 +86,7 @@ def live(
     )
 
 
-class LiveStream(Observable[Frame]):
+class LiveStream(Stream[Frame]):
     """What `live` returns: an observable with `stats`."""
 
     def __init__(
@@ -97,13 +98,13 @@ class LiveStream(Observable[Frame]):
         reconnect: bool,
         device: DeviceLike,
     ) -> None:
-        super().__init__(self._attach)
+        super().__init__(self._subscribe_stage)
         self._source, self._timeout, self._reconnect = source, timeout, reconnect
         self._record, self._record_options, self._device = record, record_options, device
         self._guard = Lock()
         self._session: _Session | None = None
-        self._tallies: set[Stage] = set()
-        self._departed = Stage("")
+        self._tallies: set[Tally] = set()
+        self._departed = Tally("")
         self._produced = self._reconnections = 0
 
     @property
@@ -118,26 +119,29 @@ class LiveStream(Observable[Frame]):
                 bad_packets=getattr(self._source, "bad_packets", 0),
             )
 
-    def _attach(self, observer: abc.ObserverBase[Frame], _: Any = None) -> abc.DisposableBase:
-        after = scope.current()
-        for flag in after.live_flags:
-            flag.set()
-        to_device = self._device_stage(after)
-        mailbox: Channel[Frame] = Channel(1, "drop_oldest", after.stage("sensor"))
+    def _subscribe_stage(
+        self, observer: abc.ObserverBase[Frame], _: Any = None
+    ) -> abc.DisposableBase:
+        stage = Stage(is_live=True)
+        return stage.run(lambda: self._attach(stage, observer))
+
+    def _attach(self, stage: Stage, observer: abc.ObserverBase[Frame]) -> abc.DisposableBase:
+        mailbox: Channel[Frame] = Channel(1, "drop_oldest", stage.tally("sensor"))
+        to_device, route, group = self._uploader(stage), Route((stage,)), current_group.get()
         with self._guard:
             previous = session = self._session
             if session is None or session.cancelled.is_set():
                 session = self._session = _Session()
-            session.subscribers[mailbox] = after
-            self._tallies.add(mailbox.stage)
+            session.subscribers.add(mailbox)
+            self._tallies.add(mailbox.tally)
             if session is not previous:
                 session.thread = spawn(
                     "sensor", lambda: self._serve(session, previous), session, device=True
                 )
 
-        def deliveries() -> Iterator[Frame]:
+        def deliveries() -> Iterator[Parcel]:
             for frame in mailbox:
-                yield to_device(frame).with_info(dropped=mailbox.stage.dropped)
+                yield Parcel(to_device(frame).with_info(dropped=mailbox.tally.dropped), route)
             # `run` waits for this thread, and so for the sensor, whichever thread disposed.
             with self._guard:
                 is_closing = session.cancelled.is_set()
@@ -146,42 +150,41 @@ class LiveStream(Observable[Frame]):
 
         emitting = emit("live", deliveries(), observer, mailbox)
         return CompositeDisposable(
-            Disposable(lambda: self._detach(session, mailbox, after)), emitting
+            Disposable(lambda: self._detach(session, mailbox, group)), emitting
         )
 
-    def _device_stage(self, after: scope.Scope) -> scope.Method:
+    def _uploader(self, stage: Stage) -> Callable[[Frame], Frame]:
         if str(self._device) == "cpu":
             return lambda frame: frame.to("cpu")
-        return guarded("upload", lambda frame: geometry.to_device(frame, self._device), after)
+        return stage.timed("upload", lambda frame: geometry.to_device(frame, self._device))
 
-    def _detach(self, session: "_Session", mailbox: Channel[Frame], after: scope.Scope) -> None:
+    def _detach(
+        self, session: "_Session", mailbox: Channel[Frame], group: ThreadGroup | None
+    ) -> None:
         with self._guard:
             mailbox.cancel()
-            del session.subscribers[mailbox]
-            self._tallies.remove(mailbox.stage)
-            self._departed.frames += mailbox.stage.frames
-            self._departed.dropped += mailbox.stage.dropped
+            session.subscribers.remove(mailbox)
+            self._tallies.remove(mailbox.tally)
+            self._departed.frames += mailbox.tally.frames
+            self._departed.dropped += mailbox.tally.dropped
             if session.subscribers:
                 return
             session.cancel()
         # The sensor's thread runs no subscriber's code, so waiting for it cannot deadlock.
         session.join()
         if session.error is not None and not mailbox.failed:
-            if after.crew is None:
+            if group is None:
                 raise session.error
-            after.crew.fail(session.error)
+            group.fail(session.error)
 
     def _serve(self, session: "_Session", previous: "_Session | None") -> None:
         try:
             if previous is not None:
                 previous.join()
             getattr(self._source, "check", lambda: None)()
-            with self._guard:
-                chains = [after.warmers for after in session.subscribers.values()]
-            for chain in chains:
-                warm(chain, self._device, session.cancelled)
+            warm(self._device, session.cancelled)
             self._read(session)
-        except Exception as error:
+        except BaseException as error:
             session.error = error
         finally:
             with self._guard:
@@ -225,9 +228,9 @@ class _Session:
 
     def __init__(self) -> None:
         self.cancelled = Event()
-        self.subscribers: dict[Channel[Frame], scope.Scope] = {}
+        self.subscribers: set[Channel[Frame]] = set()
         self.thread: Thread | None = None
-        self.error: Exception | None = None
+        self.error: BaseException | None = None
 
     def cancel(self) -> None:
         self.cancelled.set()

@@ -49,8 +49,8 @@ class Report:
         return "\n".join(lines)
 
 
-class Stage:
-    """The running tally of one stage in one subscription."""
+class Tally:
+    """The running count of one stage's frames, drops and times."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -64,6 +64,14 @@ class Stage:
         self.frames += 1
         self._seconds += seconds
         self._latest.append(seconds)
+
+    def plus(self, later: "Tally") -> "Tally":
+        """Add up this tally and a `later` one of the same stage."""
+        total = Tally(self.name)
+        total.frames, total.dropped = self.frames + later.frames, self.dropped + later.dropped
+        total._seconds = self._seconds + later._seconds
+        total._latest = self._latest + later._latest.copy()
+        return total
 
     def report(self) -> StageReport:
         times = [np.nan] * 3

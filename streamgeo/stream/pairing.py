@@ -5,18 +5,20 @@ from collections.abc import Iterator, Sequence
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.stream.channel import Channel
+from streamgeo.stream.route import Parcel
 
 # Frames that one stream may be ahead of another, before a live one stops waiting.
 BUFFERED_FRAMES = 32
 
 
 def matches(
-    leader: Channel[Frame], others: Sequence[Channel[Frame]], tolerance_ns: int, by_arrival: bool
+    leader: Channel[Parcel], others: Sequence[Channel[Parcel]], tolerance_ns: int, by_arrival: bool
 ) -> Iterator[tuple[Frame, ...]]:
-    """Each frame of `leader` with the nearest of each of `others`, if all are within tolerance."""
+    """Pair each frame of `leader` with the nearest of each of `others`, within tolerance."""
     followers = [_Follower(channel, leader, by_arrival) for channel in others]
     previous: int | None = None
-    for frame in leader:
+    for parcel in leader:
+        frame = _unpack(parcel)
         now = _time(frame, by_arrival)
         went_back, previous = previous is not None and now < previous, now
         nearest = [follower.nearest(frame, now, went_back) for follower in followers]
@@ -24,7 +26,7 @@ def matches(
         if len(found) == len(followers):
             yield (frame, *found)
             continue
-        leader.stage.dropped += 1
+        leader.tally.dropped += 1
         if any(follower.ended_before(now) for follower in followers):
             return
 
@@ -32,7 +34,7 @@ def matches(
 class _Follower:
     """A stream that is read just far enough to have a frame on either side of the leader's."""
 
-    def __init__(self, channel: Channel[Frame], leader: Channel[Frame], by_arrival: bool) -> None:
+    def __init__(self, channel: Channel[Parcel], leader: Channel[Parcel], by_arrival: bool) -> None:
         self._channel, self._leader, self._by_arrival = channel, leader, by_arrival
         self._held: list[tuple[int, Frame]] = []
         self._went_back = False
@@ -56,9 +58,10 @@ class _Follower:
         while not self._channel.wait(0.05):
             if _overflowing(self._leader) or self._leader.cancelled.is_set():
                 return False
-        frame = next(self._channel, None)
-        if frame is None:
+        parcel = next(self._channel, None)
+        if parcel is None:
             return False
+        frame = _unpack(parcel)
         if frame.clock != lead.clock and not self._by_arrival:
             raise InputError(
                 f"synchronize cannot compare the clock {lead.clock!r} with the clock "
@@ -71,8 +74,14 @@ class _Follower:
         return True
 
 
-def _overflowing(channel: Channel[Frame]) -> bool:
-    return channel.live.is_set() and len(channel) >= BUFFERED_FRAMES
+def _unpack(parcel: Parcel) -> Frame:
+    if not isinstance(parcel.item, Frame):
+        raise InputError(f"synchronize takes frames, and got {type(parcel.item).__name__}.")
+    return parcel.item.replace(route=parcel.route)
+
+
+def _overflowing(channel: Channel[Parcel]) -> bool:
+    return channel.is_live and len(channel) >= BUFFERED_FRAMES
 
 
 def _time(frame: Frame, by_arrival: bool) -> int:

@@ -6,7 +6,7 @@ from contextlib import closing
 from itertools import islice
 from typing import Any
 
-from reactivex import Observable, abc
+from reactivex import abc
 from reactivex.disposable import CompositeDisposable, Disposable
 
 from streamgeo import io
@@ -16,18 +16,20 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.options import positive
 from streamgeo.kernels.devices import DeviceLike, resolve_device
-from streamgeo.stream import scope
 from streamgeo.stream.channel import Channel
+from streamgeo.stream.observable import Stream
 from streamgeo.stream.plugins import capture_reader
 from streamgeo.stream.replay import Frames, opener, step_ns
+from streamgeo.stream.route import Parcel, Route
+from streamgeo.stream.stages import Stage, is_viewed
 from streamgeo.stream.threads import emit
 from streamgeo.viewer.playhead import Playhead
 
 
 def play(
     path: disk.PathLike, speed: float = 1.0, device: DeviceLike = "auto", **options: Any
-) -> Observable[Frame]:
-    """The frames at `path`, under the play, pause and scrub controls of a later `ops.view`.
+) -> Stream[Frame]:
+    """Stream the frames at `path`, under the play, pause and scrub controls of a later `ops.view`.
 
     It waits at the last frame, so it ends only when it is stopped. Arguments are as for `replay`.
     """
@@ -62,15 +64,14 @@ def play(
             frames.close()
 
     def subscribe(observer: abc.ObserverBase[Frame], _: Any = None) -> abc.DisposableBase:
-        playhead = Playhead(count)
-        viewers = scope.current().viewers
-        if not viewers:
+        if not is_viewed():
             raise InputError("sg.play needs an ops.view() after it. Without one, use sg.replay.")
-        for viewer in viewers:
-            viewer.steer(playhead)
-        stopped: Channel[Frame] = Channel(0)
-        return CompositeDisposable(
-            emit("play", steered(playhead), observer, stopped), Disposable(playhead.stop)
+        stage = Stage()
+        playhead = stage.playhead = Playhead(count)
+        parcels = (Parcel(frame, Route((stage,))) for frame in steered(playhead))
+        stop = Disposable(playhead.stop)
+        return stage.run(
+            lambda: CompositeDisposable(emit("play", parcels, observer, Channel(0)), stop)
         )
 
-    return Observable(subscribe)
+    return Stream(subscribe)

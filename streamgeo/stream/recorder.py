@@ -27,7 +27,7 @@ class Recorder:
         self._path = path
         self._backlog: Channel[Frame] = Channel(sys.maxsize)
         self._bytes_given = self._bytes_written = 0
-        self._error: Exception | None = None
+        self._error: BaseException | None = None
         self._thread = spawn("recorder", lambda: self._write_all(make_writer), self, device=True)
 
     def put(self, frame: Frame) -> None:
@@ -65,7 +65,7 @@ class Recorder:
                 for frame in self._backlog:
                     writer.write(frame)
                     self._bytes_written += _size(frame)
-        except Exception as error:
+        except BaseException as error:
             self._error = error
 
 

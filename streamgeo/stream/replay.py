@@ -9,7 +9,7 @@ from threading import Event
 from typing import Any
 
 import torch
-from reactivex import Observable, abc
+from reactivex import abc
 
 from streamgeo import geometry, io
 from streamgeo.core import disk
@@ -18,9 +18,11 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.options import choice, positive
 from streamgeo.kernels.devices import DeviceLike, resolve_device
-from streamgeo.stream import plugins, scope
+from streamgeo.stream import plugins
 from streamgeo.stream.channel import Channel
-from streamgeo.stream.stages import guarded
+from streamgeo.stream.observable import Stream
+from streamgeo.stream.route import Parcel, Route
+from streamgeo.stream.stages import Stage
 from streamgeo.stream.threads import emit, spawn
 
 READ_AHEAD = 2
@@ -34,8 +36,8 @@ def replay(
     loop: bool = False,
     device: DeviceLike = "auto",
     **options: Any,
-) -> Observable[Frame]:
-    """Every frame of a recording, capture, file or folder, in order, to each subscriber.
+) -> Stream[Frame]:
+    """Stream every frame of a recording, capture, file or folder, in order, to each subscriber.
 
     Nothing is dropped: a thread reads a little ahead, and waits for a slow chain.
 
@@ -54,25 +56,30 @@ def replay(
     open_frames = opener(path, resolve_device(device), options)
 
     def subscribe(observer: abc.ObserverBase[Frame], _: Any = None) -> abc.DisposableBase:
+        stage = Stage()
+        return stage.run(lambda: connect(stage, observer))
+
+    def connect(stage: Stage, observer: abc.ObserverBase[Frame]) -> abc.DisposableBase:
         channel: Channel[Frame] = Channel(READ_AHEAD)
         frames = _looped(open_frames) if loop else open_frames()
-        read = guarded("read", partial(next, frames, None), scope.current())
+        read = stage.timed("read", partial(next, frames, None))
 
         def read_ahead() -> None:
             try:
                 with closing(frames):
                     while not channel.cancelled.is_set() and (frame := read()) is not None:
                         channel.put(frame)
-            except Exception as error:
+            except BaseException as error:
                 channel.finish(error)
             finally:
                 channel.finish()
 
         spawn("reader", read_ahead, channel)
         paced = channel if speed is None else _paced(channel, speed, channel.cancelled)
-        return emit("replay", paced, observer, channel)
+        route = Route((stage,))
+        return emit("replay", (Parcel(frame, route) for frame in paced), observer, channel)
 
-    return Observable(subscribe)
+    return Stream(subscribe)
 
 
 def opener(given: Any, device: torch.device, options: dict[str, Any]) -> Callable[[], Frames]:

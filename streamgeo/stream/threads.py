@@ -5,15 +5,16 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from typing import Any, Protocol
 
 from reactivex import Observable, abc
 from reactivex.disposable import CompositeDisposable, Disposable
 from reactivex.scheduler import CurrentThreadScheduler
 
-from streamgeo.stream import scope
 from streamgeo.stream.channel import Channel
+from streamgeo.stream.route import Parcel, route_of, send
+from streamgeo.stream.stages import Stage
 
 # How long a stop waits for a stage to finish the frame that it is on.
 GRACE_SECONDS = 5.0
@@ -27,7 +28,7 @@ class Job(Protocol):
     def cancel(self) -> None: ...
 
 
-class Crew:
+class ThreadGroup:
     """A group of running threads, and the errors that they could hand to nobody else."""
 
     def __init__(self, on_error: Callable[[BaseException], None] = lambda _: None) -> None:
@@ -56,7 +57,10 @@ class Crew:
                 ending[0].join(0.1)
 
 
-_CHAINS, _DEVICES = Crew(), Crew()
+_CHAINS, _DEVICES = ThreadGroup(), ThreadGroup()
+
+# The threads of the `run` or `iterate` that the current thread works for.
+current_group: ContextVar[ThreadGroup | None] = ContextVar("current_group", default=None)
 
 
 @atexit.register
@@ -71,47 +75,47 @@ def _stop_everything() -> None:
 def spawn(
     name: str, work: Callable[[], None], job: Job, *, device: bool = False
 ) -> threading.Thread:
-    """Start `work` on a thread, in the current scope.
+    """Start `work` on a thread of the current group.
 
     An error that escapes is raised by the `run` or `iterate` that the thread works for. The
     thread of a `device` works for none, since it may outlast the one that started it.
     """
-    crew = None if device else scope.current().crew
-    crews = [_DEVICES if device else _CHAINS, *filter(None, [crew])]
+    group = None if device else current_group.get()
+    groups = [_DEVICES if device else _CHAINS, *filter(None, [group])]
 
     def main() -> None:
         try:
             work()
         except BaseException as error:
-            if crew is None:
+            if group is None:
                 raise
-            crew.fail(error)
+            group.fail(error)
         finally:
-            for member in crews:
+            for member in groups:
                 del member.jobs[thread]
 
     thread = threading.Thread(
         target=copy_context().run, args=(main,), name=f"streamgeo {name}", daemon=True
     )
-    for member in crews:
+    for member in groups:
         member.jobs[thread] = job
     thread.start()
     return thread
 
 
 def emit(
-    name: str, items: Iterable[Any], observer: abc.ObserverBase[Any], channel: Channel[Any]
+    name: str, parcels: Iterable[Parcel], observer: abc.ObserverBase[Any], channel: Channel[Any]
 ) -> abc.DisposableBase:
-    """Send `items`, which end when `channel` is cancelled, to `observer` from a new thread."""
+    """Send `parcels`, which end when `channel` is cancelled, to `observer` from a new thread."""
 
     def work() -> None:
         try:
-            for item in items:
-                observer.on_next(item)
-        except Exception as error:
+            for item, route in parcels:
+                send(observer, item, route)
+        except BaseException as error:
             if channel.cancelled.is_set():
                 raise
-            observer.on_error(error)
+            observer.on_error(error)  # type: ignore[arg-type]
         else:
             # A disposed observer ignores this. At exit, it lets the sinks close their files.
             observer.on_completed()
@@ -127,8 +131,16 @@ def emit(
     return CompositeDisposable(starting, Disposable(channel.cancel))
 
 
-def collect(stream: Observable[Any], channel: Channel[Any]) -> abc.DisposableBase:
-    """Fill `channel` from `stream`, on a new thread in case the stream blocks its subscriber."""
+def put_parcel(channel: Channel[Parcel], stage: Stage, item: Any) -> None:
+    """Add `item` to `channel`, with its route through `stage`."""
+    route = route_of(item).then(stage)
+    channel.put(Parcel(item, route), is_live=route.is_live)
+
+
+def collect(
+    stream: Observable[Any], channel: Channel[Any], on_next: Callable[[Any], None]
+) -> abc.DisposableBase:
+    """Subscribe `on_next`, which fills `channel`, on a new thread in case the stream blocks."""
     subscription = CompositeDisposable()
 
     def end(error: Exception | None = None) -> None:
@@ -140,8 +152,7 @@ def collect(stream: Observable[Any], channel: Channel[Any]) -> abc.DisposableBas
         channel.finish(error)
 
     def subscribe(*_: Any) -> None:
-        with scope.upstream(live_flags=(*scope.current().live_flags, channel.live)):
-            subscription.add(stream.subscribe(channel.put, end, end))
+        subscription.add(stream.subscribe(on_next, end, end))
 
     def work() -> None:
         try:

@@ -1,7 +1,7 @@
 """Loading a chain's kernels and models before a sensor starts to send."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from threading import Event
 
 import numpy as np
@@ -12,14 +12,22 @@ from streamgeo.core.seeds import numpy_generator
 from streamgeo.core.sensor import Sensor
 from streamgeo.geometry.depth import from_depth
 from streamgeo.kernels.devices import DeviceLike
-from streamgeo.stream.scope import Method
+from streamgeo.stream.stages import open_stages
 
 # With fewer points than this a method may take a shortcut, and load no kernel.
 _ENOUGH_POINTS = 200
 
 
-def warm(warmers: Sequence[Callable[[], Method]], device: DeviceLike, stopped: Event) -> None:
-    """Put made-up frames through throwaway copies of a chain's stages, in order."""
+def warm(device: DeviceLike, stopped: Event) -> None:
+    """Put made-up frames through throwaway copies of the stages that await their first frame.
+
+    Kernels are loaded for the whole process, so it does not matter whose stages they are.
+    """
+    warmers = [
+        stage.operator.warm_up
+        for stage in open_stages()
+        if stage.operator and stage.operator.warm_up and not any(t.frames for t in stage.tallies)
+    ]
     if not warmers and str(device) == "cpu":
         return
     for frame in _made_up_frames(device):

@@ -1,10 +1,10 @@
 """Joining the streams of several sensors."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from functools import partial
 
 from numpy.typing import ArrayLike
-from reactivex import Observable, compose
+from reactivex import Observable
 from reactivex.disposable import CompositeDisposable
 
 from streamgeo import geometry
@@ -12,21 +12,24 @@ from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.geometry.merging import merge_frames
+from streamgeo.ops.factories import factory
 from streamgeo.ops.flow.queues import queue
-from streamgeo.ops.lifting import Observer, Scheduler, Subscription, subscribing
-from streamgeo.stream import scope
 from streamgeo.stream.channel import Channel
+from streamgeo.stream.operator import Observer, Operator, Scheduler, Subscription
 from streamgeo.stream.pairing import BUFFERED_FRAMES, matches
-from streamgeo.stream.threads import collect, emit
+from streamgeo.stream.route import Parcel, route_of
+from streamgeo.stream.stages import Stage
+from streamgeo.stream.threads import collect, emit, put_parcel
 
 
+@factory
 def synchronize(
     *others: Observable[Frame],
     tolerance: float = 0.05,
     extrinsics: Sequence[ArrayLike | None] | None = None,
     merge: bool = False,
     by: str = "timestamp",
-) -> Callable[[Observable[Frame]], Observable[Any]]:
+) -> Operator:
     """Emit each frame in a tuple with the frame of each of `others` that is nearest in time.
 
     A frame without such partners is skipped, and a partner may serve twice, so pipe the slowest
@@ -51,26 +54,32 @@ def synchronize(
         )
     matrices = [None if m is None else options.affine("extrinsics", m) for m in extrinsics]
 
-    def combine(frames: tuple[Frame, ...]) -> Any:
+    def combine(frames: tuple[Frame, ...]) -> Parcel:
         lead, *rest = frames
         target = lead.sensor.coordinate_frame
         placed = [
             frame if matrix is None else geometry.transform(frame, matrix, coordinate_frame=target)
             for frame, matrix in zip(rest, matrices, strict=True)
         ]
-        return merge_frames([lead, *placed]) if merge else (lead, *placed)
+        return Parcel(merge_frames([lead, *placed]) if merge else (lead, *placed), route_of(frames))
 
-    def subscribe(frames: Observable[Frame], observer: Observer, _: Scheduler) -> Subscription:
-        scope.current().remember("synchronize", None)
-        leader: Channel[Frame] = Channel(
-            BUFFERED_FRAMES, "auto", scope.current().stage("synchronize")
-        )
-        rest: list[Channel[Frame]] = [Channel(BUFFERED_FRAMES, "auto") for _ in others]
+    def connect(
+        stage: Stage, frames: Observable[Frame], observer: Observer, scheduler: Scheduler
+    ) -> Subscription:
+        leader: Channel[Parcel] = Channel(BUFFERED_FRAMES, "auto", stage.tally("synchronize"))
+        rest: list[Channel[Parcel]] = [Channel(BUFFERED_FRAMES, "auto") for _ in others]
         results = map(combine, matches(leader, rest, tolerance_ns, by_arrival))
-        return CompositeDisposable(
-            emit("synchronize", results, observer, leader),
-            *map(collect, (frames, *others), (leader, *rest)),
-        )
 
-    # Behind a queue, a slow chain skips old results and never lets the inputs back up.
-    return compose(subscribing(subscribe), queue())
+        def pair(pairs: Observer, _: Scheduler = None) -> Subscription:
+            return CompositeDisposable(
+                emit("synchronize", results, pairs, leader),
+                *(
+                    collect(stream, channel, partial(put_parcel, channel, stage))
+                    for stream, channel in zip((frames, *others), (leader, *rest), strict=True)
+                ),
+            )
+
+        # Behind a queue, a slow chain skips old results and never lets the inputs back up.
+        return queue().connect(stage, Observable(pair), observer, scheduler)
+
+    return Operator("synchronize", connect, memory=None)

@@ -3,27 +3,29 @@
 import logging
 import time
 from collections.abc import Callable
-from threading import Event
 from typing import Any
 
-from reactivex import Observable, operators
+from reactivex import Observable
 from reactivex.disposable import CompositeDisposable, Disposable
 
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
-from streamgeo.ops.flow.queues import Item, Passing
-from streamgeo.ops.lifting import Observer, Scheduler, Subscription, subscribing
-from streamgeo.stream import scope
-from streamgeo.stream.meter import Report, Stage
+from streamgeo.ops.factories import factory
+from streamgeo.ops.lifting import map_parcels
+from streamgeo.stream.meter import Report, Tally
+from streamgeo.stream.operator import Observer, Operator, Scheduler, Subscription
+from streamgeo.stream.route import Parcel, Route, Upstream
+from streamgeo.stream.stages import Stage
 
 
+@factory
 def measure(
     on_report: Callable[[Report], Any] | None = None, *, every: float | None = None
-) -> Passing[Item]:
+) -> Operator:
     """Time the stages before this one, reading included, and count their drops.
 
-    Frames pass unchanged. On CUDA the measured stages wait for the card, so their times are true.
+    Frames pass unchanged. On CUDA the measured stages wait for the GPU, so their times are true.
 
     Args:
         on_report: Gets a `Report` when the stream ends, however it ends. By default the report
@@ -32,34 +34,37 @@ def measure(
     """
     if not (on_report is None or callable(on_report)):
         raise InputError(f"on_report must be a function that takes a report, not {on_report!r}.")
-    send = on_report or (lambda report: logging.getLogger("streamgeo").info("\n%s", report))
+    on_report = on_report or _log
     interval = float("inf") if every is None else options.positive("every", every)
 
-    def subscribe(
-        frames: Observable[Item], observer: Observer, scheduler: Scheduler
+    def connect(
+        stage: Stage, frames: Observable[Any], observer: Observer, scheduler: Scheduler
     ) -> Subscription:
-        stages: list[Stage] = []
-        age, live, count = Stage("frame age"), Event(), 0
+        upstream, age, count = Upstream(), Tally("frame age"), 0
         started = reported = time.monotonic()
 
         def report() -> None:
             nonlocal reported
             reported = time.monotonic()
-            rows = tuple(stage.report() for stage in stages[::-1])
-            send(Report(count, reported - started, rows, age.report() if age.frames else None))
+            ages = age.report() if age.frames else None
+            on_report(Report(count, reported - started, upstream.reports(), ages))
 
-        def tally(item: Item) -> None:
+        def tally(item: Any, route: Route) -> Parcel:
             nonlocal count
             count += 1
-            if live.is_set() and isinstance(item, Frame) and "arrival_ns" in item.info:
+            upstream.measure(route)
+            is_sensed = isinstance(item, Frame) and any(one.is_live for one in route.stages)
+            if is_sensed and "arrival_ns" in item.info:
                 age.add((time.time_ns() - item.info["arrival_ns"]) / 1e9)
             if time.monotonic() - reported >= interval:
                 report()
+            return Parcel(item, route)
 
-        after = scope.current()
-        with scope.upstream(meters=(*after.meters, stages), live_flags=(*after.live_flags, live)):
-            counted = frames.pipe(operators.do_action(tally))
-            subscription = counted.subscribe(observer, scheduler=scheduler)
+        subscription = map_parcels(tally, stage, frames, observer, scheduler)
         return CompositeDisposable(subscription, Disposable(report))
 
-    return subscribing(subscribe)
+    return Operator("measure", connect)
+
+
+def _log(report: Report) -> None:
+    logging.getLogger("streamgeo").info("\n%s", report)

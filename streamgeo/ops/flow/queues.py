@@ -1,7 +1,8 @@
 """Thread boundaries: between two stages, and between branches."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
 import reactivex
 from reactivex import Observable, operators
@@ -11,16 +12,17 @@ from reactivex.scheduler import CurrentThreadScheduler
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
-from streamgeo.ops.lifting import Observer, Scheduler, Subscription, subscribing
-from streamgeo.stream import scope
+from streamgeo.ops.factories import factory
+from streamgeo.ops.lifting import map_parcels
 from streamgeo.stream.channel import OVERFLOWS, Channel
-from streamgeo.stream.threads import emit
+from streamgeo.stream.operator import Observer, Operator, Scheduler, Subscription
+from streamgeo.stream.route import Parcel
+from streamgeo.stream.stages import Stage
+from streamgeo.stream.threads import emit, put_parcel
 
-Item = TypeVar("Item")
-Passing = Callable[[Observable[Item]], Observable[Item]]
 
-
-def queue(size: int = 1, *, overflow: str = "auto") -> Passing[Item]:
+@factory
+def queue(size: int = 1, *, overflow: str = "auto") -> Operator:
     """Run the stages that follow on a thread of their own, with `size` frames waiting at most.
 
     Args:
@@ -31,24 +33,22 @@ def queue(size: int = 1, *, overflow: str = "auto") -> Passing[Item]:
     size = options.integer("size", size)
     options.choice("overflow", overflow, OVERFLOWS)
 
-    def subscribe(
-        frames: Observable[Item], observer: Observer, scheduler: Scheduler
+    def connect(
+        stage: Stage, frames: Observable[Any], observer: Observer, scheduler: Scheduler
     ) -> Subscription:
-        after = scope.current()
-        channel: Channel[Item] = Channel(size, overflow, after.stage("queue"))
+        channel: Channel[Parcel] = Channel(size, overflow, stage.tally("queue"))
         emitting = emit("queue", channel, observer, channel)
-        with scope.upstream(live_flags=(*after.live_flags, channel.live)):
-            filling = frames.subscribe(
-                channel.put, channel.finish, channel.finish, scheduler=scheduler
-            )
+        put, finish = partial(put_parcel, channel, stage), channel.finish
+        filling = frames.subscribe(put, finish, finish, scheduler=scheduler)
         return CompositeDisposable(emitting, filling)
 
-    return subscribing(subscribe)
+    return Operator("queue", connect)
 
 
+@factory
 def fan_out(
     *branches: Callable[[Observable[Frame]], Observable[Any]], size: int = 1, overflow: str = "auto"
-) -> Callable[[Observable[Frame]], Observable[Any]]:
+) -> Operator:
     """Give each frame to every branch, and merge what they emit. Earlier stages run once.
 
     Each branch is an operator (join several with `reactivex.compose`) behind a `queue` of its
@@ -57,39 +57,28 @@ def fan_out(
     """
     if not branches or not all(map(callable, branches)):
         raise InputError("fan_out needs one or more operators, as in fan_out(ops.classify(), ...).")
-    size = options.integer("size", size)
-    options.choice("overflow", overflow, OVERFLOWS)
+    inlet = queue(size, overflow=overflow)
 
-    def subscribe(
-        frames: Observable[Frame], observer: Observer, scheduler: Scheduler
+    def connect(
+        stage: Stage, frames: Observable[Frame], observer: Observer, scheduler: Scheduler
     ) -> Subscription:
-        after = scope.current()
         shared: reactivex.Subject[Frame] = reactivex.Subject()
-        # The source is subscribed from here, not by the branches, so it has to be told what
-        # they would have told it.
-        inlets: list[scope.Scope] = []
+        outlets = [
+            inlet(shared).pipe(operators.map(_tagger(number)), branch)
+            for number, branch in enumerate(branches)
+        ]
+        # Last branch first, since stages are listed in reverse order of subscription.
+        merged = reactivex.merge(*reversed(outlets))
+        subscription = CompositeDisposable(map_parcels(Parcel, stage, merged, observer, scheduler))
 
-        def inlet(_: Any) -> Observable[Frame]:
-            inlets.append(scope.current())
-            return shared
+        def start(*_: Any) -> None:
+            subscription.add(frames.subscribe(shared, scheduler=scheduler))
 
-        def outlet(number: int) -> Observable[Any]:
-            queued = reactivex.defer(inlet).pipe(queue(size, overflow=overflow))
-            return branches[number](queued.pipe(operators.map(_tagger(number))))
-
-        subscription = CompositeDisposable()
-
-        def connect(*_: Any) -> None:
-            with scope.upstream(**vars(scope.joined(after, inlets))):
-                subscription.add(frames.subscribe(shared, scheduler=scheduler))
-
-        # Last branch first, since `measure` lists stages in reverse order of subscription.
-        merged = reactivex.merge(*map(outlet, reversed(range(len(branches)))))
-        subscription.add(merged.subscribe(observer, scheduler=scheduler))
-        subscription.add(CurrentThreadScheduler.singleton().schedule(connect))
+        # Through the trampoline, where `merge` subscribes to the branches.
+        subscription.add(CurrentThreadScheduler.singleton().schedule(start))
         return subscription
 
-    return subscribing(subscribe)
+    return Operator("fan_out", connect)
 
 
 def _tagger(number: int) -> Callable[[Any], Any]:
