@@ -181,7 +181,7 @@ class Frame:
 
         Nothing is copied or checked: `select`, `with_points` and `with_attrs` do both.
         """
-        named = {name: changes.pop(name) for name in changes.keys() - _FIELDS}
+        named = {name: changes.pop(name) for name in list(changes) if name not in _FIELDS}
         for name in changes.keys() & {"attrs", "info"}:
             changes[name] = MappingProxyType(dict(changes[name]))
         frame = self._with_fields(**changes)

@@ -60,12 +60,13 @@ def result(frame: Frame, attrs: Collection[str] = ()) -> Result:
 
 
 def _saved_results(frame: Frame) -> Result:
-    """Gather the results that no other part of the row shows."""
-    return {
+    """Gather the results that no other part of the row shows, in a fixed order."""
+    listed = {
         name: value
-        for name, (declared, value) in frame.results.items()
+        for name, (declared, value) in sorted(frame.results.items())
         if declared.saved and not declared.in_info and name not in _NOT_LISTED
     }
+    return {"signature": None, "diagrams": None, "metric": None, **listed}
 
 
 def _answer(prediction: Prediction | None) -> Result:

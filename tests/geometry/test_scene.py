@@ -125,15 +125,24 @@ def test_the_road_of_a_real_scan_is_found(data):
 
 
 @pytest.mark.parametrize("kind", ["lidar", "unknown"])
-@pytest.mark.parametrize("voxel", [None, 0.2])
-def test_a_plane_does_not_swallow_cars(data, kind, voxel):
+def test_a_plane_does_not_swallow_cars(data, kind):
     folder = data / "sensors/lidar/semantickitti"
     points, labels = (np.load(folder / f"{part}/000700.npy") for part in ("points", "labels"))
     frame = sg.Frame(points - points.mean(0), {"labels": labels}, sensor=sg.Sensor(kind=kind))
-    frame = frame if voxel is None else geometry.voxel_downsample(frame, voxel)
     rest = geometry.remove_plane(frame)
     assert rest.info["plane_distance"] <= 0.2
     assert (rest.attrs["labels"] == 1).sum() > 0.75 * (frame.attrs["labels"] == 1).sum()
+
+
+@pytest.mark.parametrize("name", ["kitti", "nuscenes"])
+def test_nor_does_it_on_thinned_scans(data, name):
+    before = after = 0
+    for path in sorted((data / "real/ground" / name).glob("*.laz"))[:6]:
+        scan = sg.read(path).replace(sensor=sg.Sensor(kind="lidar"))
+        frame = geometry.voxel_downsample(scan, 0.2)
+        before += int((frame.attrs["user_data"] == 2).sum())  # vehicles and people
+        after += int((geometry.remove_plane(frame).attrs["user_data"] == 2).sum())
+    assert after > 0.9 * before
 
 
 def test_hills_do_not_thicken_a_plane():

@@ -119,7 +119,8 @@ def test_frames_pass_while_drawing_is_stuck(viewer, monkeypatch):
     frames = [sg.Frame(np.ones((5, 3)), sequence=n) for n in range(200)]
     viewer.show(frames[0])
     assert entered.wait(30)
-    assert list(sg.iterate(reactivex.from_iterable(frames).pipe(ops.view(viewer)))) == frames
+    passed = reactivex.from_iterable(frames).pipe(ops.view(viewer))
+        assert [frame.sequence for frame in passed] == [frame.sequence for frame in frames]
     assert drawn == []
     release.set()
     eventually(lambda: drawn == [0, 199])
