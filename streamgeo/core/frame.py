@@ -59,6 +59,14 @@ class Frame:
         object_predictions: Its answer for each number in `attrs["object"]`; see `objects`.
     """
 
+    depth = results.DEPTH
+    graph = results.GRAPH
+    metric = results.METRIC
+    diagrams = results.DIAGRAMS
+    signature = results.SIGNATURE
+    prediction = results.PREDICTION
+    object_predictions = results.OBJECT_PREDICTIONS
+
     points: Tensor
     attrs: Mapping[str, Tensor]
     index: Tensor
@@ -70,14 +78,6 @@ class Frame:
     info: Mapping[str, Any]
     results: Held
     route: Any
-
-    depth = results.DEPTH
-    graph = results.GRAPH
-    metric = results.METRIC
-    diagrams = results.DIAGRAMS
-    signature = results.SIGNATURE
-    prediction = results.PREDICTION
-    object_predictions = results.OBJECT_PREDICTIONS
 
     def __init__(
         self,

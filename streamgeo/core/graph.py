@@ -57,3 +57,14 @@ class Graph:
         parts = tuple(part.flatten().cpu().numpy() for part in (values, self.indices, starts))
         matrix = csr_array(parts, shape=(count, count), copy=True)
         return matrix.maximum(matrix.T) if symmetric else matrix
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class WeightedGraph(Graph):
+    """A graph whose (N, k) weights are given."""
+
+    given_weights: Tensor
+
+    @cached_property
+    def weights(self) -> Tensor:
+        return self.given_weights

@@ -68,7 +68,7 @@ class Sink(NamedTuple):
     """
 
     save: Callable[[Frame], object]
-    close: Callable[[BaseException | None], object]
+    close: Callable[[BaseException | None], None]
     finish: Callable[[], object] = lambda: None
 
 

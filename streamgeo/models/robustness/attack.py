@@ -11,7 +11,7 @@ from streamgeo import graph
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
-from streamgeo.core.graph import Graph
+from streamgeo.core.graph import WeightedGraph
 from streamgeo.core.seeds import torch_generator
 from streamgeo.models.classifier.augmentation import resampled
 from streamgeo.models.classifier.model import Classifier
@@ -131,7 +131,7 @@ def basis_of(cloud: Tensor) -> Tensor:
     own = torch.arange(len(cloud), device=cloud.device)[:, None, None]
     # A Laplacian averages an edge's two directions, so one that has only one counts double.
     weights = 2.0 - (near.indices[near.indices] == own).any(dim=2).float()
-    union = Graph(near.indices, near.distances, lambda _: weights)
+    union = WeightedGraph(near.indices, near.distances, weights)
     return graph.fourier_basis(union, len(cloud)).vectors.float()
 
 
