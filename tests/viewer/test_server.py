@@ -120,7 +120,7 @@ def test_frames_pass_while_drawing_is_stuck(viewer, monkeypatch):
     viewer.show(frames[0])
     assert entered.wait(30)
     passed = reactivex.from_iterable(frames).pipe(ops.view(viewer))
-        assert [frame.sequence for frame in passed] == [frame.sequence for frame in frames]
+    assert [frame.sequence for frame in passed] == [frame.sequence for frame in frames]
     assert drawn == []
     release.set()
     eventually(lambda: drawn == [0, 199])
