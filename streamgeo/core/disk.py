@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from traceback import walk_tb
 from typing import BinaryIO
 
 from streamgeo.core.errors import (
@@ -51,11 +52,13 @@ def reading(name: object) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"Cannot read {name}: {error}") from error
-    except (StreamGeoError, MemoryError):
+    except (StreamGeoError, MemoryError, ImportError, Warning):
         raise
-    except FileNotFoundError as error:
-        raise missing(error.filename or name) from error
     except Exception as error:
+        if _is_unrelated(error):
+            raise
+        if isinstance(error, FileNotFoundError):
+            raise missing(error.filename or name) from error
         if isinstance(error, OSError) and error.errno:
             raise FileError(f"Cannot read {name}: {error.strerror}.") from error
         # On damaged input the format libraries raise nearly every type there is.
@@ -64,6 +67,14 @@ def reading(name: object) -> Iterator[None]:
             f"{name} is damaged or in another format: {str(cause).rstrip('.')}. "
             "Copy or export it again."
         ) from error
+
+
+def _is_unrelated(error: Exception) -> bool:
+    """Tell whether an error arose in compiling or importing, which no file's content causes."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_tb(error.__traceback__))
+    return any(
+        module.startswith(("numba", "llvmlite", "importlib._bootstrap")) for module in modules
+    )
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Reading and writing one point cloud or mesh, in the format that the file's name ends in."""
 
 import inspect
+import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -12,7 +13,9 @@ from streamgeo.core import options as checks
 from streamgeo.core.errors import FileError, FormatError, InputError
 from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.core.mesh import Mesh
+from streamgeo.core.sensor import Sensor
 from streamgeo.core.text import suggestion
+from streamgeo.geometry.recognition import check_sensor, with_sensor
 from streamgeo.kernels.devices import DeviceLike, resolve_device
 
 TEXT = (".xyz", ".xyzn", ".xyzrgb", ".pts", ".csv", ".tsv", ".txt", ".asc")
@@ -38,6 +41,8 @@ MESHES = {
     ".off": "off:{}_mesh",
     ".stl": "stl:{}_mesh",
 }
+# The endings that have a place for a CRS, besides LAS's own.
+_WITH_CRS = (".ply", ".pcd", ".obj", ".xyz", ".txt", ".asc")
 
 
 def read(
@@ -45,17 +50,19 @@ def read(
     *,
     device: DeviceLike = "cpu",
     max_points: int = disk.MAX_POINTS,
+    sensor: Sensor | str | None = None,
     **options: Any,
 ) -> Frame:
     """The cloud in a file, or a mesh file's vertices. docs/files.md has each format's rules.
 
     Args:
         max_points: A file that claims more is refused.
+        sensor: "lidar", "depth" or an `sg.Sensor`, in place of what the file shows.
         options: For text, `columns` (their names, in order) and `decimal`; for .npy and .bin,
             `columns`; for a depth PNG, `intrinsics`, `depth_unit` (metres a step) and `color`.
     """
-    device = resolve_device(device)
-    return _read(CLOUDS, path, max_points, options).to(device)
+    device, sensor = resolve_device(device), check_sensor(sensor)
+    return with_sensor(_read(CLOUDS, path, max_points, options), sensor).to(device)
 
 
 def read_mesh(path: disk.PathLike, *, max_points: int = disk.MAX_POINTS) -> Mesh:
@@ -160,3 +167,19 @@ def _write(
                 writer(file, path, shape, **options)
         except InputError as error:
             raise InputError(f"Cannot write {path}: {error}") from error
+    _say_left_out(path.suffix.lower(), shape.info)
+
+
+def _say_left_out(suffix: str, info: Mapping[str, Any]) -> None:
+    """Warn of what the source file held besides attributes, and a file of this ending does not."""
+    is_las = suffix in (".las", ".laz")
+    has_crs = info.get("crs_wkt") or info.get("crs_las", {}).get("records")
+    keeps_crs = is_las or (info.get("crs_wkt") and suffix in _WITH_CRS)
+    lost = {
+        "the CRS (the points are written in metres)": has_crs and not keeps_crs,
+        "the records of the LAS file": info.get("las", {}).get("records") and not is_las,
+        "the grid of an organised cloud": info.get("height", 1) > 1
+        and suffix not in (".pcd", ".png"),
+    }
+    if parts := [name for name, is_lost in lost.items() if is_lost]:
+        warnings.warn(f"A {suffix} file has no place for {', or '.join(parts)}.", stacklevel=4)

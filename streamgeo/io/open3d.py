@@ -1,5 +1,6 @@
 """To and from Open3D's clouds and meshes, both legacy and tensor. Data is always copied."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -24,15 +25,15 @@ def to_open3d(shape: Frame | Mesh, *, tensor: bool = False) -> Any:
     if isinstance(shape, Mesh):
         parts = (o3d.core.Tensor(cols.to_numpy(part)) for part in (shape.vertices, shape.faces))
         mesh = o3d.t.geometry.TriangleMesh(*parts)
+        _put_attrs(o3d, mesh.vertex, shape.attrs)
+        _put_attrs(o3d, mesh.triangle, shape.face_attrs)
+        if not tensor and "colors" in shape.attrs:
+            colors = cols.unit_colors(cols.to_numpy(shape.attrs["colors"])[:, :3])
+            mesh.vertex["colors"] = o3d.core.Tensor(np.ascontiguousarray(colors))
         return mesh if tensor else mesh.to_legacy()
     if tensor:
         cloud = o3d.t.geometry.PointCloud(o3d.core.Tensor(cols.to_numpy(shape.points)))
-        for name, values in shape.attrs.items():
-            if name == "positions":
-                raise InputError("Open3D keeps the name positions for the points. Rename it.")
-            values = values[:, None] if values.ndim == 1 else values
-            values = values.float() if values.dtype == torch.float16 else values
-            cloud.point[name] = o3d.core.Tensor(cols.to_numpy(values))
+        _put_attrs(o3d, cloud.point, shape.attrs)
         return cloud
     cloud = o3d.geometry.PointCloud()
     arrays = {"points": shape.points, **shape.attrs}
@@ -48,17 +49,17 @@ def from_open3d(geometry: Any) -> Frame | Mesh:
     """A frame from either kind of Open3D cloud, or a mesh from either kind of triangle mesh."""
     o3d = import_open3d()
     if isinstance(geometry, o3d.geometry.TriangleMesh):
-        return Mesh(np.asarray(geometry.vertices), np.asarray(geometry.triangles))
+        attrs = {n: np.asarray(getattr(geometry, f"vertex_{n}")) for n in ("colors", "normals")}
+        parts = np.asarray(geometry.vertices), np.asarray(geometry.triangles)
+        return Mesh(*parts, {name: values for name, values in attrs.items() if len(values)})
     if isinstance(geometry, o3d.t.geometry.TriangleMesh):
-        vertices: Any = _arrays(geometry.vertex).get("positions", [])
-        return Mesh(vertices, _arrays(geometry.triangle).get("indices", []))
+        attrs, faces = _arrays(geometry.vertex), _arrays(geometry.triangle)
+        return Mesh(attrs.pop("positions", []), faces.pop("indices", []), attrs, face_attrs=faces)
     if isinstance(geometry, o3d.geometry.PointCloud):
         attrs = {name: np.asarray(getattr(geometry, name)) for name in ("colors", "normals")}
         return Frame(np.asarray(geometry.points), {n: v for n, v in attrs.items() if len(v)})
     if isinstance(geometry, o3d.t.geometry.PointCloud):
-        attrs = {
-            n: v[:, 0] if v.shape[1:] == (1,) else v for n, v in _arrays(geometry.point).items()
-        }
+        attrs = _arrays(geometry.point)
         return Frame(attrs.pop("positions", []), attrs)
     raise InputError(
         f"geometry must be an Open3D PointCloud or TriangleMesh, not {type(geometry).__name__}."
@@ -66,7 +67,17 @@ def from_open3d(geometry: Any) -> Frame | Mesh:
 
 
 def _arrays(tensors: Any) -> cols.Columns:
-    return {name: values.cpu().numpy() for name, values in tensors.items()}
+    arrays = {name: values.cpu().numpy() for name, values in tensors.items()}
+    return {n: v[:, 0] if v.shape[1:] == (1,) else v for n, v in arrays.items()}
+
+
+def _put_attrs(o3d: Any, table: Any, attrs: Mapping[str, torch.Tensor]) -> None:
+    for name, values in attrs.items():
+        if name == table.primary_key:
+            raise InputError(f"Open3D keeps the name {name} for itself. Rename that attribute.")
+        values = values[:, None] if values.ndim == 1 else values
+        values = values.float() if values.dtype == torch.float16 else values
+        table[name] = o3d.core.Tensor(cols.to_numpy(values))
 
 
 def import_open3d() -> Any:

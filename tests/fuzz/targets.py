@@ -26,6 +26,7 @@ from streamgeo.stream.plugins import source_from_url
 from tests.fuzz import captures
 from tests.fuzz.mutations import VALUES, any_bytes, any_json, any_text, any_value
 from tests.io.helpers import CAMERA, depth_image, every_kind, numbered, save
+from tests.io.test_las import KINDS, survey
 
 TARGETS = {}
 
@@ -64,6 +65,10 @@ def mesh(name, spoil, **options):
     return name, spoil, sg.read_mesh
 
 
+def las_survey(kind):
+    return survey(**KINDS[kind]).name, any_bytes, lambda path: sg.write("b.las", sg.read(path))
+
+
 def typed(name, text, read=read_cloud):
     Path(name).write_text(text)
     return name, any_text, read
@@ -98,6 +103,10 @@ TARGETS |= {
     "file/long.xyz": partial(cloud, "a.xyz", any_text, 20_000, attrs=[]),
     "file/long.ply": partial(cloud, "a.ply", any_text, 20_000, attrs=["ring"], encoding="ascii"),
     "file/chunks.laz": partial(cloud, "a.laz", any_bytes, 50_001, attrs=[]),
+    **{
+        f"file/{kind}.las": partial(las_survey, kind)
+        for kind in ("geotiff", "degrees", "extra bytes")
+    },
     "file/mesh.stl": partial(mesh, "a.stl", any_bytes),
     "file/ascii_mesh.ply": partial(mesh, "a.ply", any_text, encoding="ascii"),
     "file/sheet.csv": partial(

@@ -4,12 +4,8 @@ import numpy as np
 import pytest
 
 import streamgeo as sg
-from streamgeo.io.formats.rows import Rows, plain_text, write_rows
+from streamgeo.io.formats.rows import write_rows
 from tests.io.helpers import assert_same, numbered
-
-
-def parsed(text, width, delimiter=" "):
-    return Rows.of(plain_text(text.encode())).plain_table(width, delimiter)
 
 
 def spelled(*columns, **options):
@@ -26,29 +22,6 @@ def floats(dtype):
     usual = [*random.normal(0, 50, 5000), *random.normal(5e5, 99, 5000).round(3), 0, -0.0]
     parts = [edges, np.nextafter(edges, 0), np.nextafter(edges, np.inf), [limits.max], usual]
     return np.concatenate([bits[np.isfinite(bits)], *parts], dtype=dtype)
-
-
-@pytest.mark.parametrize("spec", ["%.9g", "%.3f", "%.6E", "%d", "%r", "%.18e"])
-def test_values_are_those_of_python(spec):
-    random = np.random.default_rng(0)
-    values = random.normal(size=9000) * 10.0 ** random.integers(-30, 12, 9000)
-    words = [spec % value for value in values.tolist()]
-    assert parsed(" ".join(words) + " \r\n", 9000)[0].tolist() == list(map(float, words))
-
-
-@pytest.mark.parametrize("delimiter", ",;\t")
-def test_delimiters_blank_lines_and_nan(delimiter):
-    text = "nan, 2 ,1\n\n  \n.5,-6.,7e+01".replace(",", delimiter)
-    np.testing.assert_array_equal(parsed(text, 3, delimiter), [[np.nan, 2, 1], [0.5, -6, 70]])
-    assert parsed("1,,2\n".replace(",", delimiter), 2, delimiter) is None
-
-
-@pytest.mark.parametrize(
-    "last",
-    ["", "2 3", "inf", ".", ".nan", "-", "2.3.4", "2-1", "2e-", "2e+1210", 2**53 + 1, 10**20],
-)
-def test_anything_else_is_declined(last):
-    assert parsed(f"1 {last}\n", 2) is None
 
 
 @pytest.mark.parametrize(("dtype", "spec"), [(np.float32, "%.9g"), (np.float64, "%r")])

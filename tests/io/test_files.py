@@ -20,6 +20,12 @@ WHOLE = [
     ("laz", {}),
     ("npy", {}),
 ]
+# Metres in the units of the real files whose CRS gives others.
+UNITS = {
+    "las/laspy_autzen_trim.laz": 0.3048,
+    "las/laspy_simple.copc.laz": (1, 1, 1200 / 3937),
+    "las/laspy_test1_4.las": 1200 / 3937,
+}
 
 
 def cloud(size=40, **attrs):
@@ -37,7 +43,8 @@ def test_real_files_match_their_counts_and_boxes(data):
     for name, count, *box in list(csv.reader((folder / "expected.csv").open()))[1:]:
         frame = sg.read(folder / name)
         assert len(frame) == int(count), name
-        assert np.allclose(frame.bounds.flatten(), np.array(box, float), rtol=0, atol=6e-4), name
+        box = np.array(box, float).reshape(2, 3) * UNITS.get(name, 1)
+        assert np.allclose(frame.bounds, box, rtol=0, atol=6e-4), name
 
 
 def test_real_colours_and_faces_match_open3d(data, sdk):
@@ -246,3 +253,61 @@ def test_open3d_takes_half_floats_and_gives_back_wide_integers(sdk):
     back = sg.from_open3d(sg.to_open3d(sg.Frame(np.eye(3), attrs), tensor=True))
     for name, values in attrs.items():
         assert back.attrs[name].tolist() == values.tolist()
+
+
+def pcd(path, fields, types, rows):
+    sizes = " ".join("4" * len(types.split()))
+    header = f"FIELDS {fields}\nSIZE {sizes}\nTYPE {types}\nWIDTH {len(rows)}\nDATA ascii\n"
+    path.write_text(header + "\n".join(rows))
+    return path
+
+
+def test_map_coordinates_declared_as_float32_keep_their_digits(tmp_path):
+    rows = ["412345.67 5123456.78 10.5", "412345.91 5123456.13 10.75"]
+    properties = "".join(f"property float {axis}\n" for axis in "xyz")
+    header = f"ply\nformat ascii 1.0\nelement vertex 2\n{properties}end_header\n"
+    (tmp_path / "a.ply").write_text(header + "\n".join(rows))
+    for path in (pcd(tmp_path / "a.pcd", "x y z", "F F F", rows), tmp_path / "a.ply"):
+        assert np.array_equal(sg.read(path).points, np.loadtxt(rows))
+        narrow = sg.Frame(cloud().points.float())
+        sg.write(path, narrow, encoding="ascii")
+        assert_same(sg.read(path).points, narrow.points)
+
+
+def test_unsigned_labels_can_be_compared_and_are_written_as_they_were(tmp_path):
+    path = pcd(tmp_path / "a.pcd", "x y z label", "F F F U", ["0 0 1 7.0", "0 1 1 4294967295"])
+    for _ in range(2):
+        frame = sg.read(path)
+        assert (frame.attrs["labels"] >= 20).tolist() == [False, True]
+        sg.write(path, frame)
+        assert pypcd4.PointCloud.from_path(path).pc_data["label"].dtype == np.uint32
+
+
+def test_an_organised_cloud_keeps_its_grid_and_shows_its_sensor(tmp_path):
+    camera = sg.sim.DepthCamera(width=64, height=48).scan(sg.sim.scene("room"))
+    sg.write(tmp_path / "a.pcd", camera, organized=True)
+    frame = sg.read(tmp_path / "a.pcd")
+    assert (frame.sensor.kind, frame.sensor.up.tolist()) == ("depth", [0, -1, 0])
+    assert sg.read(tmp_path / "a.pcd", sensor="lidar").sensor.kind == "lidar"
+    (result,) = sg.iterate(sg.replay(tmp_path / "a.pcd").pipe(sg.ops.denoise()))
+    sg.write(tmp_path / "b.pcd", result)
+    assert b"WIDTH 64\nHEIGHT 48\n" in (tmp_path / "b.pcd").read_bytes()
+    assert torch.equal(sg.read(tmp_path / "b.pcd").index, camera.index)
+    with pytest.warns(UserWarning, match="grid"):
+        sg.write(tmp_path / "b.ply", frame)
+    with pytest.warns(UserWarning, match="not organised"):
+        sg.write(tmp_path / "b.pcd", frame.select([0, 0]))
+
+
+def test_a_scan_is_not_rounded_beyond_use(tmp_path):
+    small = np.random.default_rng(0).random((9, 3)) / 100
+    sg.write(tmp_path / "a.bin", small + 1)
+    with pytest.raises(sg.InputError, match="float32"):
+        sg.write(tmp_path / "a.bin", small + 9000)
+
+
+def test_a_failure_of_numba_is_not_called_damage():
+    import numba
+
+    with pytest.raises(RuntimeError, match="no locator"), sg.core.disk.reading("good.png"):
+        numba.njit(cache=True)(eval("lambda: 0"))

@@ -35,20 +35,29 @@ def read_npy(path: Path, *, max_points: int, columns: Sequence[str] | None = Non
     array = mapped(path)
     rows = array.shape if array.dtype.names else array.shape[:-1]
     check_count(math.prod(rows), max_points)
+    grid: dict[str, Any] = {"height": rows[0], "width": rows[1]} if len(rows) == 2 else {}
     if array.dtype.names:
         fields = cols.from_records(np.asarray(array).reshape(-1))
-        points = cols.stack([fields.pop(axis) for axis in cols.XYZ if axis in fields] or [array])
-        return cols.adopt(points, fields)
+        axes = [name for axis in cols.XYZ for name in (axis, axis.upper()) if name in fields]
+        axes = [*cols.XYZ] if fields.keys() >= {*cols.XYZ} else axes
+        points, words = cols.stack([fields.pop(axis) for axis in axes] or [array]), {}
+        for name, values in fields.items():
+            if values.dtype.kind in "SU":
+                fields[name], words[name] = cols.to_categories(values.astype(str))
+            elif name.lower() in ("label", "labels"):
+                fields[name] = cols.comparable(values)
+        return cols.adopt(points, fields, info=grid | ({"categories": words} if words else {}))
     if array.ndim not in (2, 3) or array.shape[-1] < 3 or (array.ndim == 2 and _on_its_side(array)):
         raise InputError(f"it has shape {array.shape}. Save one row of x, y, z a point: (N, 3).")
     table = np.asarray(array).reshape(-1, array.shape[-1])
-    return cols.to_frame(_named(table, columns or cols.name_extras(table)))
+    return cols.to_frame(_named(table, columns or cols.name_extras(table)), info=grid)
 
 
 def write_npy(file: BinaryIO, path: Path, frame: Frame) -> None:
     """(N, 3) points; with attributes, a structured array."""
     points = cols.to_numpy(frame.points)
     attrs = {name: cols.to_numpy(values) for name, values in frame.attrs.items()}
+    attrs |= {n: np.array(words, str)[attrs[n]] for n, words in cols.categories_of(frame).items()}
     if attrs.keys() & {*cols.XYZ, ""}:
         raise InputError("In .npy no attribute can be named x, y, z or nothing. Rename it.")
     fields = {**dict(zip(cols.XYZ, points.T, strict=True)), **attrs}
@@ -85,7 +94,7 @@ def read_scan(path: Path, *, max_points: int, columns: Sequence[str] | None = No
 def write_scan(file: BinaryIO, path: Path, frame: Frame) -> None:
     """KITTI's rows, or nuScenes' if the name ends in .pcd.bin."""
     extras = (_NUSCENES if _is_nuscenes(path) else _KITTI)[3:]
-    attrs = cols.held(frame, "A .bin scan", dict.fromkeys(extras, ()))
+    attrs = cols.held(frame.attrs, "A .bin scan", dict.fromkeys(extras, ()))
     # An empty file would look cut short, so an empty frame is one beam with no return.
     table = np.zeros((max(len(frame), 1), 3 + len(extras)), "<f4")
     table[: len(frame), :3] = cols.to_numpy(frame.points)
@@ -96,6 +105,7 @@ def write_scan(file: BinaryIO, path: Path, frame: Frame) -> None:
             f"A .bin scan holds float32 points within {_MAX_RANGE:,.0f} m of the sensor, and "
             "intensities from 0 to 65535. Write this frame as PLY, PCD or LAS."
         )
+    cols.check_float32(cols.to_numpy(frame.points), "A .bin scan")
     file.write(table.data)
 
 

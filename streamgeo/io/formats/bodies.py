@@ -1,7 +1,9 @@
 """What PLY, PCD, OFF and OBJ files share: headers, binary records and polygons."""
 
 import os
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -11,17 +13,18 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh
 from streamgeo.io.formats import columns as cols
-from streamgeo.io.formats.rows import Rows
 
-_MAX_HEADER = 2**20
+# Words are kept in the header, and each point may have its own.
+_MAX_HEADER = 2**26
+_MAX_LINE = 2**16
 
 
 def read_header(file: BinaryIO, is_last: Callable[[str], bool]) -> list[str]:
     """The lines up to the one that `is_last`, stripped."""
     lines, room = list[str](), _MAX_HEADER
     while not lines or not is_last(lines[-1]):
-        line = file.readline(_MAX_HEADER)
-        room -= len(line)
+        line = file.readline(_MAX_LINE)
+        room -= max(len(line), 256)
         if not line or room < 0:
             raise ValueError("its header does not end")
         lines.append(line.decode("utf-8", "replace").removeprefix("\N{BOM}").strip())
@@ -45,9 +48,19 @@ def read_records(file: BinaryIO, dtype: np.dtype[Any], count: int) -> NDArray[An
     return records
 
 
-def to_mesh(vertices: Frame, sizes: Any, corners: Any, face_attrs: cols.Columns) -> Mesh:
-    """Make a mesh of polygons of `sizes` corners each, listed in a row, split into fans."""
-    sizes, corners = np.asarray(sizes, np.int64), np.asarray(corners, np.int64)
+def to_mesh(
+    vertices: Frame, count: int, sizes: Any, corners: Any, face_attrs: cols.Columns
+) -> Mesh:
+    """Make a mesh of polygons of `sizes` corners each, listed in a row, split into fans.
+
+    Args:
+        count: How many vertices the file has. The frame lacks any that are not finite.
+    """
+    sizes, corners = np.asarray(sizes, np.int64), cols.lossless(np.asarray(corners), np.int64)
+    if corners is None:
+        raise ValueError("a face has a corner that is not a whole number")
+    if len(vertices) != count:
+        raise ValueError("its vertices hold NaN or infinity")
     if sizes.sum() != len(corners):
         raise ValueError("a face has fewer corners than it claims")
     if (sizes != 3).any():
@@ -63,14 +76,21 @@ def to_mesh(vertices: Frame, sizes: Any, corners: Any, face_attrs: cols.Columns)
         raise ValueError(str(error)) from error
 
 
-def parse_polygons(lines: Rows, skip: int = 0) -> tuple[Any, Any]:
-    """Sizes and corners from lines that give, after `skip` values, a count and so many corners."""
-    try:
-        table = lines.table(np.int64)[:, skip:] if lines else np.zeros((0, 1))
-        if (table[:, 0] == table[:1, 0]).all():
-            return table[:, 0], table[:, 1 : 1 + int(table[:1, 0].sum())].ravel()
-    except ValueError:
-        pass  # The polygons differ in size, or have colours.
-    rows = [line.split()[skip:] for line in lines]
-    sizes = [int(row[0]) for row in rows]
-    return sizes, [int(c) for row, size in zip(rows, sizes, strict=True) for c in row[1 : 1 + size]]
+def say_left_out(path: Path, parts: Mapping[str, Any]) -> None:
+    """Warn of those `parts` of a mesh file that are there, since a mesh does not hold them."""
+    if found := [name for name, is_there in parts.items() if is_there]:
+        warnings.warn(f"{path} has what a mesh does not keep: {'; '.join(found)}.", stacklevel=5)
+
+
+def odd_faces(sizes: Any) -> dict[str, Any]:
+    """Name the faces that are not triangles, for `say_left_out`."""
+    sizes = np.asarray(sizes)
+    return {
+        "polygons, which become triangles": (sizes > 3).any(),
+        "faces of fewer than three corners": (sizes < 3).any(),
+    }
+
+
+def pick(values: NDArray[Any], starts: NDArray[Any], width: int) -> NDArray[Any]:
+    """Gather (N, width) from the runs of `values` that begin at (N,) `starts`."""
+    return values[starts[:, None] + np.arange(width)]

@@ -17,14 +17,14 @@ from streamgeo.core.frame import Frame
 from streamgeo.core.tensors import MAX_COORDINATE, finite_rows
 
 Columns = dict[str, NDArray[Any]]
+Info = Mapping[str, Any]
 
 XYZ = ("x", "y", "z")
 NORMALS = ("nx", "ny", "nz")
 COLORS = ("red", "green", "blue")
 
-# Starts a header comment that gives an attribute's own name, dtype and shape.
-NOTE = "streamgeo attribute "
-
+# torch can neither compare nor add these.
+_WIDER = {"uint16": np.int32, "uint32": np.int64, "uint64": np.int64}
 _TRIPLES = {
     "normals": (NORMALS, ("normal_x", "normal_y", "normal_z"), ("normalx", "normaly", "normalz")),
     "colors": (COLORS, ("r", "g", "b"), ("diffuse_red", "diffuse_green", "diffuse_blue")),
@@ -39,30 +39,80 @@ _PLAIN_TYPES = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "float32"
 _EMPTY = Frame(torch.empty(0, 3))
 
 
-def to_frame(columns: Columns, notes: Iterable[str] = (), **fields: Any) -> Frame:
-    """The frame of (N,) or (N, C) `columns`, with the attributes that `notes` describe restored."""
-    rest = dict(columns)
+def to_frame(
+    columns: Columns, notes: Iterable[str] = (), info: Info | None = None, **fields: Any
+) -> Frame:
+    """Make a frame of (N,) or (N, C) `columns`, restoring the attributes that `notes` describe."""
+    rest, info = dict(columns), dict(info or {})
     axes = _pop(rest, XYZ)
     if axes is None:
         raise ValueError(f"it has no x, y and z among its fields {list(columns)}")
-    return adopt(stack(axes), to_attrs(rest, notes) if rest else {}, **fields)
+    attrs, sources = to_attrs(rest, notes)
+    # What each column was called and stored as, where writing it back needs to be told.
+    stored = {
+        name: [parts[0], rest[parts[0]].dtype.name]
+        for name, parts in sources.items()
+        if len(parts) == 1
+        and (
+            (name in _SPELLINGS and name != parts[0])
+            or (rest[parts[0]].dtype.name in _WIDER and attrs[name].dtype.kind == "i")
+        )
+    }
+    if stored:
+        info["file_columns"] = stored
+    return adopt(stack(axes), attrs, info=info, **fields)
 
 
-def to_attrs(columns: Columns, notes: Iterable[str] = ()) -> Columns:
-    """Group `columns` into attributes under their usual names, or those that `notes` give."""
+def to_attrs(columns: Columns, notes: Iterable[str] = ()) -> tuple[Columns, dict[str, list[str]]]:
+    """Group `columns` into attributes, and list the columns that each was made of."""
     rest = dict(columns)
-    exact = dict(filter(None, (_restore(rest, **json.loads(note)) for note in notes)))
-    attrs = {}
-    for name, spellings in _TRIPLES.items():
-        if parts := next(filter(None, (_pop(rest, triple) for triple in spellings)), None):
-            attrs[name] = as_colors(stack(parts)) if name == "colors" else stack(parts)
-    for name, singles in _SPELLINGS.items():
-        if parts := next(filter(None, (_pop(rest, [single]) for single in singles)), None):
-            attrs[name] = parts[0]
+    exact = list(filter(None, (_restore(rest, **json.loads(note)) for note in notes)))
+    sources = {}
+    singles = {name: [[each] for each in spellings] for name, spellings in _SPELLINGS.items()}
+    for name, spellings in {**_TRIPLES, **singles}.items():
+        if found := next(filter(None, (_find(rest, each) for each in spellings)), None):
+            sources[name] = found
+            rest = {column: values for column, values in rest.items() if column not in found}
     for name in [name.removesuffix("__0") for name in rest if name.endswith("__0")]:
         width = next(n for n in range(len(rest) + 1) if f"{name}__{n}" not in rest)
-        rest[name] = stack([rest.pop(f"{name}__{n}") for n in range(width)])
-    return {**attrs, **rest, **exact}
+        sources[name] = [f"{name}__{n}" for n in range(width)]
+    grouped = {column for found in sources.values() for column in found}
+    sources |= {name: [name] for name in rest if name not in grouped}
+    attrs = {}
+    for name, found in sources.items():
+        values = stack([columns[each] for each in found]) if found[1:] else columns[found[0]]
+        attrs[name] = as_colors(values) if name == "colors" else comparable(values)
+    for name, found, values in exact:
+        attrs[name], sources[name] = values, found
+    return attrs, sources
+
+
+def comparable(values: NDArray[Any]) -> NDArray[Any]:
+    """Widen unsigned values that torch cannot compare to a signed type, if one holds them."""
+    if values.dtype.name not in _WIDER or (values.itemsize == 8 and values.max(initial=0) >> 63):
+        return values
+    return values.astype(_WIDER[values.dtype.name])
+
+
+def to_categories(words: NDArray[Any]) -> tuple[NDArray[Any], list[str]]:
+    """Number (N,) words by their place among the different ones, and list those."""
+    different = sorted(set(listed := words.tolist()))
+    places = {word: place for place, word in enumerate(different)}
+    return np.fromiter(map(places.get, listed), np.int64, len(listed)), different
+
+
+def categories_of(frame: Frame) -> dict[str, list[str]]:
+    """Find the attributes that still count into `info["categories"]`, and give their words."""
+    found = {}
+    for name, words in frame.info.get("categories", {}).items():
+        codes = to_numpy(frame.attrs[name]) if name in frame.attrs else np.zeros(())
+        if (
+            codes.ndim == 1
+            and codes.dtype.kind in "iu"
+            and ((codes >= 0) & (codes < len(words))).all()
+        ):
+            found[name] = list(words)
+    return found
 
 
 def adopt(points: NDArray[Any], attrs: Columns, **fields: Any) -> Frame:
@@ -113,9 +163,12 @@ def byte_colors(colors: NDArray[Any]) -> NDArray[np.uint8]:
     """Any colours as 0 to 255: floats run to 1 unless some are larger, and uint16 to 65535."""
     if colors.dtype == np.uint8:
         return colors
-    top = np.nanmax(colors, initial=0)
-    full = 1 if colors.dtype.kind in "fb" and top < 1.5 else 255 if top < 256 else 65535
-    return np.nan_to_num(colors * (255 / full)).round().clip(0, 255).astype(np.uint8)
+    return np.nan_to_num(colors * (255 / _full_color(colors))).round().clip(0, 255).astype(np.uint8)
+
+
+def unit_colors(colors: NDArray[Any]) -> NDArray[Any]:
+    """Scale any colours to run from 0 to 1, without rounding them."""
+    return colors / _full_color(colors)
 
 
 def lossless(values: NDArray[Any], dtype: Any) -> NDArray[Any] | None:
@@ -154,12 +207,13 @@ def name_extras(table: NDArray[Any]) -> list[str]:
 
 def from_frame(frame: Frame, **options: Any) -> tuple[Columns, list[str]]:
     """Give x, y and z, and then what `from_attrs` gives."""
-    columns, notes = from_attrs(frame.attrs, **options)
+    columns, notes = from_attrs(frame.attrs, frame.info, **options)
     return dict(zip(XYZ, to_numpy(frame.points).T, strict=True)) | columns, notes
 
 
 def from_attrs(
     attrs: Mapping[str, Tensor],
+    info: Info,
     *,
     normals: Sequence[str] = NORMALS,
     reserved: Iterable[str] = (),
@@ -168,6 +222,7 @@ def from_attrs(
     """Flatten attributes to (N,) columns with plain names, and notes by which to undo that.
 
     Args:
+        info: Its "file_columns" gives the names and types that they were read from.
         normals: What the format calls their three columns.
         reserved: Names that the format gives a meaning, which no attribute's column may take.
         narrow: Use only the types that PLY has: no 64-bit integers, bool or float16.
@@ -188,7 +243,11 @@ def from_attrs(
             continue
         flat = values.reshape(len(values), math.prod(values.shape[1:]))
         stored, raw = _narrowed(flat) if narrow or flat.dtype.kind == "c" else (flat, False)
-        base = re.sub(r"_+", "_", re.sub(r"[^A-Za-z0-9]", "_", name))[:24].strip("_") or "attr"
+        base, dtype = info.get("file_columns", {}).get(name, (name, ""))
+        if dtype in ("uint16", "uint32") and flat.dtype.kind == "i":
+            unsigned = lossless(flat, dtype)
+            stored, raw = (stored, raw) if unsigned is None else (unsigned, False)
+        base = re.sub(r"_+", "_", re.sub(r"[^A-Za-z0-9]", "_", base))[:24].strip("_") or "attr"
         while base.lower() in taken:
             base = f"{base[:20]}_{len(taken)}"
             taken.add(f"#{len(taken)}")
@@ -197,6 +256,19 @@ def from_attrs(
         note = {"name": name, "column": base, "width": stored.shape[1], "raw": raw}
         notes.append(json.dumps({**note, "dtype": values.dtype.name, "shape": values.shape[1:]}))
     return columns, notes
+
+
+def check_float32(points: NDArray[Any], form: str) -> None:
+    """Refuse (N, 3) points that float32 would round by a thousandth of their extent, or by 1 mm."""
+    if len(points) == 0:
+        return
+    error, extent = abs(points.astype(np.float32) - points).max(), np.ptp(points, axis=0).max()
+    # Over a kilometre, float32 loses a millimetre wherever the points lie.
+    if error > min(max(extent / 1e3, 1e-6), max(extent / 1e6, 1e-3)):
+        raise InputError(
+            f"{form} holds float32, which would move these points by up to {error:.2g} m. Write "
+            "them as PLY, or first move them near the origin."
+        )
 
 
 def to_records(columns: Columns) -> NDArray[Any]:
@@ -219,24 +291,35 @@ def to_numpy(values: Tensor) -> NDArray[Any]:
     return (values.float() if values.dtype == torch.bfloat16 else values).numpy()
 
 
-def held(frame: Frame, form: str, shapes: Mapping[str, tuple[int, ...]]) -> Columns:
-    """The attributes that a format of fixed fields has room for, with a warning for the rest."""
-    kept = {n: to_numpy(v) for n, v in frame.attrs.items() if shapes.get(n) == v.shape[1:]}
-    if lost := [name for name in frame.attrs if name not in kept]:
+def held(attrs: Mapping[str, Tensor], form: str, shapes: Mapping[str, tuple[int, ...]]) -> Columns:
+    """Pick the attributes that a format of fixed fields has room for, and warn of the rest."""
+    kept = {n: to_numpy(v) for n, v in attrs.items() if shapes.get(n) == v.shape[1:]}
+    if lost := [name for name in attrs if name not in kept]:
         warnings.warn(
-            f"{form} has no place for the attributes {lost}. PLY, PCD, LAS and NPY keep them "
-            f"all; attrs={list(kept)} leaves them out without this warning.",
-            stacklevel=4,
+            f"{form} has no place for the attributes {lost}. PLY keeps them all; for a cloud, "
+            f"attrs={list(kept)} leaves them out without this warning.",
+            stacklevel=5,
         )
     return kept
 
 
 def _pop(columns: Columns, names: Sequence[str]) -> list[NDArray[Any]] | None:
     """Take out the columns `names`, in any letter case, if all are there."""
+    found = _find(columns, names)
+    return [columns.pop(name) for name in found] if found else None
+
+
+def _find(columns: Columns, names: Sequence[str]) -> list[str]:
+    """Spell `names` as `columns` does, if all are there in any letter case."""
     spelled = {name.lower(): name for name in reversed(columns)}
     if not all(name in spelled for name in names):
-        return None
-    return [columns.pop(name if name in columns else spelled[name]) for name in names]
+        return []
+    return [name if name in columns else spelled[name] for name in names]
+
+
+def _full_color(colors: NDArray[Any]) -> int:
+    top = np.nanmax(colors, initial=0)
+    return 1 if colors.dtype.kind in "fb" and top < 1.5 else 255 if top < 256 else 65535
 
 
 def _own(values: NDArray[Any]) -> NDArray[Any]:
@@ -260,10 +343,11 @@ def _narrowed(flat: NDArray[Any]) -> tuple[NDArray[Any], bool]:
 
 def _restore(
     columns: Columns, *, name: str, column: str, width: int, raw: bool, dtype: str, shape: list[int]
-) -> tuple[str, NDArray[Any]] | None:
+) -> tuple[str, list[str], NDArray[Any]] | None:
     """Take out the attribute of one note, unless another program has removed its columns."""
     if not 0 < width <= len(columns) or not columns.keys() >= {*_column_names(column, width)}:
         return None
     flat = stack([columns.pop(part) for part in _column_names(column, width)])
     values = flat.view(dtype) if raw else lossless(flat, dtype) if flat.dtype != dtype else flat
-    return name, (flat if values is None else values).reshape(len(flat), *shape)
+    values = (flat if values is None else values).reshape(len(flat), *shape)
+    return name, _column_names(column, width), values

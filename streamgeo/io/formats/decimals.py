@@ -1,6 +1,6 @@
-"""Compiled reading and writing of tables of decimal numbers, exact to the last bit.
+"""Compiled writing of tables of decimal numbers, exact to the last bit.
 
-Both multiply by a power of ten that is held as the sum of two floats, and so to 106 bits.
+It multiplies by a power of ten that is held as the sum of two floats, and so to 106 bits.
 """
 
 import math
@@ -16,9 +16,8 @@ SIGNED, UNSIGNED, SINGLE, DOUBLE = range(4)
 # "-1.2345678901234567e-308" and a delimiter.
 MAX_WIDTH = 25
 
-_ZERO, _NINE, _POINT, _MINUS, _PLUS, _E, _NEWLINE, _SPACE, _TAB = b"09.-+e\n \t"
+_ZERO, _POINT, _MINUS, _PLUS, _E, _NEWLINE = b"0.-+e\n"
 _NAN, _INF = tuple(b"nan"), tuple(b"inf")
-_LOWER_CASE = 32
 _TEN = np.uint64(10)
 _TENS = 10 ** np.arange(20, dtype=np.uint64)
 
@@ -30,90 +29,11 @@ def _two_floats(twos: int, tens: int) -> tuple[float, float]:
     return top / bottom, (top * near_bottom - near_top * bottom) / (bottom * near_bottom)
 
 
-_REACH = 120
-_POWERS = np.array([_two_floats(0, tens) for tens in range(-_REACH, _REACH + 1)])
 # For each binary exponent, the power of ten that gives its floats 17 or 18 digits before the point.
 _EXPONENTS = range(-1073, 1025)
 _LEAST_EXPONENT = _EXPONENTS.start
 _SHIFTS = np.array([16 - math.floor((twos - 1) * math.log10(2)) for twos in _EXPONENTS])
 _SCALES = np.array(list(map(_two_floats, _EXPONENTS, _SHIFTS.tolist())))
-
-
-@serial
-def skip_blanks(text: NDArray[Any], starts: NDArray[Any]) -> None:
-    """Move each of `starts` past the spaces and tabs there, in bytes that end in a newline."""
-    for row in range(len(starts)):
-        while text[starts[row]] == _SPACE or text[starts[row]] == _TAB:
-            starts[row] += 1
-
-
-@serial
-def fill(text: NDArray[Any], starts: NDArray[Any], delimiter: int, table: NDArray[Any]) -> bool:
-    """Parse the lines at (N,) `starts` into (N, C) `table`. False if they hold anything else."""
-    one = np.uint64(1)  # numba checks every signed index for being negative.
-    for row in range(table.shape[0]):
-        at = np.uint64(starts[row])
-        for column in range(table.shape[1]):
-            at, table[row, column] = _number(text, at)
-            end = at
-            while text[at] == _SPACE or (text[at] == _TAB and delimiter != _TAB):
-                at += one
-            if table[row, column] == np.inf:
-                return False
-            if column == table.shape[1] - 1:
-                if text[at] != _NEWLINE:
-                    return False
-            elif text[at] == delimiter:
-                at += one
-                while text[at] == _SPACE:
-                    at += one
-            elif delimiter != _SPACE or at == end:
-                return False
-    return True
-
-
-@inline
-def _number(text: NDArray[Any], at: Any) -> tuple[Any, float]:
-    """Where the number at `at` ends, and its value; infinity for one that is left to Python."""
-    one = np.uint64(1)
-    is_negative = text[at] == _MINUS
-    at += np.uint64(is_negative)
-    start, digits, power = at, np.uint64(0), 0
-    while _ZERO <= text[at] <= _NINE and digits < _TENS[18]:
-        digits = _TEN * digits + np.uint64(text[at] - _ZERO)
-        at += one
-    count = np.int64(at - start)
-    if text[at] == _POINT:
-        at += one
-        while _ZERO <= text[at] <= _NINE and digits < _TENS[18]:
-            digits = _TEN * digits + np.uint64(text[at] - _ZERO)
-            at, power = at + one, power - 1
-    if count == power == 0:
-        at = start
-        for letter in _NAN:
-            if text[at] != letter:
-                return at, np.inf
-            at += one
-        return at, np.nan
-    if text[at] | _LOWER_CASE == _E and (text[at + one] == _MINUS or text[at + one] == _PLUS):
-        sign, exponent = -1 if text[at + one] == _MINUS else 1, 0
-        start = at = at + one + one
-        while _ZERO <= text[at] <= _NINE and exponent <= _REACH:
-            exponent, at = 10 * exponent + text[at] - _ZERO, at + one
-        power += sign * exponent if at > start else 2 * _REACH + abs(power)
-    if abs(power) > _REACH:
-        return at, np.inf
-    if digits < 2**53 and -22 <= power <= 0:
-        # Both are exact, so their quotient is correctly rounded.
-        size = digits / _POWERS[_REACH - power, 0]
-    else:
-        near = np.float64(digits)
-        high, low = _product(near, _POWERS[_REACH + power, 0], _POWERS[_REACH + power, 1])
-        low += np.int64(digits - np.uint64(near)) * _POWERS[_REACH + power, 0]
-        size, doubt = high + low, high * 2.0**-95
-        if high + (low - doubt) != high + (low + doubt):  # Halfway between two floats.
-            return at, np.inf
-    return at, -size if is_negative else size
 
 
 @serial
@@ -177,7 +97,7 @@ def _rounded(size: float, kind: int) -> tuple[Any, int]:
     high, low = _product(fraction, _SCALES[row, 0], _SCALES[row, 1])
     extra = int(high >= 1e17)
     if kind == SINGLE:
-        return np.uint64(high * _POWERS[_REACH - 8 - extra, 0] + 0.5), 8 + extra - _SHIFTS[row]
+        return np.uint64(high * (1e-9 if extra else 1e-8) + 0.5), 8 + extra - _SHIFTS[row]
     whole, rest = np.int64(high) + np.int64(np.floor(low)), low - np.floor(low)
     # Half the way to the next float, which is nearer below a power of two.
     margin = _SCALES[row, 0] * 2.0**-54 * (0.4999 if fraction == 0.5 else 0.999999)

@@ -55,7 +55,7 @@ def write(file: BinaryIO, path: Path, frame: Frame) -> None:
     imageio.imwrite(file, depth, plugin="pillow", extension=".png")
     with replacing(path.with_suffix(".json")) as beside:
         beside.write(calibration.to_json(frame.sensor.intrinsics))
-    for colors in cols.held(frame, "A depth PNG", {"colors": (3,)}).values():
+    for colors in cols.held(frame.attrs, "A depth PNG", {"colors": (3,)}).values():
         image = np.zeros((*depth.shape, 3), np.uint8)
         image.reshape(-1, 3)[cols.to_numpy(frame.index)] = cols.byte_colors(colors)
         with replacing(path.with_stem(f"{path.stem}_color")) as beside:

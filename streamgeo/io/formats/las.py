@@ -1,99 +1,214 @@
-"""LAS and LAZ, through laspy."""
+"""LAS and LAZ. A frame's `info` carries what it takes to write the file back as it was.
 
+`info["las"]` holds what is true wherever the points are, and `info["crs_las"]` what is true only
+in the file's coordinate system: its records, units, scales and offsets.
+"""
+
+import json
 import math
 import struct
+import warnings
+from collections.abc import Mapping
+from dataclasses import asdict
+from io import BytesIO
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import laspy
 import numpy as np
-from laspy.vlrs.known import WktCoordinateSystemVlr
 from numpy.typing import NDArray
 
 from streamgeo.core import options
 from streamgeo.core.disk import check_count
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
-from streamgeo.io.formats import bodies, laz
+from streamgeo.io.formats import bodies, comments, crs, dimensions, laz, vlrs
 from streamgeo.io.formats import columns as cols
+from streamgeo.io.formats.vlrs import Record
 
 _OWNER = "streamgeo"
+# Our records: the notes of a file that we began, of one that we added to, and the words.
+_OWN_NOTES, _ADDED_NOTES, _INFO = 1, 2, 3
+_EXTRA_BYTES = ("LASF_Spec", 4)
+_PROJECTION, _WKT, _GEO_KEYS, _GEO_DOUBLES = "LASF_Projection", 2112, 34735, 34736
+_WKT_FLAG = 16
 _BYTES_A_READ = 2**26
 _MAX_STEPS = 2**31 - 2
 _FINEST_SCALE = 1e-9
-_VLR_HEADER = 54
 
 
 def read(path: Path, *, max_points: int) -> Frame:
     with path.open("rb") as file:
-        _check_offsets(file)
+        envelope = vlrs.read_envelope(file)
         header, record = _read_points(file, max_points)
-    names = [name for name in header.point_format.dimension_names if name not in ("X", "Y", "Z")]
-    axes = [np.asarray(record[axis]) for axis in cols.XYZ]
+    points = cols.stack([np.asarray(record[axis]) for axis in cols.XYZ])
     if header.are_points_compressed and len(record):
         # LAZ has no checksum, but damage sends the points that follow it far astray.
         slack = max(header.maxs - header.mins) or math.inf
-        for values, low, high in zip(axes, header.mins, header.maxs, strict=True):
+        for values, low, high in zip(points.T, header.mins, header.maxs, strict=True):
             if values.min() < low - slack or values.max() > high + slack:
                 raise ValueError("its points lie far outside the box in its header")
-    info, notes = {}, []
-    for vlr in header.vlrs:
-        if isinstance(vlr, WktCoordinateSystemVlr):
-            info["crs_wkt"] = vlr.string
-        elif vlr.user_id == _OWNER:
-            # Every LAS point has the standard fields; keep those that were given a value.
-            notes = vlr.record_data.decode().splitlines()
-            given = {*header.point_format.extra_dimension_names, *cols.COLORS}
-            used = _any_bits(record)
-            names = [
-                name
-                for name in names
-                if name in given
-                or np.asarray(used[name]).any()
-                or any(f'"{name}"' in note for note in notes)
-            ]
+    records = envelope.records
+    is_ours = any(each.key == (_OWNER, _OWN_NOTES) for each in records)
+    notes = _data(records, _OWNER, _OWN_NOTES if is_ours else _ADDED_NOTES).decode().splitlines()
+    names = [name for name in header.point_format.dimension_names if name not in ("X", "Y", "Z")]
+    if is_ours:  # Every LAS point has the standard fields; keep those that were given a value.
+        given, used = {*header.point_format.extra_dimension_names, *cols.COLORS}, _any_bits(record)
+        names = [
+            name
+            for name in names
+            if name in given
+            or np.asarray(used[name]).any()
+            or any(f'"{name}"' in note for note in notes)
+        ]
     columns = {name: np.asarray(record[name]) for name in names}
-    return cols.to_frame(dict(zip(cols.XYZ, axes, strict=True)) | columns, notes, info=info)
+    attrs, sources = cols.to_attrs(columns, notes)
+    units = _units(path, records, header.scales, points)
+    noted = {json.loads(note)["name"] for note in notes}
+    brightest = max(
+        (columns[name].max(initial=0) for name in cols.COLORS if name in columns), default=0
+    )
+    info = comments.find_info(_data(records, _OWNER, _INFO).decode().splitlines())
+    info["las"] = {
+        "header": vlrs.pack(envelope.header),
+        "padding": vlrs.pack(envelope.padding),
+        "records": _packed(records, of_crs=False),
+        "left_out": envelope.left_out,
+        "point_format": header.point_format.id,
+        "extra_bytes": header.point_format.num_extra_bytes,
+        "is_described": bool(header.vlrs.get("ExtraBytesVlr")),
+        "dimensions": {name: parts for name, parts in sources.items() if name not in noted},
+        "color_step": 1 if 0 < brightest < 256 else 257,
+    }
+    info["crs_las"] = {
+        "records": _packed(records, of_crs=True),
+        "grid": [header.scales.tolist(), header.offsets.tolist()],
+        "units": asdict(units) | {"sizes": list(units.sizes)},
+    }
+    if units.wkt:
+        info["crs_wkt"] = units.wkt
+    points = units.to_metres(points)
+    if info["crs_las"]["records"] or not (is_ours or _is_around_sensor(points)):
+        info.setdefault("survey", True)
+    return cols.adopt(points, attrs, info=info)
 
 
 def write(file: BinaryIO, path: Path, frame: Frame, *, scale: float | None = None) -> None:
-    """LAS 1.4. Attributes go in the standard fields that hold them exactly, or in extra bytes."""
-    standard = {dim.name: dim for dim in laspy.PointFormat(7).dimensions}
-    fitting = {
-        name
-        for name, values in frame.attrs.items()
-        if name in standard.keys() - {"X", "Y", "Z"}
-        and _fits(cols.to_numpy(values), standard[name])
-    }
-    reserved = {*standard.keys() - fitting, "bit_fields", "classification_flags"}
-    columns, notes = cols.from_frame(frame, reserved=reserved)
-    points = cols.stack([columns.pop(axis) for axis in cols.XYZ]).astype(np.float64)
-    header = laspy.LasHeader(version="1.4", point_format=7 if "red" in columns else 6)
-    header.offsets, header.scales = _grid(points, scale)
-    header.add_extra_dims(
-        [laspy.ExtraBytesParams(n, v.dtype) for n, v in columns.items() if n not in standard]
+    """Write the LAS that the frame was read from, as far as that still holds, or else LAS 1.4."""
+    source, system = frame.info.get("las") or _new_source(), frame.info.get("crs_las")
+    header, wkt = bytearray(vlrs.unpack(source["header"])), frame.info.get("crs_wkt")
+    if system and system["units"]["wkt"] != wkt:  # The user has given another CRS.
+        system = None
+    units = crs.Units(**system["units"]) if system else crs.Units()
+    records = [
+        Record(vlrs.unpack(head), vlrs.unpack(data))
+        for _, head, data in sorted([*source["records"], *(system["records"] if system else ())])
+    ]
+    if wkt and not system:
+        records.append(Record.of(_PROJECTION, _WKT, "OGC WKT", f"{wkt}\0".encode()))
+        header[6] |= _WKT_FLAG if header[25] >= 4 else 0
+    described = _data(records, *_EXTRA_BYTES) if source["is_described"] else b""
+    points, extra, notes = dimensions.to_points(frame, source, described)
+    if points.point_format.id >= 2:  # Colours came with LAS 1.2.
+        header[25] = max(header[25], 2)
+    if extra != described:
+        _put(records, _EXTRA_BYTES, "Extra Bytes Record", extra)
+    if "las" not in frame.info or any(each.key == (_OWNER, _OWN_NOTES) for each in records):
+        _put(records, (_OWNER, _OWN_NOTES), "Attribute types", "\n".join(notes).encode() or b"\n")
+    else:
+        _put(records, (_OWNER, _ADDED_NOTES), "Attribute types", "\n".join(notes).encode())
+    # A file with a source says for itself whether it is a survey.
+    kept = (
+        ["categories"] if system and not _data(records, _OWNER, _INFO) else ["categories", "survey"]
     )
-    header.vlrs.append(laspy.VLR(_OWNER, 1, "Attribute types", "\n".join(notes).encode()))
-    if "crs_wkt" in frame.info:
-        header.vlrs.append(WktCoordinateSystemVlr(frame.info["crs_wkt"]))
+    _put(
+        records, (_OWNER, _INFO), "Words", "\n".join(comments.spell_info("", frame, kept)).encode()
+    )
+    coordinates = units.from_metres(cols.to_numpy(frame.points).astype(np.float64))
+    grid = _grid(coordinates, scale, units, system["grid"] if system else None)
+    points["X"], points["Y"], points["Z"] = (
+        ((coordinates - grid[1]) / grid[0]).round().astype("i4").T
+    )
+    if source["left_out"]:
+        warnings.warn(
+            f"The new file lacks the records {', '.join(source['left_out'])}: a COPC index fits "
+            f"only its own file, and at most {vlrs.MAX_KEPT >> 20} MiB of records are kept.",
+            stacklevel=4,
+        )
+    envelope = vlrs.Envelope(bytes(header), records, vlrs.unpack(source["padding"]), [])
+    vlrs.write_file(file, envelope, points, grid, path.suffix.lower() == ".laz")
+
+
+def _new_source() -> Mapping[str, Any]:
+    header = laspy.LasHeader(version="1.4", point_format=6)
     header.global_encoding.wkt = True
-    data = laspy.LasData(header, laspy.ScaleAwarePointRecord.zeros(len(points), header=header))
-    data.X, data.Y, data.Z = ((points - header.offsets) / header.scales).round().astype("i4").T
-    for name, values in columns.items():
-        if name in cols.COLORS:
-            values = values.astype(np.uint16) * 257
-        data[name] = values.astype(standard[name].dtype or np.uint8) if name in standard else values
-    data.write(file, do_compress=path.suffix.lower() == ".laz")
+    header.write_to(spelled := BytesIO())
+    return {
+        "header": vlrs.pack(spelled.getvalue()),
+        "padding": vlrs.pack(b""),
+        "records": [],
+        "left_out": [],
+        "point_format": 6,
+        "extra_bytes": 0,
+        "is_described": False,
+        "dimensions": {},
+    }
 
 
-def _check_offsets(file: BinaryIO) -> None:
-    """laspy takes these counts on trust."""
-    start = file.read(104)
-    if not start.startswith(b"LASF") or len(start) < 104:
-        raise ValueError("it does not start with a LAS header")
-    offset, records = struct.unpack_from("<II", start, 96)
-    file.seek(0)
-    bodies.check_room(file, max(offset, records * _VLR_HEADER))
+def _packed(records: list[Record], of_crs: bool) -> list[list[Any]]:
+    """Spell the records of the CRS, or the others, for JSON: each one's place, head and data."""
+    return [
+        [place, vlrs.pack(each.head), vlrs.pack(each.data)]
+        for place, each in enumerate(records)
+        if (each.key[0] == _PROJECTION or each.key == ("liblas", _WKT)) == of_crs
+    ]
+
+
+def _data(records: list[Record], owner: str, number: int) -> bytes:
+    """Give the data of a record, or nothing. Ours may go on in more of the same ID."""
+    found = [each.data for each in records if each.key == (owner, number)]
+    return b"".join(found if owner == _OWNER else found[:1]).removeprefix(b"\n" * (owner == _OWNER))
+
+
+def _put(records: list[Record], key: tuple[str, int], description: str, data: bytes) -> None:
+    """Replace the records of `key` with as many as `data` takes."""
+    place = next((n for n, each in enumerate(records) if each.key == key), len(records))
+    if key == _EXTRA_BYTES and len(data) > vlrs.MAX_SHORT:
+        raise InputError("LAS holds up to 341 extra values a point. Choose fewer with attrs=.")
+    pieces = [data[at : at + vlrs.MAX_SHORT] for at in range(0, len(data), vlrs.MAX_SHORT)]
+    records[:] = [each for each in records if each.key != key]
+    records[place:place] = [Record.of(*key, description, piece) for piece in pieces]
+
+
+def _units(path: Path, records: list[Record], scales: Any, points: NDArray[Any]) -> crs.Units:
+    text = _data(records, _PROJECTION, _WKT) or _data(records, "liblas", _WKT)
+    wkt = text.partition(b"\0")[0].decode("utf-8", "replace").strip()
+    directory, doubles = (_data(records, _PROJECTION, n) for n in (_GEO_KEYS, _GEO_DOUBLES))
+    keys = {
+        key: struct.unpack_from("<d", doubles, 8 * value)[0] if place else value
+        for key, place, _, value in struct.iter_unpack(
+            "<4H", directory[8 : len(directory) // 8 * 8]
+        )
+        if not place or (place == _GEO_DOUBLES and 8 * value + 8 <= len(doubles))
+    }
+    if wkt or keys:
+        return crs.units_of(path, wkt, keys, points)
+    # Only degrees are given steps that are so much finer than those of height.
+    if 500 * max(scales[:2]) < scales[2] < 1 and (abs(points[:, :2]) <= (360, 90)).all():
+        message = f"{path} has no CRS, but its steps are those of degrees. Taking it for WGS 84."
+        warnings.warn(message, stacklevel=5)
+        return crs.units_of(path, "", crs.GEOGRAPHIC_KEYS, points)
+    return crs.Units()
+
+
+def _is_around_sensor(points: NDArray[Any]) -> bool:
+    """Tell whether (N, 3) points may be a scan from the origin: near it, and with ground below."""
+    sample = points[:: len(points) // 1000 + 1]
+    if len(sample) == 0:
+        return True
+    return bool(
+        np.linalg.norm(sample, axis=1).min() < 50 and np.quantile(sample[:, 2], 0.02) < -0.25
+    )
 
 
 def _read_points(file: BinaryIO, max_points: int) -> tuple[Any, Any]:
@@ -134,20 +249,19 @@ def _any_bits(record: Any) -> Any:
     return laspy.PackedPointRecord(bits.view(record.array.dtype), record.point_format)
 
 
-def _fits(values: NDArray[Any], dimension: Any) -> bool:
-    if values.ndim != 1 or values.dtype.kind == "c":
-        return False
-    cast = cols.lossless(values, dimension.dtype or np.uint8)
-    return cast is not None and cast.max(initial=0) <= dimension.max
-
-
-def _grid(points: NDArray[Any], scale: float | None) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Offsets, and scales: by default the finest power of ten at which int32 spans the points."""
+def _grid(points: NDArray[Any], scale: float | None, units: crs.Units, old: Any) -> NDArray[Any]:
+    """Choose (2, 3) scales and offsets: the `old`, or else the finest that span `points`."""
     low, high = (points.min(axis=0), points.max(axis=0)) if len(points) else np.zeros((2, 3))
+    if old and scale is None:
+        steps = (np.array([low, high]) - old[1]) / old[0]
+        if not len(points) or (abs(steps + 0.5) < 2**31).all():
+            return np.array(old)
+        message = "The points have left the range of their LAS file's offsets, so these change."
+        warnings.warn(message, stacklevel=5)
     offsets = ((low + high) / 2).round()
-    least = max(np.maximum(high - offsets, offsets - low).max() / _MAX_STEPS, _FINEST_SCALE)
+    least = np.maximum(np.maximum(high - offsets, offsets - low) / _MAX_STEPS, _FINEST_SCALE)
     if scale is None:
-        scale = 10.0 ** math.ceil(math.log10(least))
-    elif options.positive("scale", scale) < least:
-        raise InputError(f"scale must be at least {least:.2g} for points this far apart.")
-    return offsets, np.full(3, scale)
+        return np.array([np.full(3, 10.0 ** math.ceil(math.log10(least.max()))), offsets])
+    if options.positive("scale", scale) < (finest := (least * units.sizes).max()):
+        raise InputError(f"scale must be at least {finest:.2g} for points this far apart.")
+    return np.array([np.divide(scale, units.sizes), offsets])

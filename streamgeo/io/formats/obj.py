@@ -1,80 +1,96 @@
 """Wavefront OBJ. Vertices keep the file's order, whether or not a face uses them."""
 
 import re
-from contextlib import suppress
+import warnings
+from io import BytesIO
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamgeo.core.disk import check_count
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh
-from streamgeo.io.formats import bodies
+from streamgeo.io.formats import bodies, comments
 from streamgeo.io.formats import columns as cols
-from streamgeo.io.formats.rows import Rows, plain_text, write_rows
+from streamgeo.io.formats.rows import lines_of, parse_ragged, write_rows
 
 _UNLIKE = re.compile(rb"\s(-?\d+)/-?\d*/(?!\1\b)")
 
 
 def read(path: Path, *, max_points: int) -> Frame:
-    lines = Rows.of(_text(path))
-    table, normals = _vertices(lines, max_points), lines.after(b"vn")
-    attrs = {"colors": cols.as_colors(table[:, 3:6])} if table.shape[1] >= 6 else {}
-    # Normals belong to the corners of faces, and to vertices only where the two are numbered alike.
-    if 0 < len(normals) == len(table) and not (b"/" in lines.text and _UNLIKE.search(lines.text)):
-        attrs["normals"] = normals.table()
-    return cols.adopt(table[:, :3], attrs)
+    return _vertices(path, _text(path), max_points)[0]
 
 
 def read_mesh(path: Path, *, max_points: int) -> Mesh:
     text = _text(path)
-    lines = Rows.of(re.sub(rb"/\S*", b"", text) if b"/" in text else text)
-    faces = lines.after(b"f")
-    sizes, corners = _polygons(faces)
+    frame, count = _vertices(path, text, max_points)
+    sizes, corners = parse_ragged(_after(b"f", re.sub(rb"/\S*", b"", text)))
     if (corners < 0).any():  # These count back from the last vertex before the face.
-        before = np.repeat(lines.after(b"v").starts.searchsorted(faces.starts), sizes)
+        is_vertex = np.array(re.findall(rb"\n[ \t]*([vf])[ \t]", text)) == b"v"
+        before = np.repeat(is_vertex.cumsum()[~is_vertex], sizes)
         corners = np.where(corners < 0, corners + before + 1, corners)
-    return bodies.to_mesh(read(path, max_points=max_points), sizes, corners - 1, {})
+    mesh = bodies.to_mesh(frame, count, sizes, corners - 1, {})
+    keywords = set(re.findall(rb"\n[ \t]*(vt|vn|usemtl|l)[ \t]", text))
+    parts = {
+        "textures": b"vt" in keywords,
+        "materials": b"usemtl" in keywords,
+        "lines": b"l" in keywords,
+        "normals of corners": b"vn" in keywords and "normals" not in frame.attrs,
+    }
+    bodies.say_left_out(path, parts | bodies.odd_faces(sizes))
+    return mesh
 
 
 def write(file: BinaryIO, path: Path, frame: Frame) -> None:
-    attrs = cols.held(frame, "OBJ", {"colors": (3,), "normals": (3,)})
-    colors = (cols.byte_colors(attrs["colors"]) / 255).T if "colors" in attrs else ()
-    file.write(f"# {len(frame)} vertices\n".encode())
+    attrs = cols.held(frame.attrs, "OBJ", {"colors": (3,), "normals": (3,)})
+    colors = cols.unit_colors(attrs["colors"]).T if "colors" in attrs else ()
+    lines = [f"# {len(frame)} vertices", *comments.spell_info("# ", frame, ["crs_wkt"]), ""]
+    file.write("\n".join(lines).encode())
     write_rows(file, [*cols.to_numpy(frame.points).T, *colors], prefix="v ")
     if "normals" in attrs:
         write_rows(file, [*attrs["normals"].T], prefix="vn ")
 
 
 def write_mesh(file: BinaryIO, path: Path, mesh: Mesh) -> None:
+    cols.held(mesh.face_attrs, "A face of OBJ", {})
     write(file, path, mesh.to_frame())
-    write_rows(file, [*cols.to_numpy(mesh.faces).T + 1], prefix="f ")
+    write_rows(faces := BytesIO(), [*cols.to_numpy(mesh.faces).T + 1], prefix="f ")
+    text = faces.getvalue()
+    file.write(re.sub(rb"(\d+)", rb"\1//\1", text) if "normals" in mesh.attrs else text)
 
 
 def _text(path: Path) -> bytes:
-    text = plain_text(path.read_bytes())
-    return text.replace(b"\\\n", b" ") + b"\n" if b"\\" in text else text
+    """Read the file with a newline before each line. It stays bytes: names are in any encoding."""
+    return b"\n".join([b"", *lines_of(path.read_bytes())])
 
 
-def _vertices(lines: Rows, max_points: int) -> NDArray[Any]:
-    rows = lines.after(b"v")
-    check_count(len(rows), max_points)
-    if stated := re.match(rb"# (\d+) vertices\n(?:v |$)", lines.text):
-        if int(stated[1]) > len(rows):
-            raise ValueError(f"it claims {int(stated[1])} vertices, but has {len(rows)}")
-    elif not rows:
+def _after(keyword: bytes, text: bytes) -> list[bytes]:
+    """Find what follows `keyword` in the lines that begin with it."""
+    return re.findall(rb"\n[ \t]*" + keyword + rb"[ \t]([^\n#]*)", text.replace(b"\\\n", b" "))
+
+
+def _vertices(path: Path, text: bytes, max_points: int) -> tuple[Frame, int]:
+    """Make the frame of the finite vertices, and count them all."""
+    lines = _after(b"v", text)
+    check_count(len(lines), max_points)
+    if stated := re.match(rb"\n# (\d+) vertices(?:\n# streamgeo .*)*(?:\nv |$)", text):
+        if int(stated[1]) > len(lines):
+            raise ValueError(f"it claims {int(stated[1])} vertices, but has {len(lines)}")
+    elif not lines:
         raise ValueError("it has no vertices")
-    return rows.table() if rows else np.zeros((0, 3))
-
-
-def _polygons(faces: Rows) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Each face's number of corners, and all the corners in a row."""
-    if faces:
-        with suppress(ValueError):  # The faces differ in size.
-            table = faces.table(np.int64)
-            return np.full(len(table), table.shape[1]), table.ravel()
-    rows = [face.partition("#")[0].split() for face in faces]
-    corners = [corner for row in rows for corner in row]
-    return np.array([len(row) for row in rows], np.int64), np.array(corners, np.int64)
+    sizes, values = parse_ragged(lines)
+    # Objects of one file may differ in having colours, but a last vertex alone was cut short.
+    if (sizes < 3).any() or (len(sizes) > 2 and sizes[-1] < sizes[:-1].min()):
+        raise ValueError("a vertex has too few numbers")
+    starts, attrs = sizes.cumsum() - sizes, {}
+    if len(sizes) and sizes.min() >= 6:
+        attrs["colors"] = cols.as_colors(bodies.pick(values, starts + 3, 3))
+    elif (sizes >= 6).any():
+        warnings.warn(f"{path}: left out the colours, which only some vertices have.", stacklevel=5)
+    # Normals belong to the corners of faces, and to vertices only where the two are numbered alike.
+    normals = _after(b"vn", text)
+    if 0 < len(normals) == len(lines) and not (b"/" in text and _UNLIKE.search(text)):
+        attrs["normals"] = parse_ragged(normals)[1].reshape(-1, 3)
+    info = comments.find_info(map(bytes.decode, re.findall(rb"\n(# streamgeo .*)", text)))
+    return cols.adopt(bodies.pick(values, starts, 3), attrs, info=info), len(lines)

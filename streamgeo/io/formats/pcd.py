@@ -1,6 +1,7 @@
 """PCL's PCD, in its three encodings."""
 
 import struct
+import warnings
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -12,9 +13,10 @@ from streamgeo.core.disk import check_count
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.sensor import Sensor
-from streamgeo.io.formats import bodies
+from streamgeo.geometry.recognition import recognize_sensor
+from streamgeo.io.formats import bodies, comments
 from streamgeo.io.formats import columns as cols
-from streamgeo.io.formats.rows import Rows, plain_text, write_rows
+from streamgeo.io.formats.rows import lines_of, parse_columns, write_rows
 
 _ENCODINGS = ("binary", "binary_compressed", "ascii")
 _NO_VIEWPOINT = [0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0]
@@ -34,11 +36,8 @@ def read(path: Path, *, max_points: int) -> Frame:
         columns = _read_body(file, header["DATA"][0].lower(), _row_type(header), count)
     columns = {name: values for name, values in columns.items() if not name.startswith("_ ")}
     _unpack_colors(columns)
-    start = f"# {cols.NOTE}"
-    notes = [line.removeprefix(start) for line in lines if line.startswith(start)]
+    info = comments.find_info(lines) | ({"height": height, "width": width} if height > 1 else {})
     fields: dict[str, Any] = {}
-    if height > 1:
-        fields["info"] = {"height": height, "width": width}
     viewpoint = [float(word) for word in header.get("VIEWPOINT", _NO_VIEWPOINT)]
     if viewpoint != _NO_VIEWPOINT and any(viewpoint[3:]):
         from scipy.spatial.transform import Rotation
@@ -47,7 +46,8 @@ def read(path: Path, *, max_points: int) -> Frame:
         pose[:3, :3] = Rotation.from_quat([*viewpoint[4:], viewpoint[3]]).as_matrix()
         pose[:3, 3] = viewpoint[:3]
         fields["sensor"] = Sensor(pose=pose, up=(0, 0, 1))
-    return cols.to_frame(columns, notes, **fields)
+    frame = cols.to_frame(columns, comments.find(lines, "attribute"), info, **fields)
+    return frame.replace(sensor=recognize_sensor(frame)) if min(height, width) > 1 else frame
 
 
 def write(
@@ -56,7 +56,7 @@ def write(
     frame: Frame,
     *,
     encoding: str | None = None,
-    organized: bool = False,
+    organized: bool | None = None,
 ) -> None:
     normals = ("normal_x", "normal_y", "normal_z")
     columns, notes = cols.from_frame(frame, normals=normals, reserved=("rgb", "rgba"))
@@ -70,8 +70,21 @@ def write(
         packed = red << 16 | green << 8 | blue
         # As PCL does: a float's bits in binary, but a whole number in text.
         columns["rgb"] = packed if encoding == "ascii" else packed.view(np.float32)
-    height, width = _grid(frame) if organized else (1, len(frame))
-    if organized:
+    has_grid = organized is None and frame.info.get("height", 1) > 1 and "width" in frame.info
+    grid = _grid(frame) if organized or has_grid else None
+    if grid is None and organized:
+        raise InputError(
+            "organized needs a pixel of its own for each point, and the image's size from the "
+            'intrinsics or from frame.info["height"] and ["width"].'
+        )
+    if grid is None and has_grid:
+        warnings.warn(
+            "The PCD is not organised, since its points no longer have a pixel each. "
+            "organized=False writes it so without this warning.",
+            stacklevel=4,
+        )
+    height, width = grid or (1, len(frame))
+    if grid:
         for name, values in columns.items():
             columns[name] = np.full(height * width, np.nan if name in cols.XYZ else 0, values.dtype)
             columns[name][cols.to_numpy(frame.index)] = values
@@ -87,7 +100,7 @@ def write(
         "POINTS": [width * height],
         "DATA": [encoding],
     }
-    lines = [f"# {cols.NOTE}{note}" for note in notes]
+    lines = comments.spell("# ", "attribute", notes) + comments.spell_info("# ", frame)
     lines += [" ".join(map(str, [key, *values])) for key, values in header.items()]  # type: ignore[misc]
     file.write("\n".join([*lines, ""]).encode())
     if encoding == "ascii":
@@ -122,7 +135,10 @@ def _read_body(file: BinaryIO, encoding: str, row: np.dtype[Any], count: int) ->
         raise ValueError(f"its DATA is {encoding!r}")
     if encoding == "ascii":
         bodies.check_room(file, count * row.itemsize // 8)
-        return cols.from_records(Rows.of(plain_text(file.read())).records(row, count))
+        lines = lines_of(file.read())
+        if len(lines) != count:
+            raise ValueError(f"its header claims {count:,} rows, but it has {len(lines):,}")
+        return parse_columns(lines, row)
     if encoding == "binary" or count == 0:
         return cols.from_records(bodies.read_records(file, row, count))
     packed, size = struct.unpack("<II", file.read(8))
@@ -149,19 +165,14 @@ def _unpack_colors(columns: cols.Columns) -> None:
                 columns["alpha"] = alpha
 
 
-def _grid(frame: Frame) -> tuple[int, int]:
-    """The height and width of the image or scan that `frame.index` counts in."""
+def _grid(frame: Frame) -> tuple[int, int] | None:
+    """Give the height and width that `frame.index` counts in, if each point has its own pixel."""
     camera = frame.sensor.intrinsics
     size = vars(camera) if camera else frame.info
     height, width = size.get("height", 0), size.get("width", 0)
     index = cols.to_numpy(frame.index)
     inside = index.min(initial=0) >= 0 and index.max(initial=0) < height * width
-    if not inside or len(np.unique(index)) < len(index):
-        raise InputError(
-            "organized needs a pixel of its own for each point, and the image's size from the "
-            'intrinsics or from frame.info["height"] and ["width"].'
-        )
-    return height, width
+    return (height, width) if inside and np.bincount(index).max(initial=0) <= 1 else None
 
 
 def _viewpoint(sensor: Sensor) -> list[float]:

@@ -3,19 +3,18 @@
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamgeo.core import options
 from streamgeo.core.disk import check_count
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh
-from streamgeo.io.formats import bodies
+from streamgeo.io.formats import bodies, comments, rows
 from streamgeo.io.formats import columns as cols
-from streamgeo.io.formats.rows import Rows, plain_text, write_rows
 
 _TYPES = {
     "char": "int8",
@@ -51,30 +50,35 @@ _Body = tuple[cols.Columns, dict[str, tuple[Any, Any]]]
 
 
 def read(path: Path, *, max_points: int) -> Frame:
-    vertices, _, notes = _read(path, max_points)
-    return cols.to_frame(vertices, notes)
+    return _read(path, max_points)[0]
 
 
 def read_mesh(path: Path, *, max_points: int) -> Mesh:
-    vertices, polygons, notes = _read(path, max_points)
-    frame = cols.to_frame(vertices, notes)
-    if len(frame) != len(next(iter(vertices.values()))):
-        raise ValueError("its vertices hold NaN or infinity")
-    return bodies.to_mesh(frame, *polygons, {})
+    frame, elements, header = _read(path, max_points)
+    (vertices, vertex_lists), (faces, lists) = (
+        elements.pop("vertex"),
+        elements.pop("face", ({}, {})),
+    )
+    sizes, corners = next((lists.pop(name) for name in _CORNERS if name in lists), ([], []))
+    face_attrs = cols.to_attrs(faces, comments.find(header, "face"))[0]
+    mesh = bodies.to_mesh(frame, len(next(iter(vertices.values()))), sizes, corners, face_attrs)
+    others = [*elements, *vertex_lists, *lists]
+    is_textured = any(line.lower().startswith("comment texturefile") for line in header)
+    parts = {"textures": is_textured, ", ".join(others): others, **bodies.odd_faces(sizes)}
+    bodies.say_left_out(path, parts)
+    return mesh
 
 
 def write(file: BinaryIO, path: Path, frame: Frame, *, encoding: str = "binary") -> None:
-    columns, notes = cols.from_frame(frame)
-    _write(file, columns, notes, None, encoding)
+    _write(file, frame, None, encoding)
 
 
 def write_mesh(file: BinaryIO, path: Path, mesh: Mesh, *, encoding: str = "binary") -> None:
-    columns, notes = cols.from_frame(mesh.to_frame())
-    _write(file, columns, notes, cols.to_numpy(mesh.faces).astype(np.int32), encoding)
+    _write(file, mesh.to_frame(), mesh, encoding)
 
 
-def _read(path: Path, max_points: int) -> tuple[cols.Columns, tuple[Any, Any], list[str]]:
-    """The vertices' columns, the faces' sizes and corners, and the notes."""
+def _read(path: Path, max_points: int) -> tuple[Frame, dict[str, _Body], list[str]]:
+    """Read the frame of the vertices, the elements by name, and the header's lines."""
     with path.open("rb") as file:
         header = bodies.read_header(file, "end_header".__eq__)
         encoding, elements = _parse_header(header)
@@ -82,19 +86,17 @@ def _read(path: Path, max_points: int) -> tuple[cols.Columns, tuple[Any, Any], l
             bodies.check_room(file, element.count)
             if element.name == "vertex":
                 check_count(element.count, max_points)
+        elements = [each for each in elements if each.count or each.name == "vertex"]
         if encoding == "ascii":
-            found = dict(_parse_text(Rows.of(plain_text(file.read())), elements))
+            found = dict(_parse_text(rows.lines_of(file.read()), elements))
         else:
             found = {element.name: _read_binary(file, element) for element in elements}
             if file.read(16).strip():
                 raise ValueError("it holds more than its header says")
     if "vertex" not in found:
         raise ValueError("it has no vertex element")
-    lists = found.get("face", ({}, {}))[1]
-    polygons: tuple[Any, Any] = next((lists[name] for name in _CORNERS if name in lists), ([], []))
-    start = f"comment {cols.NOTE}"
-    notes = [line.removeprefix(start) for line in header if line.startswith(start)]
-    return found["vertex"][0], polygons, notes
+    notes, info = comments.find(header, "attribute"), comments.find_info(header)
+    return cols.to_frame(found["vertex"][0], notes, info), found, header
 
 
 def _parse_header(lines: list[str]) -> tuple[str, list[_Element]]:
@@ -125,22 +127,30 @@ def _parse_header(lines: list[str]) -> tuple[str, list[_Element]]:
     return encoding, elements
 
 
-def _parse_text(lines: Rows, elements: list[_Element]) -> Iterator[tuple[str, _Body]]:
+def _parse_text(lines: list[bytes], elements: list[_Element]) -> Iterator[tuple[str, _Body]]:
     claimed = sum(element.count for element in elements)
     if claimed != len(lines):
         raise ValueError(f"its header claims {claimed:,} rows, but it has {len(lines):,}")
     start = 0
     for element in elements:
-        rows, start = lines[start : start + element.count], start + element.count
-        names, lists = list(element.types), list(element.lists)
-        if element.name == "vertex" and not lists:
-            records = rows.records(np.dtype([*element.types.items()]), len(rows))
-            yield element.name, (cols.from_records(records), {})
-        elif element.name == "face" and lists and lists[0] in _CORNERS:
-            yield element.name, ({}, {lists[0]: bodies.parse_polygons(rows, names.index(lists[0]))})
-        elif element.name in ("vertex", "face"):
-            words = iter(" ".join(rows).split())
-            yield element.name, _walk(element, lambda _, w=words: float(next(w)))
+        own, start = lines[start : start + element.count], start + element.count
+        is_used = element.name in ("vertex", "face")
+        yield element.name, _parse_element(own, element) if is_used else ({}, {})
+
+
+def _parse_element(lines: list[bytes], element: _Element) -> _Body:
+    def taker() -> Any:
+        words = chain.from_iterable(map(bytes.split, lines))
+        return lambda _: float(next(words, b"a missing value"))
+
+    row = _first_row(element, taker())
+    try:
+        body = _split_lists(rows.parse_columns(lines, row), element)
+    except ValueError:
+        if not element.lists:
+            raise
+        body = None
+    return body or _walk(element, taker())
 
 
 def _read_binary(file: BinaryIO, element: _Element) -> _Body:
@@ -150,28 +160,38 @@ def _read_binary(file: BinaryIO, element: _Element) -> _Body:
         order = dtype.byteorder.replace("|", "=")
         return struct.unpack(order + dtype.char, file.read(dtype.itemsize))[0]
 
-    # Most files' lists are all as long as the first row's, and then the rows are one array.
-    first = _walk(element, take, min(element.count, 1))[1] if element.lists else {}
+    row = _first_row(element, take)
     file.seek(start)
-    lengths = {name: int(sum(sizes)) for name, (sizes, _) in first.items()}
-    layout: list[Any] = []
-    for name, dtype in element.types.items():
-        if name in lengths:
-            layout += [(f"{name} length", element.lists[name]), (name, dtype, (lengths[name],))]
-        else:
-            layout.append((name, dtype))
-    row = np.dtype(layout)
-    if not lengths or element.count * row.itemsize <= bodies.bytes_left(file):
+    if not element.lists or element.count * row.itemsize <= bodies.bytes_left(file):
         columns = cols.from_records(bodies.read_records(file, row, element.count))
-        lists = {n: (columns.pop(f"{n} length"), columns.pop(n).ravel()) for n in lengths}
-        if all((lists[name][0] == length).all() for name, length in lengths.items()):
-            return columns, lists
+        if body := _split_lists(columns, element):
+            return body
     file.seek(start)
     return _walk(element, take)
 
 
+def _first_row(element: _Element, take: Any) -> np.dtype[Any]:
+    """Give the first row's type. In most files all lists are as long, and all rows one array."""
+    first = _walk(element, take, min(element.count, 1))[1] if element.lists else {}
+    layout: list[Any] = []
+    for name, dtype in element.types.items():
+        if name in first:
+            layout += [(f"{name} length", element.lists[name]), (name, dtype, first[name][1].shape)]
+        else:
+            layout.append((name, dtype))
+    return np.dtype(layout)
+
+
+def _split_lists(columns: cols.Columns, element: _Element) -> _Body | None:
+    """Part the lists from the other columns; None if any is not as long as the first row's."""
+    lists = {name: (columns.pop(f"{name} length"), columns.pop(name)) for name in element.lists}
+    if any((sizes != values.shape[1]).any() for sizes, values in lists.values()):
+        return None
+    return columns, {name: (sizes, values.ravel()) for name, (sizes, values) in lists.items()}
+
+
 def _walk(element: _Element, take: Any, count: int | None = None) -> _Body:
-    """Rows a value at a time, where `take(dtype)` gives the next."""
+    """Read rows a value at a time, where `take(dtype)` gives the next."""
     values: dict[str, list[Any]] = {name: [] for name in element.types}
     sizes: dict[str, list[int]] = {name: [] for name in element.lists}
     for _ in range(element.count if count is None else count):
@@ -181,29 +201,32 @@ def _walk(element: _Element, take: Any, count: int | None = None) -> _Body:
                 length = int(take(element.lists[name]))
                 sizes[name].append(length)
             values[name] += [take(dtype) for _ in range(length)]
-    columns = {name: np.array(values[name], dtype) for name, dtype in element.types.items()}
+    columns = {n: rows.as_declared(n, np.array(values[n]), t) for n, t in element.types.items()}
     return columns, {name: (sizes[name], columns.pop(name)) for name in sizes}
 
 
-def _write(
-    file: BinaryIO,
-    columns: cols.Columns,
-    notes: list[str],
-    faces: NDArray[Any] | None,
-    encoding: str,
-) -> None:
+def _write(file: BinaryIO, frame: Frame, mesh: Mesh | None, encoding: str) -> None:
+    def properties(columns: cols.Columns) -> list[str]:
+        return [f"property {_TYPE_NAMES[part.dtype.name]} {name}" for name, part in columns.items()]
+
     text = options.choice("encoding", encoding, ("binary", "ascii")) == "ascii"
+    columns, notes = cols.from_frame(frame)
     header = ["ply", f"format {'ascii' if text else 'binary_little_endian'} 1.0"]
-    header += [f"comment {cols.NOTE}{note}" for note in notes]
-    header.append(f"element vertex {len(columns['x'])}")
-    header += [f"property {_TYPE_NAMES[part.dtype.name]} {name}" for name, part in columns.items()]
-    tables = [columns]
-    if faces is not None:
-        header += [f"element face {len(faces)}", "property list uchar int vertex_indices"]
-        tables.append(dict(zip("nabc", [np.full(len(faces), 3, np.uint8), *faces.T], strict=True)))
-    file.write("\n".join([*header, "end_header\n"]).encode())
+    header += comments.spell("comment ", "attribute", notes) + comments.spell_info(
+        "comment ", frame
+    )
+    layout, tables = [f"element vertex {len(frame)}", *properties(columns)], [columns]
+    if mesh is not None:
+        faces = cols.to_numpy(mesh.faces).astype(np.int32)
+        columns, notes = cols.from_attrs(mesh.face_attrs, {}, reserved=_CORNERS)
+        header += comments.spell("comment ", "face", notes)
+        layout += [f"element face {len(faces)}", "property list uchar int vertex_indices"]
+        layout += properties(columns)
+        lists = np.full(len(faces), 3, np.uint8), *faces.T
+        tables.append({f"list {n}": part for n, part in enumerate(lists)} | columns)
+    file.write("\n".join([*header, *layout, "end_header\n"]).encode())
     for table in tables:
         if text:
-            write_rows(file, list(table.values()))
+            rows.write_rows(file, list(table.values()))
         else:
             file.write(cols.to_records(table).view(np.uint8).data)

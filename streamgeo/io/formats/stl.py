@@ -3,10 +3,12 @@
 from pathlib import Path
 from typing import BinaryIO
 
+import numpy as np
 import trimesh
 
 from streamgeo.core.disk import check_count
 from streamgeo.core.mesh import Mesh
+from streamgeo.io.formats import bodies
 from streamgeo.io.formats import columns as cols
 
 
@@ -15,9 +17,12 @@ def read_mesh(path: Path, *, max_points: int) -> Mesh:
     if len(mesh.faces) == 0:
         raise ValueError("it has no whole list of triangles")
     check_count(len(mesh.vertices), max_points)
+    bodies.say_left_out(path, {"colours of faces": np.any(mesh.face_attributes.get("stl", 0))})
     return Mesh(mesh.vertices, mesh.faces)
 
 
 def write_mesh(file: BinaryIO, path: Path, mesh: Mesh) -> None:
     parts = cols.to_numpy(mesh.vertices), cols.to_numpy(mesh.faces)
+    cols.check_float32(parts[0], "STL")
+    cols.held({**mesh.attrs, **mesh.face_attrs}, "STL", {})
     trimesh.Trimesh(*parts, process=False).export(file, file_type="stl")

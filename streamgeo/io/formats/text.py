@@ -1,10 +1,11 @@
 """XYZ, PTS, CSV and TXT."""
 
+import json
 import re
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
-from io import BytesIO
-from itertools import islice
+from io import BytesIO, StringIO
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -13,11 +14,11 @@ from numpy.typing import NDArray
 
 from streamgeo.core import options
 from streamgeo.core.disk import check_count
-from streamgeo.core.errors import InputError
+from streamgeo.core.errors import FormatError, InputError
 from streamgeo.core.frame import Frame
 from streamgeo.io.formats import columns as cols
-from streamgeo.io.formats import dialects
-from streamgeo.io.formats.rows import Rows, as_whole, plain_text, write_rows
+from streamgeo.io.formats import comments, dialects
+from streamgeo.io.formats.rows import write_rows
 
 # The columns after x, y, z in the formats that fix them.
 _FIXED = {
@@ -30,154 +31,219 @@ _HELD: dict[str, dict[str, tuple[int, ...]]] = {
     ".xyzn": {"normals": (3,)},
     ".xyzrgb": {"colors": (3,)},
 }
-_MISSING = ("", "na", "n/a", "#n/a", "null", "none")
+_MEASURES = {*cols.XYZ, *cols.NORMALS, *cols.COLORS, "intensity"}
+# A line that may hold no point: a comment, a count, or nothing but separators.
+_STRAY_LINE = re.compile(r'\n[ \t]*+((?:#|//).*|\d++[ \t]*|[ \t,;|"]*)(?=\n)')
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+# float64 holds every whole number of this many digits.
+_EXACT_DIGITS = 15
 
 
 def read(
     path: Path, *, max_points: int, columns: Sequence[str] | None = None, decimal: str | None = None
 ) -> Frame:
     options.choice("decimal", decimal, (None, ".", ","))
-    text = plain_text(path.read_bytes())
-    if b"\0" in text:
-        raise ValueError("it has zero bytes, so it is not UTF-8 text (save it as UTF-8)")
-    dialect = dialects.sniff(map(_decoded, BytesIO(text)), columns)
-    rows = Rows.of(text, sum(map(len, islice(BytesIO(text), dialect.first))))
-    check_count(max(dialect.count or 0, len(rows) - dialects.MAX_PREAMBLE), max_points)
-    names = list(columns or dialect.names or ())
-    values = _parse_quickly(rows, dialect.delimiter, decimal, names or cols.XYZ)
-    if values is None or (names and len(names) != len(values)):
-        values = _parse_by_cell(_decoded(text).split("\n"), dialect, decimal, len(names))
-    count = len(values[0])
-    check_count(count, max_points)
+    try:
+        frame = _read(path, max_points, columns, decimal)
+    except InputError:
+        raise
+    except ValueError as error:
+        # Text has too little structure to tell damage from a layout that is not known.
+        cause = (
+            "it is not UTF-8 text. Save it as UTF-8" if isinstance(error, UnicodeError) else error
+        )
+        raise FormatError(f"Cannot read {path}: {cause}.") from error
+    if dropped := frame.info.get("dropped_rows"):
+        message = f"{path}: dropped {dropped:,} of its rows, for a coordinate that is missing."
+        warnings.warn(message, stacklevel=4)
+    return frame
+
+
+def _read(path: Path, max_points: int, columns: Sequence[str] | None, decimal: str | None) -> Frame:
+    text = path.read_text(encoding="utf-8-sig").replace("\N{MINUS SIGN}", "-")
+    if "\0" in text:
+        raise UnicodeError
+    lines = text.split("\n", dialects.MAX_PREAMBLE)
+    dialect = dialects.sniff(lines, columns)
+    scales = dialect.scales()
+    check_count(dialect.count or 0, max_points)
+    cells = _parse(
+        _without_stray_lines(lines[dialect.first :], dialect), dialect, decimal, max_points
+    )
+    count = len(cells[0])
     if dialect.count not in (None, count):
         raise ValueError(f"its count line says {dialect.count:,} points, but it has {count:,}")
-    if not names and len(values) == 3:
-        names = [*cols.XYZ]
-    elif not names:
-        numbers = [np.full(count, 0.5) if part.dtype.kind == "T" else part for part in values]
+    values = _to_values(cells, dialect, decimal, lines)
+    for column, scale in zip(dialect.axes, scales, strict=True):
+        values[column] = values[column].astype(np.float64, copy=False) * scale
+    names = dialect.names or [*cols.XYZ]
+    if not dialect.names and values[3:]:
+        numbers = [np.full(count, 0.5) if part.dtype == object else part for part in values]
         fixed = _FIXED.get((path.suffix.lower(), len(values)))
         names = [*cols.XYZ, *fixed] if fixed else cols.name_extras(cols.stack(numbers))
-    named, categories = {}, {}
+    named, words = {}, {}
     for number, (name, part) in enumerate(zip(names, values, strict=False)):
         name = name if name and name not in named else f"column_{number}"
-        if name.lower() in cols.XYZ:
-            if part.dtype.kind == "T":
-                raise ValueError(
-                    f"its {name} has {part[0]!r:.40}, not plain numbers without spaces"
-                )
-            part, scale = part.astype(np.float64, copy=False), dialect.scales.get(name, 1.0)
-            part = part if scale == 1 else part * scale
-        elif part.dtype.kind == "T":
-            words, part = np.unique(part, return_inverse=True)
-            categories[name] = words.tolist()
-        elif not names[number] and np.isnan(part).all():
-            continue
+        if part.dtype == object:
+            part, words[name] = cols.to_categories(part)
         named[name] = part
-    return cols.to_frame(named, info={"categories": categories} if categories else {})
+    frame = cols.to_frame(named, info=comments.find_info(lines[: dialect.first]))
+    renamed = {column: name for name, (column, _) in frame.info.get("file_columns", {}).items()}
+    categories = {renamed.get(name, name): each for name, each in words.items()}
+    found = {"categories": categories, "dropped_rows": count - len(frame)}
+    return frame.with_info(**{name: value for name, value in found.items() if value})
+
+
+def _without_stray_lines(lines: list[str], dialect: dialects.Dialect) -> str:
+    """Join `lines`, with those that hold no point left empty."""
+
+    def emptied(match: re.Match[str]) -> str:
+        if match[1].strip().isdecimal():
+            if dialect.count is None:
+                return match[0]
+            dialect.count += int(match[1])  # A PTS file may hold several scans.
+        return match[0] if dialects.is_row(match[1], dialect) else "\n"
+
+    text = _STRAY_LINE.sub(emptied, "\n".join(["", *lines, ""]))[1:]
+    text = re.sub(r'(?m)(?<=\d)[ \t]+# [^"\n]*$', "", text) if "# " in text else text
+    # NumPy knows a quote only at the very start of a cell.
+    return re.sub(r'([,;|\t]) +"', r'\1"', text) if dialect.delimiter and ' "' in text else text
+
+
+def _parse(
+    text: str, dialect: dialects.Dialect, decimal: str | None, max_points: int
+) -> list[NDArray[Any]]:
+    """Split the rows into columns: float64 where all is plain numbers, and otherwise strings."""
+    first = dialects.split(text.partition("\n")[0], dialect.delimiter)
+    if not first:
+        return [np.zeros(0)] * max(len(dialect.names), 3)
+    plain = [
+        decimal != "," and "," not in cell and dialects.is_number(cell) and not _is_long(cell)
+        for cell in first
+    ]
+    for is_plain in (plain, [False] * len(first)):
+        with suppress(ValueError):
+            row = [("", np.float64 if each else object) for each in is_plain]
+            table = np.loadtxt(StringIO(text), row, None, dialect.delimiter, ndmin=1, quotechar='"')
+            break
+    else:
+        for number, line in enumerate(text.split("\n"), dialect.first + 1):
+            if line and len(dialects.split(line, dialect.delimiter)) != len(first):
+                raise ValueError(f"line {number}, {line!r:.80}, does not have {len(first)} columns")
+        raise ValueError("its quotes do not pair up")
+    check_count(len(table), max_points)
+    cells = list(cols.from_records(table).values())
+    for number, part in enumerate(cells):
+        if part.dtype == object:
+            cells[number] = np.array([cell.strip() for cell in part], object)
+        elif first[number].lstrip("+-").isdecimal() and abs(part).max() < 2**53:
+            cells[number] = part if (part % 1).any() else part.astype(np.int64)
+    # A separator at the end of each row makes a column of nothing.
+    width = max((n + 1 for n, name in enumerate(dialect.names) if name), default=3)
+    while len(cells) > width and cells[-1].dtype == object and not any(cells[-1]):
+        cells.pop()
+    if dialect.names and not width <= len(cells) <= len(dialect.names):
+        raise ValueError(
+            f"line {dialect.first + 1} does not have the {width} columns of its header"
+        )
+    return cells
+
+
+def _is_long(cell: str) -> bool:
+    return len(cell) > _EXACT_DIGITS and cell.lstrip("+-").isdecimal()
+
+
+def _to_values(
+    cells: list[NDArray[Any]], dialect: dialects.Dialect, decimal: str | None, lines: list[str]
+) -> list[NDArray[Any]]:
+    """Turn the columns of strings into numbers, except those that hold words."""
+    names = dict(enumerate(dialect.names or cols.XYZ))
+    numeric = {}
+    for number, part in enumerate(cells):
+        if part.dtype == object:
+            different = dict.fromkeys(part)
+            given = [cell for cell in different if cell.lower() not in dialects.MISSING]
+            is_words = not all(map(dialects.is_number, given)) if given else any(different)
+            if not is_words or names.get(number, "").lower() in _MEASURES:
+                numeric[number] = given
+    commas = [cell for given in numeric.values() for cell in given if "," in cell]
+    if decimal is None and commas and all(map(_THOUSANDS.fullmatch, commas)):
+        raise InputError(
+            f"{commas[0]!r} may have a decimal comma or a thousands separator. For the first pass "
+            'decimal=",", and for the second save it without thousands separators.'
+        )
+    mark = decimal or ("," if commas else ".")
+    values = list(cells)
+    for number, given in numeric.items():
+        with suppress(ValueError, OverflowError):
+            values[number] = cells[number].astype(np.int64)
+            continue
+        parsed = {}
+        for cell in given:
+            try:
+                parsed[cell] = float(
+                    cell.replace(".", "?").replace(",", ".") if mark == "," else cell
+                )
+            except ValueError:
+                rows = enumerate("\n".join(lines).split("\n")[dialect.first :], dialect.first + 1)
+                line = next((n for n, row in rows if cell in row), "?")
+                raise ValueError(
+                    f"line {line} has {cell!r:.40}, which is not a number with {mark!r} for its "
+                    "decimal mark and no thousands separator"
+                ) from None
+        values[number] = np.array([parsed.get(cell, np.nan) for cell in cells[number]])
+    return values
 
 
 def write(file: BinaryIO, path: Path, frame: Frame) -> None:
     suffix = path.suffix.lower()
     delimiter = {".csv": ",", ".tsv": "\t"}.get(suffix, " ")
     if suffix in _HELD:
-        attrs = cols.held(frame, suffix, _HELD[suffix])
+        attrs = cols.held(frame.attrs, suffix, _HELD[suffix])
         if suffix != ".pts" and not attrs:
             raise InputError(f"{suffix} needs {next(iter(_HELD[suffix]))}. Write it as .xyz.")
         if "colors" in attrs:
-            colors = cols.byte_colors(attrs["colors"])
-            attrs["colors"] = colors if suffix == ".pts" else colors / 255
+            scaled = cols.byte_colors if suffix == ".pts" else cols.unit_colors
+            attrs["colors"] = scaled(attrs["colors"])
         parts = [cols.to_numpy(frame.points), *(attrs[n] for n in _HELD[suffix] if n in attrs)]
         columns = [column for part in parts for column in np.atleast_2d(part.T)]
         header = f"{len(frame)}\n" if suffix == ".pts" or not len(frame) else ""
-    else:
-        named, _ = cols.from_frame(frame, narrow=False)
-        columns, header = list(named.values()), delimiter.join(named) + "\n"
-        if delimiter == " ":
-            header = f"# {header}" if frame.attrs or not len(frame) else ""
-    file.write(header.encode())
-    write_rows(file, columns, delimiter=delimiter)
-
-
-def _decoded(text: bytes) -> str:
-    return text.decode("utf-8", "replace").replace("\N{MINUS SIGN}", "-").removesuffix("\n")
-
-
-def _parse_quickly(
-    rows: Rows, delimiter: str | None, decimal: str | None, names: Sequence[str]
-) -> list[NDArray[Any]] | None:
-    """The columns of an even table of numbers; None for anything else."""
-    if not rows:
-        return None
-    start = int(rows.starts[0])
-    # Rows start past their blanks, and here a tab would have marked an empty cell.
-    if delimiter == "\t" and re.search(rb"\n *\t", b"\n" + rows.text):
-        return None
-    [line] = rows[:1]
-    if delimiter != "," and decimal != "." and "," in line:
-        if rows.text.find(b".", start) >= 0:
-            return None
-        rows = Rows(rows.text.replace(b",", b"."), rows.starts)
-    elif decimal == ",":
-        return None
-    first = dialects.split(line, delimiter)
-    axes = {number for number, name in enumerate(names) if name.lower() in cols.XYZ}
-    whole = [n not in axes and cell.lstrip("+-").isdecimal() for n, cell in enumerate(first)]
-    # A column that starts with a whole number may not go on so. Long ones must stay exact.
-    long = [kind and len(cell) > 15 for kind, cell in zip(whole, first, strict=True)]
-    table = rows.plain_table(len(first), delimiter or " ")
-    for kinds in dict.fromkeys(map(tuple, (whole, long))):
-        if table is not None:
-            pairs = zip(table.T, kinds, strict=True)
-            parts: list[Any] = [as_whole(part, np.int64) if kind else part for part, kind in pairs]
-            if all(part is not None for part in parts):
-                return parts
-        row = np.dtype([("", np.int64 if kind else np.float64) for kind in kinds])
-        with suppress(ValueError):
-            records = np.loadtxt(rows, row, "#", delimiter, ndmin=1, quotechar='"')
-            return list(cols.from_records(records).values())
-    return None
-
-
-def _parse_by_cell(
-    lines: list[str], dialect: dialects.Dialect, decimal: str | None, width: int
-) -> list[NDArray[Any]]:
-    """The columns of a table with gaps, words or stray lines, or an error that names the line."""
-    rows = {}
-    for number, line in enumerate(lines[dialect.first :], dialect.first + 1):
-        cells = dialects.split(line, dialect.delimiter)
-        if not any(cells) or line.lstrip().startswith(dialects.COMMENTS):
-            continue
-        if dialect.count is not None and len(cells) == 1 and cells[0].isdecimal():
-            dialect.count += int(cells[0])  # A PTS file may hold several scans.
-            continue
-        width = width or max(n + 1 for n, cell in enumerate(cells) if cell)
-        if len(cells) < width or any(cells[width:]):
-            raise ValueError(f"line {number}, {line!r:.80}, does not have {width} columns")
-        rows[number] = cells[:width]
-    if decimal is None:
-        numbers = (cell for cells in rows.values() for cell in cells if dialects.is_number(cell))
-        marks = {mark for cell in numbers for mark in ".," if mark in cell}
-        decimal = "," if marks == {","} else "."
-    return [
-        _parse_column({number: cells[n] for number, cells in rows.items()}, decimal)
-        for n in range(width or 3)
+        file.write(header.encode())
+        return write_rows(file, columns)
+    named, notes = cols.from_frame(frame, narrow=False)
+    owners = {note["column"]: note["name"] for note in map(json.loads, notes)}
+    # A name keeps its spelling, unless it would be read as something else.
+    names = [
+        _quoted(owners[name]) if _is_own(owners.get(name, ""), frame) else name for name in named
     ]
+    if delimiter != " ":
+        file.write(f"{delimiter.join(names)}\n".encode())
+    else:
+        lines = comments.spell_info("# ", frame, ["crs_wkt", "survey"])
+        lines += [f"# {' '.join(names)}"] if frame.attrs or not len(frame) else []
+        file.write("".join(f"{line}\n" for line in lines).encode())
+    categories = cols.categories_of(frame)
+    if not categories:
+        return write_rows(file, list(named.values()), delimiter=delimiter)
+    # Between blanks, NumPy passes over an empty pair of quotes.
+    spelled, empty = [], " " * (delimiter == " ")
+    for name, values in named.items():
+        if words := categories.get(owners.get(name, "")):
+            spelled.append(
+                np.array([_quoted(word or empty).encode() for word in words], object)[values]
+            )
+        else:
+            write_rows(digits := BytesIO(), [values])
+            spelled.append(np.array(digits.getvalue().split(), object))
+    file.writelines(delimiter.encode().join(row) + b"\n" for row in zip(*spelled, strict=True))
 
 
-def _parse_column(cells: dict[int, str], decimal: str) -> NDArray[Any]:
-    given = [cell for cell in cells.values() if cell.lower() not in _MISSING]
-    if given and not any(map(dialects.is_number, given)):
-        return np.array(list(cells.values()), np.dtypes.StringDType())
-    with suppress(ValueError, OverflowError):
-        return np.array(list(map(int, cells.values())), np.int64)
-    values = []
-    for number, cell in cells.items():
-        try:
-            plain = cell.replace(".", "?").replace(",", ".") if decimal == "," else cell
-            values.append(np.nan if cell.lower() in _MISSING else float(plain))
-        except ValueError:
-            raise ValueError(
-                f"line {number} has {cell!r:.40}, which is not a number with {decimal!r} for its "
-                "decimal mark and no thousands separator"
-            ) from None
-    return np.array(values)
+def _is_own(name: str, frame: Frame) -> bool:
+    """Tell whether an attribute's name can head its column, though it is not a plain one."""
+    is_plain = re.fullmatch(r"[A-Za-z0-9_]*", name) or name in frame.info.get("file_columns", {})
+    return not is_plain and name.isprintable() and name == name.strip()
+
+
+def _quoted(word: str) -> str:
+    needs_quotes = re.search(r'[\s,;|"]', word)
+    return '"' + word.replace('"', '""') + '"' if needs_quotes else word

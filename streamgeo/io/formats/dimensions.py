@@ -1,0 +1,118 @@
+"""Putting a frame's attributes into the dimensions of LAS points."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import laspy
+import numpy as np
+from laspy.vlrs.known import ExtraBytesStruct, ExtraBytesVlr
+from numpy.typing import NDArray
+
+from streamgeo.core.frame import Frame
+from streamgeo.io.formats import columns as cols
+
+# The point format that is each one with colours.
+_WITH_COLORS = {0: 2, 1: 3, 4: 5, 6: 7, 9: 10}
+_DESCRIPTION_SIZE = 192
+_UNREGISTERED = "ExtraBytes"
+
+
+def to_points(
+    frame: Frame, source: Mapping[str, Any], described: bytes
+) -> tuple[Any, bytes, list[str]]:
+    """Make laspy's record of the attributes, with X, Y and Z left at zero.
+
+    An attribute goes back into the dimensions that it was read from. Others go into the standard
+    dimension of their name if that holds them exactly, and otherwise into extra bytes.
+
+    Args:
+        source: The frame's `info["las"]`.
+        described: The data of the extra bytes record that it was read with.
+    Returns:
+        The points, the data of their extra bytes record, and the notes on the attributes.
+    """
+    old = _point_format(source["point_format"], described, source["extra_bytes"])
+    columns: cols.Columns = {}
+    rest = dict(frame.attrs)
+    for name, parts in source["dimensions"].items():
+        if name in rest:
+            values = cols.to_numpy(rest[name])
+            if parts == [*cols.COLORS] and values.dtype == np.uint8:
+                values = values.astype(np.uint16) * source["color_step"]
+            if (placed := _place(values, [old.dimension_by_name(n) for n in parts])) is not None:
+                columns |= placed
+                del rest[name]
+    number = _WITH_COLORS.get(old.id, old.id) if "colors" in rest else old.id
+    standard = {each.name: each for each in laspy.PointFormat(number).dimensions}
+    fitting = {
+        name
+        for name in (rest.keys() & standard.keys()) - {"X", "Y", "Z", *columns}
+        if _place(cols.to_numpy(rest[name]), [standard[name]]) is not None
+    }
+    packed = laspy.PointFormat(number).dtype().names
+    reserved = {name.lower() for name in (*standard, *packed, *columns)} - fitting
+    added, notes = cols.from_attrs(rest, {}, reserved=reserved)
+    added |= {n: added[n].astype(np.uint16) * 257 for n in cols.COLORS if n in added}
+    new = {name: values for name, values in added.items() if name not in standard}
+    known = _descriptions(old, described)
+    extra = b"".join(
+        _describe(name, new[name].dtype, known.get(name)) if name in new else known[name]
+        for name in known | new
+        if name in columns or name in new
+    )
+    layout = _point_format(number, extra)
+    if _UNREGISTERED in columns.keys() - known.keys():  # Bytes that no record describes come last.
+        layout.dimensions.append(old.dimension_by_name(_UNREGISTERED))
+    points = laspy.PackedPointRecord.zeros(len(frame), layout)
+    for name, values in (columns | added).items():
+        if name in (points.array.dtype.names or ()):
+            points.array[name] = values
+        else:
+            points[name] = values.astype(np.uint8)
+    return points, extra, notes
+
+
+def _point_format(number: int, described: bytes, extra_bytes: int = 0) -> Any:
+    layout, record = laspy.PointFormat(number), ExtraBytesVlr()
+    record.parse_record_data(described)
+    for dimension in record.type_of_extra_dims():
+        layout.add_extra_dimension(dimension)
+    if (rest := extra_bytes - layout.num_extra_bytes) > 0:
+        layout.add_extra_dimension(
+            laspy.ExtraBytesParams(_UNREGISTERED, np.dtype(("u1", (rest,) * (rest > 1))))
+        )
+    return layout
+
+
+def _descriptions(layout: Any, described: bytes) -> dict[str, bytes]:
+    """Split an extra bytes record by dimension."""
+    starts = range(0, len(described), _DESCRIPTION_SIZE)
+    pieces = (described[start : start + _DESCRIPTION_SIZE] for start in starts)
+    return dict(zip(layout.extra_dimension_names, pieces, strict=False))
+
+
+def _describe(name: str, dtype: np.dtype[Any], old: bytes | None) -> bytes:
+    """Describe a dimension of plain values, in the `old` words if those do."""
+    known = old and ExtraBytesStruct.from_buffer_copy(old)
+    if known and known.dtype() == dtype and known.scale is None and known.offset is None:
+        return old
+    kind = laspy.extradims.get_id_for_extra_dim_type(dtype)
+    return bytes([0, 0, kind, 0]) + name.encode().ljust(188, b"\0")
+
+
+def _place(values: NDArray[Any], dimensions: list[Any]) -> cols.Columns | None:
+    """Give the raw values of the `dimensions` that an attribute fills; None if it does not fit."""
+    width = sum(dimension.num_elements for dimension in dimensions)
+    if values.dtype.kind == "c" or values.shape[1:] != ((width,) if width > 1 else ()):
+        return None
+    placed = {}
+    for dimension, part in zip(dimensions, values.T if dimensions[1:] else [values], strict=True):
+        dtype = np.dtype(dimension.dtype or np.uint8).base
+        if dimension.scales is not None:
+            part = (part - dimension.offsets) / dimension.scales
+            part = part.astype(dtype) if dtype.kind == "f" else part.round()
+        cast = cols.lossless(part, dtype)
+        if cast is None or (dimension.dtype is None and cast.max(initial=0) > dimension.max):
+            return None
+        placed[dimension.name] = cast
+    return placed
