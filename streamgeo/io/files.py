@@ -178,7 +178,7 @@ def _say_left_out(suffix: str, info: Mapping[str, Any]) -> None:
     lost = {
         "the CRS (the points are written in metres)": has_crs and not keeps_crs,
         "the records of the LAS file": info.get("las", {}).get("records") and not is_las,
-        "the grid of an organised cloud": info.get("height", 1) > 1
+        "the grid of an organised cloud": min(info.get("height", 1), info.get("width", 1)) > 1
         and suffix not in (".pcd", ".png"),
     }
     if parts := [name for name, is_lost in lost.items() if is_lost]:

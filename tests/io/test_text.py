@@ -44,6 +44,8 @@ def test_text_as_people_save_it(tmp_path, text):
         ("x;y;z\n1 234,5;2;3\n", "not a row"),
         ("x;y;z;i\n1;2;1 234,5;7\n", "line 2 has '1 234,5'"),
         ("x,y,z\n1,5,2,5,3,5\n", "3 columns"),
+        ("x\ty\tz\nabout 1\t2\t3\n4\t5\t6\n", "line 2"),
+        ("x,y,z\na,b,3\n4,5,6\n", "line 2"),
         ("id,a,b,c\n1,2,3,4\n", "columns="),
     ],
 )
@@ -55,6 +57,8 @@ def test_what_is_doubtful_is_refused(tmp_path, text, cause):
 def test_columns_by_option_and_by_their_values(tmp_path):
     frame = read(tmp_path, "1700000000000000001 1 2 3\n", columns=["stamp", "x", "y", "z"])
     assert frame.attrs["stamp"].tolist() == [1700000000000000001]
+    frame = read(tmp_path, "x,y,z,t\n1,2,3,0\n1,2,3,1700000000000000001\n")
+    assert frame.attrs["t"].tolist() == [0, 1700000000000000001]
     assert list(read(tmp_path, "1 2 3 0 0.6 0.8 9 8 255\n").attrs) == ["normals", "colors"]
 
 
@@ -156,7 +160,7 @@ def test_a_short_last_number_is_no_truncation(tmp_path):
 
 def test_rows_that_lack_a_coordinate_are_counted(tmp_path):
     with pytest.warns(UserWarning, match="dropped 3 of its rows"):
-        frame = read(tmp_path, "x,y,z\n1,,3\n1,2,3\n,,\nn/a,N/A,n/a\n#N/A,2,3\n4,5,6\n")
+        frame = read(tmp_path, "x,y,z\n1,,3\n1,2,3\n,,\nn/a,N/A,n/a\n#DIV/0!,2,3\n4,5,6\n")
     assert (frame.index.tolist(), frame.info["dropped_rows"]) == ([1, 4], 3)
 
 

@@ -9,7 +9,8 @@ from streamgeo.core.errors import InputError
 
 MAX_PREAMBLE = 1000
 COMMENTS = ("#", "//")
-MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
+_SHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?")
+MISSING = {"", "na", "n/a", "null", "none", *_SHEET_ERRORS}
 
 _DELIMITERS = (";", "\t", "|", ",", None)
 _NUMBER = re.compile(r"[-+]?((\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
@@ -89,11 +90,14 @@ def sniff(lines: Sequence[str], columns: Sequence[str] | None) -> Dialect:
     """Read the lines above the points. `columns` names the columns in place of any header."""
     given = [n.lower() if n.lower() in ("x", "y", "z") else n for n in columns or ()]
     dialect, title, unit, has_header = Dialect(names=given), "", "", False
+    stated_delimiter = None
     for number, line in enumerate(lines[:MAX_PREAMBLE]):
         if line.startswith("# streamgeo info "):  # A CRS names axes too.
             continue
         # Blanks are tried last, so "1,5 2,5 3,5" is three numbers and "1, 2, 3" is as well.
         delimiter = max(_DELIMITERS, key=lambda d: _score(split(line, d), d))
+        if stated_delimiter and len(split(line, stated_delimiter)) > max(dialect.axes):
+            delimiter = stated_delimiter
         cells = split(line, delimiter)
         dialect.first, dialect.delimiter, numbers = number, delimiter, sum(map(is_number, cells))
         if not dialect.names and cells[:4] == ["", "0", "1", "2"]:  # From pandas, with its index.
@@ -105,6 +109,7 @@ def sniff(lines: Sequence[str], columns: Sequence[str] | None) -> Dialect:
             return dialect
         elif header := _parse_header(line):
             dialect.names, dialect.units, has_header = given or header[0], header[1], True
+            stated_delimiter = header[2]
         elif stated := re.fullmatch(r"(?i)\W*units?\s*[:=]\s*(\w[\w .-]*?)\W*", line):
             unit = stated[1]
         elif has_header and (units := _parse_units(line, dialect)):
@@ -113,7 +118,9 @@ def sniff(lines: Sequence[str], columns: Sequence[str] | None) -> Dialect:
             dialect.count = int(line.strip(" \t,;"))
         elif _is_comment(line) or not re.search(r"\w", line):
             title = line if _ANGLE.search(line) else title
-        elif numbers >= 2 and (has_header or is_number(cells[0])):
+        elif (numbers >= 2 and (has_header or is_number(cells[0]))) or (
+            numbers and len(cells) == len(dialect.names)
+        ):
             raise ValueError(f"line {number + 1}, {line!r:.80}, is not a row of x, y, z")
         else:
             title = line
@@ -135,7 +142,9 @@ def is_row(line: str, dialect: Dialect) -> bool:
 
 
 def _is_comment(line: str) -> bool:
-    return line.lstrip().startswith(COMMENTS) and not line.lstrip().lower().startswith("#n/a")
+    return line.lstrip().startswith(COMMENTS) and not line.lstrip().lower().startswith(
+        _SHEET_ERRORS
+    )
 
 
 def _score(cells: list[str], delimiter: str | None) -> int:
@@ -165,8 +174,8 @@ def _name_and_unit(cell: str) -> tuple[str, str]:
     return cell, ""
 
 
-def _parse_header(line: str) -> tuple[list[str], dict[int, str]] | None:
-    """Give the names and units of a line's columns, if it names the three coordinates."""
+def _parse_header(line: str) -> tuple[list[str], dict[int, str], str | None] | None:
+    """Give the names, units and separator of a line that names the three coordinates."""
     for delimiter in _DELIMITERS:
         names = _header_cells(line, delimiter)
         parts = [_name_and_unit(name) for name in names]
@@ -180,7 +189,11 @@ def _parse_header(line: str) -> tuple[list[str], dict[int, str]] | None:
         if len(set(found.values())) == 3:
             for axis, column in found.items():
                 names[column] = axis
-            return names, {column: unit for column, (_, unit) in enumerate(parts) if unit}
+            return (
+                names,
+                {column: unit for column, (_, unit) in enumerate(parts) if unit},
+                delimiter,
+            )
     return None
 
 

@@ -35,8 +35,8 @@ _MEASURES = {*cols.XYZ, *cols.NORMALS, *cols.COLORS, "intensity"}
 # A line that may hold no point: a comment, a count, or nothing but separators.
 _STRAY_LINE = re.compile(r'\n[ \t]*+((?:#|//).*|\d++[ \t]*|[ \t,;|"]*)(?=\n)')
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-# float64 holds every whole number of this many digits.
-_EXACT_DIGITS = 15
+# float64 holds every whole number below this.
+_EXACT_LIMIT = 2**53
 
 
 def read(
@@ -117,15 +117,16 @@ def _parse(
     first = dialects.split(text.partition("\n")[0], dialect.delimiter)
     if not first:
         return [np.zeros(0)] * max(len(dialect.names), 3)
-    plain = [
-        decimal != "," and "," not in cell and dialects.is_number(cell) and not _is_long(cell)
-        for cell in first
-    ]
+    plain = [decimal != "," and "," not in cell and dialects.is_number(cell) for cell in first]
     for is_plain in (plain, [False] * len(first)):
         with suppress(ValueError):
             row = [("", np.float64 if each else object) for each in is_plain]
             table = np.loadtxt(StringIO(text), row, None, dialect.delimiter, ndmin=1, quotechar='"')
-            break
+            wholes = (
+                table[f"f{n}"] for n, cell in enumerate(first) if is_plain[n] and _is_whole(cell)
+            )
+            if not any((abs(part) >= _EXACT_LIMIT).any() for part in wholes):
+                break
     else:
         for number, line in enumerate(text.split("\n"), dialect.first + 1):
             if line and len(dialects.split(line, dialect.delimiter)) != len(first):
@@ -136,8 +137,8 @@ def _parse(
     for number, part in enumerate(cells):
         if part.dtype == object:
             cells[number] = np.array([cell.strip() for cell in part], object)
-        elif first[number].lstrip("+-").isdecimal() and abs(part).max() < 2**53:
-            cells[number] = part if (part % 1).any() else part.astype(np.int64)
+        elif _is_whole(first[number]):
+            cells[number] = part if (part != part.round()).any() else part.astype(np.int64)
     # A separator at the end of each row makes a column of nothing.
     width = max((n + 1 for n, name in enumerate(dialect.names) if name), default=3)
     while len(cells) > width and cells[-1].dtype == object and not any(cells[-1]):
@@ -149,8 +150,8 @@ def _parse(
     return cells
 
 
-def _is_long(cell: str) -> bool:
-    return len(cell) > _EXACT_DIGITS and cell.lstrip("+-").isdecimal()
+def _is_whole(cell: str) -> bool:
+    return cell.lstrip("+-").isdecimal()
 
 
 def _to_values(
