@@ -4,9 +4,6 @@ import importlib
 import os
 from pathlib import Path
 
-import streamgeo  # noqa: F401  Before torch, so that its OpenMP setting holds.
-
-# isort: split
 import pytest
 import torch
 from hypothesis import settings

@@ -1,8 +1,9 @@
-"""Reaching dask's workers, or starting some on loopback."""
+"""Reaching dask's workers, or starting some that no other user can reach."""
 
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from streamgeo.core.errors import InputError, StreamGeoError
@@ -10,6 +11,9 @@ from streamgeo.core.extras import import_extra
 
 _CONNECT_SECONDS = 10
 _LOCAL_SETTINGS = {
+    # dask always opens an HTTP port in each process, which TLS does not guard. These serve nothing.
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
     # dask has freed memory returned to the system at once, and each frame would fault it in again.
     "distributed.nanny.pre-spawn-environ": {},
     "distributed.nanny.environ": {},
@@ -34,7 +38,9 @@ def connected(scheduler: Any, workers: int) -> Iterator[Any]:
     with ExitStack() as stack:
         if scheduler is None:
             stack.enter_context(import_extra("dask.config", extra="batch").set(_LOCAL_SETTINGS))
-            scheduler = stack.enter_context(_local_cluster(distributed, workers))
+            import_extra("cryptography", extra="batch")
+            scratch = stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True))
+            scheduler = stack.enter_context(_local_cluster(distributed, workers, scratch))
         try:
             if isinstance(scheduler, str):
                 # A client that fails on the address's form hangs when it is collected.
@@ -51,14 +57,18 @@ def connected(scheduler: Any, workers: int) -> Iterator[Any]:
         yield stack.enter_context(client)
 
 
-def _local_cluster(distributed: Any, workers: int) -> Any:
+def _local_cluster(distributed: Any, workers: int, scratch: str) -> Any:
     libraries = ("OMP", "MKL", "OPENBLAS")
     return distributed.LocalCluster(
         n_workers=workers,
         threads_per_worker=1,
         host="127.0.0.1",
         dashboard_address="127.0.0.1:0",
-        worker_dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+        # Whoever reaches the scheduler or a worker can run code, so only this run's key opens them.
+        security=True,
+        # Workers import from here, and by default it lies in a folder that all users share.
+        local_directory=scratch,
         # A worker holds no results, so pausing it for its memory would free nothing.
         memory_limit=0,
         silence_logs=logging.CRITICAL,

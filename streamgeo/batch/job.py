@@ -21,6 +21,7 @@ from streamgeo.core.frame import Frame
 from streamgeo.io.recording.contents import Contents
 from streamgeo.io.recording.stores import is_recording
 from streamgeo.io.results import SUFFIXES
+from streamgeo.io.sequences import companion_files
 from streamgeo.stream.consume import iterate
 from streamgeo.stream.consume import run as run_stream
 from streamgeo.stream.operator import Operator, Step, inspecting
@@ -68,7 +69,7 @@ class Job:
         return sum(one.memory or 0 for one in found), [one.description for one in found]
 
     def fingerprint(self) -> str:
-        """A digest that changes with the chain, its models, the options or the source."""
+        """A digest that changes with the chain, its models, the options or any file read."""
         import cloudpickle
 
         class ByValue(cloudpickle.Pickler):
@@ -82,7 +83,8 @@ class Job:
             storage = self.options.get("storage_options")
             content: Any = Contents(self.source, storage_options=storage).header.encode()
         else:
-            stats = ((file.name, file.stat()) for file in io.list_files(self.source))
+            paths = [*io.list_files(self.source), *companion_files(self.source, **self.options)]
+            stats = ((str(file), file.stat()) for file in paths)
             content = [(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats]
         try:
             # Credentials may be renewed between two runs.

@@ -21,8 +21,10 @@ from streamgeo.core import options as checks
 from streamgeo.core.errors import ExistingFileError, InputError
 from streamgeo.core.extras import import_extra
 from streamgeo.core.progress import progress_bar
+from streamgeo.io import claims
 from streamgeo.io.recording.stores import is_url
 from streamgeo.io.recording.writer import check_target
+from streamgeo.io.sequences import input_paths
 from streamgeo.ops.chains import Chain
 from streamgeo.ops.lifting import Operator
 from streamgeo.stream.plugins import capture_reader, is_sensor_url
@@ -137,8 +139,7 @@ def _job(source: Any, chain: Any, output: Any, attrs: Any, device: str, options:
 
 
 def _check_output(job: Job, overwrite: bool) -> None:
-    if Path(job.source).resolve().is_relative_to(job.output.resolve()):
-        raise InputError(f"{job.output} is the source itself, or holds it. Write to another path.")
+    claims.check_apart(job.output, input_paths(job.source))
     if job.is_table:
         io.ResultWriter(job.output, overwrite=overwrite)
     elif job.output.suffix.lower() == ".zarr":
@@ -171,8 +172,8 @@ def _planned(job: Job, size: int, overwrite: bool) -> Iterator[tuple[str, int]]:
             plan = earlier
         elif parts and not overwrite:
             raise ExistingFileError(
-                f"{job.folder} holds an unfinished run with another chain, model or source. "
-                "Restore those to resume it, or remove the folder to start again."
+                f"{job.folder} holds an unfinished run with another chain, model, source or "
+                "calibration. Restore those to resume it, or remove the folder to start again."
             )
         with disk.writing(path), disk.replacing(path) as file:
             file.write(json.dumps(plan).encode())
@@ -197,7 +198,8 @@ def _submitted(
     from distributed import CancelledError, KilledWorker
 
     with connected(scheduler, min(workers, len(todo))) as client:
-        _log.info("The dashboard is at %s", client.dashboard_link)
+        if scheduler is not None:
+            _log.info("The dashboard is at %s", client.dashboard_link)
         if not client.nthreads():
             _log.warning("The scheduler has no workers yet. Start some with: dask worker ADDRESS")
         # As a task and not scattered data, so that the scheduler can send it to a new worker.

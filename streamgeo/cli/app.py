@@ -77,12 +77,12 @@ def record(
     settings: shared.Settings = None,
 ) -> None:
     """Record every frame of a sensor, until Ctrl-C."""
-    from streamgeo.cli import saving
+    from streamgeo.cli import recording
     from streamgeo.cli.sources import Input
 
     given = Input.parse(source, None, None, None, settings, limit=frames)
     modes = {"append": append, "overwrite": overwrite}
-    saving.record(given, output, seconds=seconds, label=label, as_json=as_json, **modes)
+    recording.record(given, output, seconds=seconds, label=label, as_json=as_json, **modes)
 
 
 @app.command()
@@ -170,7 +170,7 @@ def convert(
     settings: shared.Settings = None,
 ) -> None:
     """Save a source as a recording, or as point-cloud files in another format."""
-    from streamgeo.cli import saving
+    from streamgeo.cli import converting
     from streamgeo.cli.sources import Input
     from streamgeo.ops.chains import Chain
 
@@ -178,7 +178,7 @@ def convert(
         source, topic, intrinsics, depth_unit, settings, device=device, limit=frames
     )
     stages = [Chain.load(chain)] if chain else []
-    saving.convert(given, output, stages, label=label, overwrite=overwrite, as_json=as_json)
+    converting.convert(given, output, stages, label=label, overwrite=overwrite, as_json=as_json)
 
 
 @app.command()
@@ -189,7 +189,7 @@ def denoise(
     strength: Annotated[float, Option(help="For graph: how far smoothing reaches.")] = 1.0,
     model: Annotated[Path | None, Option(help="For field: one that you trained.")] = None,
     even: Annotated[bool, Option("--even", help="Also space the points evenly.")] = False,
-    outliers: Annotated[bool, Option("--outliers", help="First drop stray points.")] = False,
+    outliers: Annotated[bool, Option("--outliers", help="First remove outliers.")] = False,
     temporal: Annotated[bool, Option("--temporal", help="First average across frames.")] = False,
     frames: shared.Frames = None,
     overwrite: shared.Overwrite = False,
@@ -202,7 +202,7 @@ def denoise(
 ) -> None:
     """Move the points onto their surfaces, and save them."""
     from streamgeo import ops
-    from streamgeo.cli import saving
+    from streamgeo.cli import converting
     from streamgeo.cli.sources import Input
 
     given = Input.parse(
@@ -210,9 +210,7 @@ def denoise(
     )
     stages = [ops.denoise_temporal()] * temporal + [ops.remove_outliers()] * outliers
     stages.append(ops.denoise(method, even=even, strength=strength, model=model))
-    saving.convert(
-        given, output, stages, only_moves=not outliers, overwrite=overwrite, as_json=as_json
-    )
+    converting.convert(given, output, stages, overwrite=overwrite, as_json=as_json)
 
 
 @app.command()

@@ -68,7 +68,9 @@ def run_source(
         stages.append(_sink(source, output, overwrite, attrs))
     recording = {}
     if record is not None:
-        check_free(record, overwrite)
+        source.check_output(record, overwrite)
+        if output is not None and as_path(record).resolve() == as_path(output).resolve():
+            raise InputError(f"--record and --output are both {output}. Give each its own path.")
         recording = {"record": record, "overwrite": overwrite}
     frames = source.open(**recording).pipe(*stages)
     with ExitStack() as stack:
@@ -141,7 +143,7 @@ def view_source(source: Input, stages: Sequence[Operator], *, port: int, color: 
 
 
 def _viewer(**options: Any) -> Viewer:
-    viewer = Viewer(**options)
+    viewer = Viewer(**options, quiet=True)
     terminal.note(f"Open {viewer.url} in a browser. Ctrl-C stops.")
     return viewer
 
@@ -153,9 +155,7 @@ def _sink(source: Input, output: Path, overwrite: bool, attrs: Sequence[str]) ->
             f"--output must end in .jsonl, .csv or .zarr, and {output} does not. For point-cloud "
             "files, use streamgeo convert with --chain."
         )
-    check_free(output, overwrite)
-    if as_path(output).resolve() == as_path(source.name).resolve():
-        raise InputError(f"{output} is the source itself. Write to another path.")
+    source.check_output(output, overwrite)
     if suffix == ".zarr":
         return ops.record(output, overwrite=overwrite)
     return ops.save_results(output, overwrite=overwrite, attrs=attrs)

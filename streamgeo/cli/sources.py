@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from streamgeo.core.disk import as_path, writing
 from streamgeo.core.errors import ExistingFileError, InputError
+from streamgeo.io.claims import check_apart
 from streamgeo.stream.plugins import capture_reader, is_sensor_url, parse_value
 
 if TYPE_CHECKING:
@@ -56,6 +57,10 @@ class Input:
     def is_live(self) -> bool:
         return is_sensor_url(self.name)
 
+    @property
+    def reader_options(self) -> dict[str, Any]:
+        return {name: value for name, value in self.options.items() if name not in _PACING}
+
     def open(self, **more: Any) -> "Observable[Frame]":
         from reactivex import operators
 
@@ -70,10 +75,23 @@ class Input:
 
         if self.is_live or self.options.get("loop") or capture_reader(as_path(self.name)):
             return self.limit
-        count = count_frames(
-            self.name, **{k: v for k, v in self.options.items() if k not in _PACING}
-        )
+        count = count_frames(self.name, **self.reader_options)
         return min(count, self.limit or count)
+
+    def files(self) -> list[Path]:
+        """List the cloud and mesh files that it names; none for a sensor, capture or recording."""
+        from streamgeo.io.recording.stores import is_recording
+        from streamgeo.io.sequences import list_files
+
+        if self.is_live or is_recording(self.name) or capture_reader(as_path(self.name)):
+            return []
+        return list_files(self.name, meshes=True)
+
+    def check_output(self, output: Path, overwrite: bool) -> None:
+        """Refuse an output that is among the inputs, or that exists and may not be replaced."""
+        inputs = [*self.files(), as_path(self.name)]
+        check_apart(as_path(output), {path.resolve() for path in inputs})
+        check_free(output, overwrite)
 
 
 def check_free(output: Path, overwrite: bool) -> None:

@@ -1,5 +1,5 @@
 """Restoring the surfaces that noisy points sample."""
 
-from streamgeo.denoise.choice import denoise, denoiser
+from streamgeo.core.exports import attach
 
-__all__ = ["denoise", "denoiser"]
+__getattr__, __dir__, __all__ = attach(__name__, __file__)

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from streamgeo.core import options
+from streamgeo.core.defaults import usual_defaults
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.denoise.prior import check_strength, denoise_graph
@@ -56,6 +57,7 @@ def denoiser(
         field = None if model is None else load_field(model)
         steps.append(partial(denoise_field, even=even, model=field))
 
+    @usual_defaults
     def run(frame: Frame) -> Frame:
         for step in steps:
             frame = step(frame)

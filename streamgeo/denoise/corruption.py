@@ -1,6 +1,7 @@
 """Seeded noise models, for testing a denoiser. A seed gives the same noise on every device."""
 
 from streamgeo.core import options
+from streamgeo.core.defaults import usual_defaults
 from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.core.seeds import numpy_generator
 from streamgeo.geometry.placement import ranges, rays
@@ -13,6 +14,7 @@ _DRAWS = {
 }
 
 
+@usual_defaults
 def add_noise(cloud: Cloud, deviation: float, *, kind: str = "gaussian", seed: int = 0) -> Frame:
     """A frame or (N, 3) array with noise of that standard `deviation` on each coordinate.
 
@@ -25,6 +27,7 @@ def add_noise(cloud: Cloud, deviation: float, *, kind: str = "gaussian", seed: i
     return frame.moved(frame.points + frame.points.new_tensor(deviation * noise))
 
 
+@usual_defaults
 def add_range_noise(cloud: Cloud, deviation: float, *, power: float = 0.0, seed: int = 0) -> Frame:
     """The cloud with Gaussian noise along the sensor's rays, of `deviation` * range ** `power`.
 
@@ -37,6 +40,7 @@ def add_range_noise(cloud: Cloud, deviation: float, *, power: float = 0.0, seed:
     return frame.moved(frame.points + errors[:, None] * rays(frame))
 
 
+@usual_defaults
 def add_outliers(cloud: Cloud, share: float, *, seed: int = 0) -> Frame:
     """The cloud with that `share` of its points thrown anywhere in its bounding cube.
 

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from streamgeo import kernels
+from streamgeo.core.defaults import usual_defaults
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame, as_frame
 from streamgeo.core.mesh import Mesh
@@ -14,16 +15,19 @@ from streamgeo.geometry.normals import with_normals
 from streamgeo.kernels.triangles import squared_to_triangles
 
 
+@usual_defaults
 def chamfer(cloud: Any, reference: Any) -> float:
     """The mean squared distance to the other cloud, summed over both ways, in square metres."""
     return float(sum(gaps.double().square().mean() for gaps in _both_ways(cloud, reference)))
 
 
+@usual_defaults
 def hausdorff(cloud: Any, reference: Any) -> float:
     """The greatest distance from a point of either cloud to the other cloud, in metres."""
     return max(float(gaps.max()) for gaps in _both_ways(cloud, reference))
 
 
+@usual_defaults
 def point_to_mesh(cloud: Any, mesh: Mesh) -> float:
     """The mean squared distance from the cloud's points to the triangles, in square metres."""
     points = _points("cloud", cloud).double()
@@ -32,6 +36,7 @@ def point_to_mesh(cloud: Any, mesh: Mesh) -> float:
     return float(squared_to_triangles(points, mesh.vertices[mesh.faces].to(points)).mean())
 
 
+@usual_defaults
 def normal_error(cloud: Any, reference: Any) -> float:
     """The mean angle in degrees, 0 to 90, between each normal and the nearest reference point's.
 

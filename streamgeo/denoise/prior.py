@@ -15,6 +15,7 @@ from streamgeo import kernels
 from streamgeo.core import options
 from streamgeo.core.frame import Frame
 from streamgeo.core.graph import Graph
+from streamgeo.core.threads import serial_torch
 from streamgeo.denoise.noise import Neighborhoods, Noise, estimate_noise
 from streamgeo.denoise.sensors import along_rays
 from streamgeo.denoise.spacing import spread_evenly
@@ -41,6 +42,7 @@ def check_strength(strength: float) -> float:
     return options.number("strength", strength, least=1 / ROUNDS, most=25)
 
 
+@serial_torch
 def denoise_graph(frame: Frame, *, even: bool = False, strength: float = 1.0) -> Frame:
     """The frame with the same points, in order, moved onto the surface that they sample.
 

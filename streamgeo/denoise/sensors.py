@@ -19,7 +19,9 @@ ACROSS_RAYS = 0.05
 # The cosine under which a fitted plane is the cone that one LiDAR beam sweeps, not a surface.
 EDGE_ON = 0.03
 
-_HALF_RING = 2 * torch.tensor([(1, 0), (0, 1), (1, 1), (1, -1), (2, 1), (1, -2), (2, -1), (1, 2)])
+_HALF_RING = 2 * torch.tensor(
+    [(1, 0), (0, 1), (1, 1), (1, -1), (2, 1), (1, -2), (2, -1), (1, 2)], device="cpu"
+)
 _PIXEL_STEPS = torch.cat([_HALF_RING, -_HALF_RING])
 
 

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from streamgeo import kernels
 from streamgeo.core import options
+from streamgeo.core.defaults import usual_defaults
 from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.core.sensor import Sensor
 from streamgeo.denoise.links import link_by_direction, link_by_pixel, link_on_image
@@ -69,6 +70,7 @@ def check_memory(memory: int) -> int:
     return options.integer("memory", memory, most=1000)
 
 
+@usual_defaults
 class TemporalDenoiser:
     """Call it on the frames of one sensor, in order. It averages up to `memory` of them."""
 

@@ -1,5 +1,5 @@
 """Functions from a frame to a frame: cropping, sampling, normals, planes and objects."""
 
-import lazy_loader
+from streamgeo.core.exports import attach
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, __dir__, __all__ = attach(__name__, __file__)

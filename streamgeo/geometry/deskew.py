@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.spatial.transform import Rotation, Slerp
 
 from streamgeo.core import options
+from streamgeo.core.defaults import usual_defaults
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 
@@ -70,6 +71,7 @@ def pose_lookup(poses: PoseAt | ArrayLike | None, times_ns: Sequence[int] | None
     return Trajectory(times_ns, poses)
 
 
+@usual_defaults
 def deskew(frame: Frame, pose_at: PoseAt) -> Frame:
     """The scan as if all of it had been taken at `frame.timestamp_ns`.
 

@@ -8,6 +8,7 @@ from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.core.graph import Graph
 from streamgeo.core.results import Depends, Result
 from streamgeo.core.tensors import as_points
+from streamgeo.core.threads import serial_torch
 from streamgeo.graph.features import Features, MetricGraph
 
 DEFAULT_K = 16
@@ -29,6 +30,7 @@ def knn_graph(points: Any, k: int = DEFAULT_K) -> Graph:
     return Graph(*kernels.nearest_neighbors(points, check_k(k)))
 
 
+@serial_torch
 def with_graph(frame: Cloud, k: int = DEFAULT_K) -> Frame:
     """Give the frame a graph of exactly `k` neighbours, weighted by its metric if it has one."""
     frame, graph = graph_of(as_frame(frame), k)

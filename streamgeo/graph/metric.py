@@ -11,6 +11,7 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.core.graph import Graph
 from streamgeo.core.tensors import as_tensor
+from streamgeo.core.threads import serial_torch
 from streamgeo.geometry.normals import with_normals
 from streamgeo.geometry.sampling import scattered_rows
 from streamgeo.graph.features import ATTRIBUTES, NORMAL, POSITION, Features, MetricGraph
@@ -32,6 +33,7 @@ _SAMPLED_POINTS, _SAMPLED_OBSERVATIONS = 256, 2048
 _COLD_STEPS, _WARM_STEPS = 12, 3
 
 
+@serial_torch
 def learn_metric(
     frame: Cloud,
     *,
@@ -68,6 +70,7 @@ def learn_metric(
     return _weighted(frame, features, metric, attrs)
 
 
+@serial_torch
 def with_metric(frame: Cloud, metric: Any, *, attrs: Sequence[str] = ()) -> Frame:
     """The frame weighted by an (F, F) `metric` that was learned before, with the same `attrs`."""
     frame = as_frame(frame)

@@ -1,5 +1,5 @@
 """Recordings and point-cloud files. The names in ``__init__.pyi`` load on first use."""
 
-import lazy_loader
+from streamgeo.core.exports import attach
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, __dir__, __all__ = attach(__name__, __file__)

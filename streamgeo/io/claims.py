@@ -5,6 +5,7 @@ first has ended. So an `Output` keeps what it replaces until the run ends, a rea
 such a path is refused, and the output that this error reaches puts everything back.
 """
 
+import os
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -17,6 +18,19 @@ _being_read: list[set[Path]] = []
 _outputs: WeakSet["Output"] = WeakSet()
 # Reentrant, because the garbage collector may close a reader on a thread that holds it.
 _lock = threading.RLock()
+
+
+def _forget() -> None:
+    """Start afresh in a forked child, which has none of its parent's runs."""
+    global _lock
+    _lock = threading.RLock()
+    _outputs.clear()
+    for inputs in _being_read:
+        inputs.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget)
 
 
 class OwnInputError(InputError):

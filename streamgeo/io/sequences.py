@@ -1,6 +1,7 @@
 """The frames at a path: a recording, a file, a folder or a glob."""
 
 import glob
+import os
 import re
 from collections.abc import Generator
 from decimal import Decimal
@@ -9,11 +10,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from streamgeo.core import disk
+from streamgeo.core.defaults import usual_defaults
 from streamgeo.core.errors import InputError, MissingFileError
 from streamgeo.core.frame import Frame
+from streamgeo.core.threads import serial_torch
 from streamgeo.io import claims, files
 from streamgeo.io.formats.calibration import find_intrinsics, is_color_name, own_intrinsics
-from streamgeo.io.recording.stores import is_recording
+from streamgeo.io.formats.depth import find_color
+from streamgeo.io.recording.stores import is_recording, is_url
 from streamgeo.io.results import CSV_START
 from streamgeo.kernels.devices import DeviceLike, resolve_device
 
@@ -26,6 +30,7 @@ _SUBFOLDERS = ("depth", "velodyne", "velodyne_points/data")
 _NOTES = re.compile(r"readme|licen[cs]e|notes|calib|times|timestamps|poses", re.IGNORECASE)
 
 
+@usual_defaults
 def open_frames(
     path: Any, *, device: DeviceLike = "cpu", part: slice = slice(None), **options: Any
 ) -> Generator[Frame, None, None]:
@@ -48,6 +53,7 @@ def open_frames(
     is_one_file = paths == [disk.as_path(path)]
     intrinsics_of = cache(find_intrinsics)
 
+    @serial_torch
     def read(number: int) -> Frame:
         file, given = paths[number], options
         if file.suffix.lower() == ".png" and options.get("intrinsics") is None:
@@ -72,6 +78,27 @@ def count_frames(path: Any, **options: Any) -> int:
     return len(_recording(path, "cpu", options) if is_recording(path) else list_files(path))
 
 
+def input_paths(path: Any) -> set[Path]:
+    """Find the local files or the recording that `open_frames` reads at `path`, resolved."""
+    if is_recording(path):
+        return set() if is_url(path) else {disk.as_path(path).resolve()}
+    return {file.resolve() for file in list_files(path)}
+
+
+def companion_files(path: disk.PathLike, **options: Any) -> list[Path]:
+    """Find the files that shape the frames of `list_files(path)`: intrinsics and colour images."""
+    named = [value for value in options.values() if isinstance(value, str | os.PathLike)]
+    found = [file for file in map(disk.as_path, filter(None, named)) if file.is_file()]
+    intrinsics_of = cache(find_intrinsics)
+    for file in list_files(path):
+        if file.suffix.lower() == ".png":
+            if options.get("intrinsics") is None:
+                found.append(own_intrinsics(file) or intrinsics_of(file.parent))
+            if options.get("color", True) is True and (color := find_color(file)):
+                found.append(color)
+    return list(dict.fromkeys(found))
+
+
 def _recording(path: Any, device: DeviceLike, options: dict[str, Any]) -> "Recording":
     from streamgeo.io.recording.dataset import Recording
 
@@ -83,18 +110,23 @@ def _recording(path: Any, device: DeviceLike, options: dict[str, Any]) -> "Recor
     return Recording(path, device=device, **options)
 
 
-def list_files(path: disk.PathLike) -> list[Path]:
-    """The point-cloud files that a file name, a folder or a glob stands for, in natural order."""
+def list_files(path: disk.PathLike, *, meshes: bool = False) -> list[Path]:
+    """The point-cloud files that a file name, a folder or a glob stands for, in natural order.
+
+    Args:
+        meshes: Also list the files that only `read_mesh` opens.
+    """
     path = disk.as_path(path)
+    endings = {*files.CLOUDS, *(files.MESHES if meshes else ())}
     with disk.reading(path):
         if path.is_dir():
             subfolders = (path / name for name in _SUBFOLDERS if (path / name).is_dir())
-            found = _frames_in(next(subfolders, path))
+            found = _frames_in(next(subfolders, path), endings)
         elif path.exists():
             return [path]
         elif re.search(r"[*?[]", str(path)):
             matches = map(Path, glob.glob(str(path), recursive=True))
-            found = _without_colors([match for match in matches if _is_cloud(match)])
+            found = _without_colors([match for match in matches if _is_cloud(match, endings)])
         else:
             raise disk.missing(path)
     if not found:
@@ -105,9 +137,9 @@ def list_files(path: disk.PathLike) -> list[Path]:
     return sorted(found, key=_natural)
 
 
-def _frames_in(folder: Path) -> list[Path]:
+def _frames_in(folder: Path, endings: set[str]) -> list[Path]:
     """A folder's frames, without the calibration, notes and pictures that lie among them."""
-    found = [path for path in folder.iterdir() if _is_cloud(path)]
+    found = [path for path in folder.iterdir() if _is_cloud(path, endings)]
     suffixes = {path.suffix.lower() for path in found}
     if ".png" in suffixes:
         images = _without_colors([path for path in found if path.suffix.lower() == ".png"])
@@ -130,9 +162,9 @@ def _frames_in(folder: Path) -> list[Path]:
     ]
 
 
-def _is_cloud(path: Path) -> bool:
+def _is_cloud(path: Path, endings: set[str]) -> bool:
     suffix = path.suffix.lower()
-    if suffix not in files.CLOUDS or path.name[0] == "." or path.is_dir():
+    if suffix not in endings or path.name[0] == "." or path.is_dir():
         return False
     return suffix != ".csv" or _start(path, len(CSV_START)) != CSV_START
 

@@ -39,10 +39,14 @@ class FileSeries:
     """The files that one run writes. Those that it replaces are kept, hidden, until `close`.
 
     Make it before subscribing to the stream, so that it learns of all that the stream reads.
+
+    Args:
+        pattern: As for `ops.write`.
+        is_single: There is one frame, and `pattern` is the very name of its file.
     """
 
-    def __init__(self, pattern: Path, *, overwrite: bool) -> None:
-        self._pattern, self._count = pattern, 0
+    def __init__(self, pattern: Path, *, overwrite: bool, is_single: bool = False) -> None:
+        self._pattern, self._is_single, self._count = pattern, is_single, 0
         self._overwrite, self._output = overwrite, claims.Output()
         self._uses: dict[str, int] = {}
         self._created: list[Path] = []
@@ -54,7 +58,9 @@ class FileSeries:
         with self._lock, disk.writing(self._pattern):
             if self._is_closed:
                 return
-            path = file_name(self._pattern, self._count, frame)
+            path = (
+                self._pattern if self._is_single else file_name(self._pattern, self._count, frame)
+            )
             self._count += 1
             # Numbered names cannot come again, so a run that lasts all day need not keep them.
             if "file" in frame.info or path == file_name(self._pattern, self._count, frame):

@@ -60,7 +60,7 @@ def fast_products(
     if on_card and device.type == "cuda":
         # Cached casts of the weights would be stale in a replayed CUDA graph.
         return torch.autocast("cuda", torch.bfloat16, enabled=enabled, cache_enabled=False)
-    native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
     return torch.autocast("cpu", torch.bfloat16, enabled=enabled and native)
 
 

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from streamgeo.core import disk
+from streamgeo.core.defaults import usual_defaults
 from streamgeo.core.errors import (
     ExistingFileError,
     FileError,
@@ -38,6 +39,9 @@ class Saved:
     """A model that one file holds. A subclass names its `kind`, which `files.KINDS` lists."""
 
     kind: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        usual_defaults(cls)
 
     def contents(self) -> tuple[Description, Weights]:
         """What JSON can hold of the model, and its tensors."""

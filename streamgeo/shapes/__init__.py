@@ -1,5 +1,5 @@
 """Methods on whole shapes, which are meshes or frames: spectra, segments, matches and edits."""
 
-import lazy_loader
+from streamgeo.core.exports import attach
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, __dir__, __all__ = attach(__name__, __file__)

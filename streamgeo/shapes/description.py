@@ -21,7 +21,7 @@ _CURVATURE_SCALES = (0.005, 0.015, 0.04)
 _PCA_RADII = (0.06, 0.12, 0.25, 0.5)
 _CONE = torch.pi / 4
 # Keeps a direction from being exactly a normal's, as on a sphere.
-_NUDGE = torch.tensor([3e-5, 5e-5, 7e-5])
+_NUDGE = torch.tensor([3e-5, 5e-5, 7e-5], dtype=torch.float32, device="cpu")
 
 
 def descriptors(

@@ -8,6 +8,7 @@ from scipy.linalg import orth
 from scipy.sparse.csgraph import connected_components
 
 from streamgeo.core import options
+from streamgeo.core.defaults import usual_defaults
 from streamgeo.core.errors import InputError
 from streamgeo.core.mesh import Shape, as_shape
 from streamgeo.core.tensors import Array, as_points
@@ -29,6 +30,7 @@ def edit(mesh: Shape, handles: Any, targets: Any, *, region: Any = None, steps: 
     return _OneDrag(mesh, handles, region=region, steps=steps).drag(targets)
 
 
+@usual_defaults
 class Editor:
     """A mesh or a cloud whose systems are factored, so that each `drag` only substitutes.
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from streamgeo.core import disk
+from streamgeo.core.defaults import usual_defaults
 from streamgeo.core.errors import InputError
 from streamgeo.core.mesh import Shape
 from streamgeo.core.progress import shown
@@ -23,7 +24,7 @@ from streamgeo.shapes.surface import SAMPLES, Surface, check_samples
 
 SHIPPED = Path(__file__).with_name("matcher.safetensors")
 
-_UNLEARNED = torch.tensor([[1e-3], [1e-4], [1e-2]])
+_UNLEARNED = torch.tensor([[1e-3], [1e-4], [1e-2]], dtype=torch.float32, device="cpu")
 _STEPS, _SHARPNESS = 600, 50
 # A match is refused past this distortion, if one shape is this much more open than the other.
 _MISFIT, _ONE_SIDED = 0.12, 0.15
@@ -122,6 +123,7 @@ class Match(NamedTuple):
     distortion: float
 
 
+@usual_defaults
 class Template:
     """A target that is prepared once, for matching many sources to it."""
 

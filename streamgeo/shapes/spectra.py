@@ -8,6 +8,7 @@ from torch import Tensor
 
 from streamgeo import kernels
 from streamgeo.core import options
+from streamgeo.core.defaults import usual_defaults
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh, Shape, as_shape, points_of
@@ -50,6 +51,7 @@ def spectrum(shape: Shape, k: int = 30) -> Spectrum:
     return found
 
 
+@usual_defaults
 def with_spectrum(frame: Frame, *, k: int, samples: int) -> Frame:
     """The frame with up to `k` values in its info, and (N, k) vectors, from `samples` points."""
     thinned = sample(frame, samples)

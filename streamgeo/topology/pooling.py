@@ -7,6 +7,7 @@ from streamgeo import kernels
 from streamgeo.core import options
 from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.core.graph import Graph
+from streamgeo.core.threads import serial_torch
 from streamgeo.geometry.sampling import scattered_rows
 from streamgeo.kernels.devices import upload
 
@@ -24,6 +25,7 @@ def check_persistence_options(landmarks: int, samples: int) -> tuple[int, int]:
     return landmarks, options.integer("samples", samples, least=2, most=100_000)
 
 
+@serial_torch
 def with_persistence(frame: Cloud, *, landmarks: int = LANDMARKS, samples: int = SAMPLES) -> Frame:
     """The frame with a diagram for each landmark, and a signature that pools them.
 

@@ -1,38 +1,73 @@
-"""A viser server that only this machine can reach, and that prints nothing."""
+"""A viser server that only the holder of its token can reach, and that prints nothing."""
 
-from collections.abc import Iterator
+import secrets
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from http import HTTPStatus
 from typing import Any
-from urllib.parse import urlsplit
+from unittest.mock import patch
 
 import rich
 
+from streamgeo.core.errors import MissingExtraError
 from streamgeo.core.extras import import_extra
 
 HOST = "127.0.0.1"
 
-_LOOPBACK = (HOST, "localhost", "::1")
+_starting = threading.Lock()
 
 
-def start(port: int) -> Any:
+def start(port: int) -> tuple[Any, str]:
+    """Start a server on loopback. Returns it, and its address with a new random token."""
     viser: Any = import_extra("viser", extra="viewer")
-    with _silence():
-        server = viser.ViserServer(host=HOST, port=port, label="streamgeo", verbose=False)
+    sockets: Any = import_extra("websockets.asyncio.server", extra="viewer")
+    token, guarded = secrets.token_hex(24), threading.Event()
+
+    # viser has no hook ahead of the handshake, so the check goes in as it starts to listen.
+    def serve_guarded(handler: Any, *args: Any, **options: Any) -> Any:
+        if handler.__module__.startswith("viser."):
+            options["process_request"] = partial(_admit, token, options["process_request"])
+            guarded.set()
+        return serve(handler, *args, **options)
+
+    with _starting:
+        serve = sockets.serve
+        with _silence(), patch.object(sockets, "serve", serve_guarded):
+            server = viser.ViserServer(host=HOST, port=port, label="streamgeo", verbose=False)
+    if not guarded.is_set():
+        stop(server)
+        raise MissingExtraError(
+            f"viser {viser.__version__} cannot be guarded by a token. Install the version that "
+            'streamgeo asks for: pip install "streamgeo[viewer]"'
+        )
     server.gui.configure_theme(show_share_button=False, show_logo=False)
     server.gui.main_panel.dock_right()
     # Hiding the button leaves the handler, which would open a public tunnel for any client.
     server.request_share_url = lambda *_, **__: None
-    sockets = server._websock_server
+    return server, f"http://{HOST}:{server.get_port()}/?token={token}"
 
-    # A browser lets any site open a socket to loopback, and viser does not ask which site it is.
-    @sockets.on_client_connect
-    async def refuse_other_sites(client: Any) -> None:
-        connection = sockets._live_connections[client.client_id]
-        origins = connection.request.headers.get_all("Origin")
-        if any(urlsplit(origin).hostname not in _LOOPBACK for origin in origins):
-            await connection.close(1008, "Open the viewer at its own address.")
 
-    return server
+def _admit(token: str, serve_file: Callable[..., Any], connection: Any, request: Any) -> Any:
+    """Answer a request for the page or its websocket, if its address carries the token.
+
+    The page opens its websocket at its own path, so it is served under /TOKEN/. A cookie would go
+    to every other port of 127.0.0.1 too, and so to other users' servers.
+    """
+    path, _, query = request.path.partition("?")
+    folder, _, rest = path.removeprefix("/").partition("/")
+    given = folder or query.removeprefix("token=").partition("&")[0]
+    if not secrets.compare_digest(given.encode(errors="replace"), token.encode()):
+        return connection.respond(
+            HTTPStatus.FORBIDDEN, "Open the address that streamgeo printed, with its token.\n"
+        )
+    if folder or "Upgrade" in request.headers:
+        return serve_file(connection, replace(request, path=f"/{rest}"))
+    response = connection.respond(HTTPStatus.FOUND, "")
+    response.headers["Location"] = f"/{token}/"
+    return response
 
 
 def stop(server: Any) -> None:

@@ -41,14 +41,20 @@ class Viewer:
         port: If it is taken, the next free one is used; 0 picks any.
         color: What points are first coloured by: an attribute, "height", "range" or "shading".
         effort: The share of one core that drawing may take. Sending costs about as much again.
+        quiet: Do not log the address as a warning, since you will show `url` yourself.
 
     Attributes:
-        url: The page's address.
+        url: The page's address, with the random token that lets a browser in.
         drawn: How many times it has been drawn. With no browser on it, it is not.
     """
 
     def __init__(
-        self, *, port: int = PORT, color: str | None = None, effort: float = _MODEST
+        self,
+        *,
+        port: int = PORT,
+        color: str | None = None,
+        effort: float = _MODEST,
+        quiet: bool = False,
     ) -> None:
         check_viewer(port, color)
         self._effort = options.number("effort", effort, least=0.001, most=1)
@@ -57,13 +63,11 @@ class Viewer:
         self._newest: tuple[Frame, Frame | None] | None = None
         self._raws: deque[Frame] = deque(maxlen=_RAW_FRAMES)
         self._changed, self._urgent, self._is_closed = Event(), Event(), False
-        self._server = hosting.start(port)
+        self._server, self.url = hosting.start(port)
         self._page = Page(self._server, color, self._redraw)
         self._server.on_client_connect(lambda _: self._redraw())
-        bound = self._server.get_port()
-        self.url = f"http://{hosting.HOST}:{bound}"
-        level = logging.INFO if port in (0, bound) else logging.WARNING
-        _log.log(level, "The viewer is at %s", self.url)
+        # A warning, which shows by default: without its token nobody could open the page.
+        _log.log(logging.INFO if quiet else logging.WARNING, "The viewer is at %s", self.url)
         self._thread = Thread(target=self._keep_drawing, name="streamgeo viewer", daemon=True)
         self._thread.start()
 

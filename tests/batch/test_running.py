@@ -8,7 +8,10 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from urllib.error import HTTPError
+from urllib.request import ProxyHandler, build_opener
 
+import imageio.v3 as iio
 import numpy as np
 import psutil
 import pytest
@@ -27,6 +30,17 @@ def client(sdk):
     sdk("distributed")
     with connected(None, 2) as client:
         yield client
+
+
+@pytest.fixture
+def address(client, sdk, monkeypatch):
+    """The cluster's address, with its key in dask's settings, as a user would give it."""
+    key, certificate = client.security.tls_client_key, client.security.tls_client_cert
+    tls = {"ca-file": certificate, "client": {"key": key, "cert": certificate}}
+    settings = sdk("dask.config").serialize({"distributed": {"comm": {"tls": tls}}})
+    monkeypatch.setenv("DASK_INTERNAL_INHERIT_CONFIG", settings)
+    with sdk("dask.config").set({f"distributed.comm.tls.{key}": tls[key] for key in tls}):
+        yield client.scheduler.address
 
 
 @pytest.fixture(scope="module")
@@ -59,16 +73,60 @@ def test_everything_listens_on_loopback(client):
     processes = {os.getpid(), *client.run(os.getpid).values()}
     sockets = [c for c in psutil.net_connections() if c.status == "LISTEN" and c.pid in processes]
     assert len(processes) == 3 and {c.laddr.ip for c in sockets} == {"127.0.0.1"}
-    assert client.dashboard_link.startswith("http://127.0.0.1:")
+
+
+def test_only_this_run_gets_into_its_cluster(client, sdk):
+    distributed = sdk("distributed")
+    addresses = [client.scheduler.address, *client.nthreads()]
+    assert all(address.startswith("tls://") for address in addresses)
+    with pytest.raises(OSError):
+        distributed.Client(addresses[0], security=distributed.Security.temporary(), timeout=1)
+    ports = [client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.http_server.port)]
+    ports += client.run(lambda dask_worker: dask_worker.http_server.port).values()
+    for port in ports:
+        for page in ("status", "health", "metrics", "json/identity.json", "info/main/logs.html"):
+            with pytest.raises(HTTPError, match="404"):
+                build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}/{page}")
+
+
+@pytest.mark.parametrize("changed", ["camera.json", "color/1.png", "given.json"])
+def test_a_run_does_not_resume_after_a_file_that_shapes_its_frames_changed(client, source, changed):
+    os.mkdir("depth"), os.mkdir("color")
+    frames = sg.Recording(source)[:3]
+    for number, frame in enumerate(frames):
+        iio.imwrite(f"depth/{number}.png", frame.depth.numpy())
+        iio.imwrite(f"color/{number}.png", np.zeros((60, 80, 3), np.uint8))
+    options = {"intrinsics": Path(changed).absolute()} if changed == "given.json" else {}
+    camera = Path(options.get("intrinsics", "camera.json"))
+    camera.write_text('{"fx": 70, "fy": 70, "cx": 40, "cy": 30}')
+
+    def stop_at_the_last(frame):
+        if frame.sequence == 2:
+            raise ValueError("stopped")
+        return frame
+
+    def run():
+        chain = ops.lift("stop", stop_at_the_last)
+        sg.batch.run("depth", chain, "r.jsonl", scheduler=client, range_frames=1, **options)
+
+    for _ in range(2):
+        with pytest.raises(ValueError, match="stopped"):
+            run()
+    if changed.endswith(".png"):
+        iio.imwrite(changed, np.full((60, 80, 3), 9, np.uint8))
+    else:
+        camera.write_text('{"fx": 75, "fy": 75, "cx": 40, "cy": 30}')
+    with pytest.raises(sg.ExistingFileError, match="calibration"):
+        run()
 
 
 @pytest.mark.parametrize("suffix", [".jsonl", ".csv"])
-def test_a_stateless_chain_file_gives_the_bytes_of_one_process(client, source, suffix):
+def test_a_stateless_chain_file_gives_the_bytes_of_one_process(address, source, suffix):
     steps = '{operator = "denoise"}, {operator = "persistence"}, {operator = "classify"}'
     Path("c.toml").write_text(f"chain = [{steps}]")
     command = ["run", str(source), "-c", "c.toml", "--device", "cpu", "-o"]
     assert execute([*command, f"one{suffix}"]) == 0
-    assert execute([*command, f"two{suffix}", "--scheduler", client.scheduler.address]) == 0
+    assert execute([*command, f"two{suffix}", "--scheduler", address]) == 0
     assert Path(f"one{suffix}").read_bytes() == Path(f"two{suffix}").read_bytes()
     assert sorted(os.listdir()) == ["c.toml", f"one{suffix}", f"two{suffix}"]
 
@@ -133,8 +191,8 @@ print(sg.batch.run(sys.argv[1], chain, "r.zarr", scheduler=sys.argv[2], range_fr
 """
 
 
-def test_a_killed_run_resumes(client, source):
-    command = [sys.executable, "-c", SCRIPT, source, client.scheduler.address]
+def test_a_killed_run_resumes(client, address, source):
+    command = [sys.executable, "-c", SCRIPT, source, address]
     with subprocess.Popen(command) as run:
         try:
             deadline = time.monotonic() + 120

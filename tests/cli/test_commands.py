@@ -123,8 +123,8 @@ def test_denoise_keeps_a_meshs_faces(command, name, more):
     radii = np.random.default_rng(0).normal(1, 0.01, (len(mesh.vertices), 1))
     sg.write_mesh(name, sg.Mesh(mesh.vertices.numpy() * radii, mesh.faces))
     before = sg.read_mesh(name)
-    command("denoise", name, name, "--overwrite", *more)
-    after = sg.read_mesh(name)
+    command("denoise", name, f"clean_{name}", *more)
+    after = sg.read_mesh(f"clean_{name}")
     assert (after.vertices[after.faces] - before.vertices[before.faces]).abs().max() < 0.1
     assert after.vertices.norm(dim=1).std() < 0.005
 
@@ -179,7 +179,7 @@ def test_doctor_and_devices_say_how_to_get_what_is_missing(command, monkeypatch)
         ("convert SOURCE mine.zarr --overwrite", "not a recording"),
         ("convert SOURCE mine.csv --frames 1", "--overwrite"),
         ("convert SOURCE mine.ply", "--overwrite"),
-        ("denoise mine.csv mine.csv", "--overwrite"),
+        ("denoise mine.csv mine.csv --overwrite", "source itself"),
         ("record sim:// mine.zarr", "--overwrite"),
         ("demo --picture mine.csv", "--overwrite"),
         ("run sim://nowhere -c wrong.toml", "Did you mean 'denoise'"),

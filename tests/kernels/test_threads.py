@@ -1,42 +1,54 @@
-import os
-import subprocess
-import sys
+"""The kernels' own threads."""
 
-import pytest
-
-SEARCH = """
-import os, torch
 from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+
 from streamgeo import kernels
-points = torch.rand(20_000, 3)
-search = lambda _=None: kernels.nearest_neighbors(points, 8)[1].numpy()
-"""
+from streamgeo.core.threads import kernel_threads, serial_torch
+from streamgeo.kernels.jit import parallel
 
 
-def run(script, **environment):
-    command = [sys.executable, "-c", SEARCH + script]
-    done = subprocess.run(
-        command, env={**os.environ, **environment}, capture_output=True, timeout=300
-    )
-    assert done.returncode == 0, done.stderr.decode()
+@pytest.fixture(autouse=True)
+def five_threads():
+    threads = torch.get_num_threads()
+    torch.set_num_threads(5)
+    yield
+    torch.set_num_threads(threads)
 
 
-def test_threads_share_the_pool_that_aborts_when_shared():
-    run(
-        "results = list(ThreadPoolExecutor(3).map(search, range(30)))\n"
-        "assert all((result == results[0]).all() for result in results)",
-        NUMBA_THREADING_LAYER="workqueue",
-    )
+@parallel
+def visit(start, stop, visits, room):
+    for index in range(start, stop):
+        visits[index] += len(np.empty(room, np.uint8))
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_kernels_work_in_a_forked_child():
-    run(
-        "expected = search()\n"
-        "if os.fork() == 0: os._exit(int((search() != expected).any()))\n"
-        "assert os.wait()[1] == 0"
-    )
+def test_each_piece_is_done_once_and_before_the_call_returns():
+    def calls(seed):
+        for count, grain in np.random.default_rng(seed).integers(1, (3000, 99), (2000, 2)).tolist():
+            visit(count, grain, visits := np.zeros(count, np.int64), 1)
+            assert (visits == 1).all()
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(calls, range(3)))
 
 
-def test_the_users_thread_count_stands():
-    run("torch.set_num_threads(1); search(); assert torch.get_num_threads() == 1")
+def test_a_piece_that_fails_is_an_error_and_the_threads_go_on():
+    with pytest.raises(MemoryError):
+        visit(99, 1, np.zeros(99, np.int64), 2**62)
+    visit(99, 1, visits := np.zeros(99, np.int64), 1)
+    assert (visits == 1).all()
+
+
+def test_a_search_does_not_depend_on_the_threads():
+    points = torch.rand(20_000, 3)
+    shared = kernels.nearest_neighbors(points, 8)
+    torch.set_num_threads(1)
+    torch.testing.assert_close(kernels.nearest_neighbors(points, 8), shared, rtol=0, atol=0)
+    assert torch.get_num_threads() == 1
+
+
+def test_kernels_keep_their_threads_while_torch_has_one():
+    assert serial_torch(kernel_threads)() == 5 and torch.get_num_threads() == 5

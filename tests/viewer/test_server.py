@@ -3,7 +3,9 @@ import os
 import socket
 import threading
 from contextlib import closing
+from urllib.error import HTTPError
 from urllib.parse import urlsplit
+from urllib.request import ProxyHandler, build_opener
 
 import imageio.v3 as iio
 import numpy as np
@@ -84,25 +86,30 @@ def test_the_page_in_chromium(viewer, sdk, tmp_path, caplog):
             page.get_by_role("button", name="Play").click()
             expect(frame).to_have_text("frame103")
             assert page.locator("img[src=x]").count() == 0
-            assert all(url.removeprefix("blob:").startswith(viewer.url) for url in page.asked)
+            assert all(
+                url.removeprefix("blob:").startswith(viewer.url.partition("?")[0])
+                for url in page.asked
+            )
     finally:
         running.dispose()
     assert "could not draw" not in caplog.text
 
 
-def test_only_this_machines_own_page_gets_the_frames(viewer, sdk):
+def test_only_the_holder_of_the_token_gets_the_page_and_the_frames(viewer, sdk):
     connect, errors = sdk("websockets.sync.client").connect, sdk("websockets.exceptions")
-    port = urlsplit(viewer.url).port
+    port, token = urlsplit(viewer.url).port, viewer.url.partition("?token=")[2]
     sockets = [c for c in psutil.net_connections() if c.status == "LISTEN"]
     assert [c.laddr.ip for c in sockets if c.laddr.port == port] == ["127.0.0.1"]
     options = {"subprotocols": [f"viser-v{sdk('viser').__version__}"], "proxy": None}
-    with connect(f"ws://127.0.0.1:{port}", origin=viewer.url, **options) as own:
+    fetch = build_opener(ProxyHandler({})).open
+    assert len(token) >= 32 and b"<html" in fetch(viewer.url).read()
+    with connect(f"ws://127.0.0.1:{port}/{token}", **options) as own:
         assert own.recv(30)
-    with (
-        connect(f"ws://127.0.0.1:{port}", origin="https://site.invalid", **options) as other,
-        pytest.raises(errors.ConnectionClosedError),
-    ):
-        other.recv(30)
+    for path in ("", "index.html", "?token=", f"?token={token[:-1]}", f"{token[1:]}/", "%C3%A9"):
+        with pytest.raises(HTTPError, match="403"):
+            fetch(f"http://127.0.0.1:{port}/{path}")
+        with pytest.raises(errors.InvalidStatus, match="403"):
+            connect(f"ws://127.0.0.1:{port}/{path}", **options)
     assert viewer._server.request_share_url.__module__ == "streamgeo.viewer.hosting"
 
 
@@ -130,7 +137,7 @@ def test_the_operators_own_server_lasts_as_long_as_the_stream(sdk, caplog):
     sdk("viser")
     caplog.set_level("INFO", "streamgeo")
     for _ in sg.iterate(reactivex.just(sg.Frame([])).pipe(ops.view(port=0))):
-        address = "127.0.0.1", int(caplog.records[-1].getMessage().rpartition(":")[2])
+        address = "127.0.0.1", urlsplit(caplog.records[-1].getMessage().split()[-1]).port
         socket.create_connection(address).close()
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(address)

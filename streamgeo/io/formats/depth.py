@@ -40,7 +40,7 @@ def read(
     colors = None
     if not isinstance(color, bool):
         colors = _read_color(as_path(color), max_points)
-    elif color and (beside := _find_color(path)):
+    elif color and (beside := find_color(path)):
         colors = _read_color(beside, max_points)
         # An image of another size was not aligned with the depth.
         colors = colors if colors.shape[:2] == depth.shape else None
@@ -81,7 +81,7 @@ def _checked_header(data: bytes, max_points: int) -> tuple[int, ...]:
     return header
 
 
-def _find_color(path: Path) -> Path | None:
+def find_color(path: Path) -> Path | None:
     """The image whose name or folder says color or rgb where this one's says depth."""
     folder = path.absolute().parent
     for word in ("color", "rgb", "colour", "image"):

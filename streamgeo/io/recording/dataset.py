@@ -14,6 +14,7 @@ from streamgeo.core import options
 from streamgeo.core.disk import MAX_POINTS
 from streamgeo.core.errors import FormatError, InputError, StreamGeoError
 from streamgeo.core.frame import Frame
+from streamgeo.core.threads import serial_torch
 from streamgeo.io import claims
 from streamgeo.io.recording import records
 from streamgeo.io.recording.contents import Contents
@@ -137,6 +138,7 @@ class Recording(Dataset[Frame]):
     def _numbers(self) -> range:
         return range(self._contents.header.frames) if self._slice is None else self._slice
 
+    @serial_torch
     def _read(self, number: int) -> Frame:
         with self._contents.decoding(number):
             record = self._contents.unchecked_record(number)

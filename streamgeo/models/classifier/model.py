@@ -12,6 +12,7 @@ from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.prediction import Prediction
+from streamgeo.core.threads import serial_torch
 from streamgeo.kernels.capture import Captured
 from streamgeo.kernels.devices import Replicas, by_device
 from streamgeo.models.classifier.inputs import Batch, Preprocessing, prepare
@@ -63,6 +64,11 @@ class Classifier(Saved):
 
     def label(self, frames: Sequence[Frame], *, whole: bool = False) -> list[Frame]:
         """Several frames, labelled as one batch. With `whole`, their objects are ignored."""
+        # A heavier network is worth torch's threads.
+        label = serial_torch(self._label) if _is_compact(self.module) else self._label
+        return label(frames, whole)
+
+    def _label(self, frames: Sequence[Frame], whole: bool) -> list[Frame]:
         split = [not whole and "object" in _checked(frame).attrs for frame in frames]
         counts = [_object_count(f) if by else None for f, by in zip(frames, split, strict=True)]
         jobs = zip(frames, counts, strict=True)
@@ -170,8 +176,11 @@ class Classifier(Saved):
 
 def _captured(module: nn.Module) -> Callable[..., Any]:
     # Only it is known never to wait for the card, which a CUDA graph cannot follow.
-    is_compact = isinstance(module, Network) and module.architecture == "compact"
-    return Captured(module) if is_compact else module
+    return Captured(module) if _is_compact(module) else module
+
+
+def _is_compact(module: nn.Module) -> bool:
+    return isinstance(module, Network) and module.architecture == "compact"
 
 
 def _checked(frame: Frame) -> Frame:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from streamgeo import kernels
 from streamgeo.core import options
+from streamgeo.core.defaults import usual_defaults
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.prediction import Prediction
@@ -20,6 +21,7 @@ class _Track(NamedTuple):
     steady: Prediction
 
 
+@usual_defaults
 class Stabilizer:
     """Steadies the answers of one stream's frames, given in order. See `ops.stabilize`."""
 

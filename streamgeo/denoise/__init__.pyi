@@ -1,0 +1,2 @@
+from .choice import denoise as denoise
+from .choice import denoiser as denoiser

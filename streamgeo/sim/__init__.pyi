@@ -1,0 +1,17 @@
+from .drives import drive as drive
+from .figures import FIGURE_PARTS as FIGURE_PARTS
+from .figures import figure as figure
+from .mazes import Maze as Maze
+from .objects import OBJECTS as OBJECTS
+from .objects import object_mesh as object_mesh
+from .sampling import sample_surface as sample_surface
+from .scenes import SCENES as SCENES
+from .scenes import scene as scene
+from .sensors import DepthCamera as DepthCamera
+from .sensors import Lidar as Lidar
+from .shapes import SHAPES as SHAPES
+from .shapes import shape as shape
+from .skittles import skittle as skittle
+from .world import LABELS as LABELS
+from .world import Scene as Scene
+from .world import look_at as look_at
