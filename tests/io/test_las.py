@@ -222,6 +222,16 @@ def test_without_its_crs_a_frame_is_written_in_metres(kind):
     assert laspy.read("b.las").header.parse_crs().to_epsg() == 32612
 
 
+def test_a_crs_of_the_users_that_is_not_in_metres_is_said():
+    with pytest.warns(UserWarning, match="US survey foot"):
+        sg.write("a.las", sg.Frame(np.eye(3), info={"crs_wkt": wkt("EPSG:2903").string}))
+
+
+def test_about_the_earths_centre_up_is_away_from_it():
+    frame = sg.read(survey(records=[wkt("EPSG:4978")], offsets=[0, 0, -6_356_752]))
+    assert (sg.geometry.with_normals(frame).attrs["normals"][:, 2] < -0.9).all()
+
+
 def test_points_that_leave_the_grid_get_another():
     frame = sg.read(survey())
     with pytest.warns(UserWarning, match="offsets"):

@@ -95,6 +95,20 @@ def units_of(name: object, wkt: str, keys: Mapping[int, float], points: NDArray[
     return Units((across, across, up), _spell(_in_metres(crs.to_json_dict())))
 
 
+def say_if_not_metres(wkt: str) -> None:
+    """Warn of a user's CRS that is not in the metres that a frame's points should be."""
+    import pyproj
+
+    with suppress(pyproj.exceptions.CRSError):
+        names = {a.unit_name for a in pyproj.CRS(wkt).axis_info if a.unit_conversion_factor != 1}
+        if names:
+            warnings.warn(
+                f'info["crs_wkt"] is in {" and ".join(sorted(names))}, so the points are written '
+                "as if they were. If they are metres, give a CRS in metres.",
+                stacklevel=5,
+            )
+
+
 def _from_keys(keys: Mapping[int, float]) -> Any:
     import pyproj
 

@@ -6,6 +6,7 @@ in the file's coordinate system: its records, units, scales and offsets.
 
 import json
 import math
+import re
 import struct
 import warnings
 from collections.abc import Mapping
@@ -22,6 +23,7 @@ from streamgeo.core import options
 from streamgeo.core.disk import check_count
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
+from streamgeo.core.sensor import Sensor
 from streamgeo.io.formats import bodies, comments, crs, dimensions, laz, vlrs
 from streamgeo.io.formats import columns as cols
 from streamgeo.io.formats.vlrs import Record
@@ -90,7 +92,10 @@ def read(path: Path, *, max_points: int) -> Frame:
     points = units.to_metres(points)
     if info["crs_las"]["records"] or not (is_ours or _is_around_sensor(points)):
         info.setdefault("survey", True)
-    return cols.adopt(points, attrs, info=info)
+    frame = cols.adopt(points, attrs, info=info)
+    # About the Earth's centre, up is away from it.
+    is_geocentric = re.match(r"GEOCCS|GEODCRS.*CS\[Cartesian", units.wkt or "") and points[:1].any()
+    return frame.replace(sensor=Sensor(up=points[0])) if is_geocentric else frame
 
 
 def write(file: BinaryIO, path: Path, frame: Frame, *, scale: float | None = None) -> None:
@@ -105,6 +110,7 @@ def write(file: BinaryIO, path: Path, frame: Frame, *, scale: float | None = Non
         for _, head, data in sorted([*source["records"], *(system["records"] if system else ())])
     ]
     if wkt and not system:
+        crs.say_if_not_metres(wkt)
         records.append(Record.of(_PROJECTION, _WKT, "OGC WKT", f"{wkt}\0".encode()))
         header[6] |= _WKT_FLAG if header[25] >= 4 else 0
     described = _data(records, *_EXTRA_BYTES) if source["is_described"] else b""

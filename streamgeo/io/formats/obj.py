@@ -1,5 +1,6 @@
 """Wavefront OBJ. Vertices keep the file's order, whether or not a face uses them."""
 
+import codecs
 import re
 import warnings
 from io import BytesIO
@@ -13,7 +14,7 @@ from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh
 from streamgeo.io.formats import bodies, comments
 from streamgeo.io.formats import columns as cols
-from streamgeo.io.formats.rows import lines_of, parse_ragged, write_rows
+from streamgeo.io.formats.rows import parse_ragged, write_rows
 
 _UNLIKE = re.compile(rb"\s(-?\d+)/-?\d*/(?!\1\b)")
 
@@ -25,13 +26,15 @@ def read(path: Path, *, max_points: int) -> Frame:
 def read_mesh(path: Path, *, max_points: int) -> Mesh:
     text = _text(path)
     frame, count = _vertices(path, text, max_points)
-    sizes, corners = parse_ragged(_after(b"f", re.sub(rb"/\S*", b"", text)))
+    sizes, corners = parse_ragged(_after(b"f", re.sub(rb"/\S*", b"", text)), np.int64)
     if (corners < 0).any():  # These count back from the last vertex before the face.
         is_vertex = np.array(re.findall(rb"\n[ \t]*([vf])[ \t]", text)) == b"v"
         before = np.repeat(is_vertex.cumsum()[~is_vertex], sizes)
         corners = np.where(corners < 0, corners + before + 1, corners)
     mesh = bodies.to_mesh(frame, count, sizes, corners - 1, {})
-    keywords = set(re.findall(rb"\n[ \t]*(vt|vn|usemtl|l)[ \t]", text))
+    keywords = [
+        word for word in (b"vt", b"vn", b"usemtl", b"l") if word in text and _after(word, text)
+    ]
     parts = {
         "textures": b"vt" in keywords,
         "materials": b"usemtl" in keywords,
@@ -62,19 +65,20 @@ def write_mesh(file: BinaryIO, path: Path, mesh: Mesh) -> None:
 
 def _text(path: Path) -> bytes:
     """Read the file with a newline before each line. It stays bytes: names are in any encoding."""
-    return b"\n".join([b"", *lines_of(path.read_bytes())])
+    text = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    return b"\n" + text.replace(b"\r\n", b"\n").replace(b"\r", b"\n").replace(b"\\\n", b" ")
 
 
 def _after(keyword: bytes, text: bytes) -> list[bytes]:
     """Find what follows `keyword` in the lines that begin with it."""
-    return re.findall(rb"\n[ \t]*" + keyword + rb"[ \t]([^\n#]*)", text.replace(b"\\\n", b" "))
+    return re.findall(rb"\n[ \t]*" + keyword + rb"[ \t]([^\n#]*)", text)
 
 
 def _vertices(path: Path, text: bytes, max_points: int) -> tuple[Frame, int]:
     """Make the frame of the finite vertices, and count them all."""
     lines = _after(b"v", text)
     check_count(len(lines), max_points)
-    if stated := re.match(rb"\n# (\d+) vertices(?:\n# streamgeo .*)*(?:\nv |$)", text):
+    if stated := re.match(rb"\n# (\d+) vertices(?:\n# streamgeo .*)*(?:\nv |\s*$)", text):
         if int(stated[1]) > len(lines):
             raise ValueError(f"it claims {int(stated[1])} vertices, but has {len(lines)}")
     elif not lines:
@@ -89,7 +93,7 @@ def _vertices(path: Path, text: bytes, max_points: int) -> tuple[Frame, int]:
     elif (sizes >= 6).any():
         warnings.warn(f"{path}: left out the colours, which only some vertices have.", stacklevel=5)
     # Normals belong to the corners of faces, and to vertices only where the two are numbered alike.
-    normals = _after(b"vn", text)
+    normals = _after(b"vn", text) if b"vn" in text else []
     if 0 < len(normals) == len(lines) and not (b"/" in text and _UNLIKE.search(text)):
         attrs["normals"] = parse_ragged(normals)[1].reshape(-1, 3)
     info = comments.find_info(map(bytes.decode, re.findall(rb"\n(# streamgeo .*)", text)))

@@ -2,6 +2,7 @@
 
 import codecs
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -30,12 +31,14 @@ def parse_columns(lines: Sequence[bytes], row: np.dtype[Any]) -> cols.Columns:
     return {name: as_declared(name, records[name], dtype) for name, dtype in types.items()}
 
 
-def parse_ragged(lines: Sequence[bytes]) -> tuple[NDArray[Any], NDArray[Any]]:
+def parse_ragged(lines: Sequence[bytes], dtype: Any = float) -> tuple[NDArray[Any], NDArray[Any]]:
     """Parse lines of any lengths into each one's count of numbers, and all those in a row."""
+    with suppress(ValueError):  # The lines differ in length.
+        table = np.loadtxt(lines, dtype, comments=None, ndmin=2) if lines else np.zeros((0, 0))
+        if len(table) == len(lines):
+            return np.full(len(table), table.shape[1]), table.ravel()
     sizes = np.fromiter(map(len, map(bytes.split, lines)), np.int64, len(lines))
-    is_even = len(lines) and (sizes == sizes[0]).all()
-    cells = lines if is_even else b" ".join(lines).split()
-    return sizes, np.loadtxt(cells, comments=None).ravel() if sizes.any() else np.zeros(0)
+    return sizes, np.array(b" ".join(lines).split(), dtype)
 
 
 def as_declared(name: str, values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
