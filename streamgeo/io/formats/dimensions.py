@@ -56,7 +56,7 @@ def to_points(
     new = {name: values for name, values in added.items() if name not in standard}
     known = _descriptions(old, described)
     extra = b"".join(
-        _describe(name, new[name].dtype, known.get(name)) if name in new else known[name]
+        _describe(name, new[name].dtype, known.get(name, b"")) if name in new else known[name]
         for name in known | new
         if name in columns or name in new
     )
@@ -91,7 +91,7 @@ def _descriptions(layout: Any, described: bytes) -> dict[str, bytes]:
     return dict(zip(layout.extra_dimension_names, pieces, strict=False))
 
 
-def _describe(name: str, dtype: np.dtype[Any], old: bytes | None) -> bytes:
+def _describe(name: str, dtype: np.dtype[Any], old: bytes) -> bytes:
     """Describe a dimension of plain values, in the `old` words if those do."""
     known = old and ExtraBytesStruct.from_buffer_copy(old)
     if known and known.dtype() == dtype and known.scale is None and known.offset is None:
