@@ -26,7 +26,7 @@ from streamgeo.io.recording.stores import is_url
 from streamgeo.io.recording.writer import check_target
 from streamgeo.io.sequences import input_paths
 from streamgeo.ops.chains import Chain
-from streamgeo.ops.lifting import Operator
+from streamgeo.stream.operator import Step
 from streamgeo.stream.plugins import capture_reader, is_sensor_url
 
 _PLAN = "plan.json"
@@ -51,7 +51,7 @@ class Summary:
 
 def run(
     source: disk.PathLike,
-    chain: Operator | Sequence[Operator] | disk.PathLike,
+    chain: Step | Sequence[Step] | disk.PathLike,
     output: disk.PathLike,
     *,
     workers: int | None = None,

@@ -19,9 +19,9 @@ from streamgeo.core.frame import Frame
 from streamgeo.io.results import SUFFIXES
 from streamgeo.kernels.devices import resolve_device
 from streamgeo.ops.chains import Chain
-from streamgeo.ops.lifting import Operator
 from streamgeo.stream.consume import iterate, run
 from streamgeo.stream.meter import Report
+from streamgeo.stream.operator import Step
 from streamgeo.stream.player import play
 from streamgeo.viewer.server import EAGER, Viewer
 
@@ -63,7 +63,7 @@ def run_source(
     as_json: bool,
 ) -> None:
     """Run in this process. With a `port`, the viewer shows the results."""
-    stages: list[Operator] = [chain]
+    stages: list[Step] = [chain]
     if output is not None:
         stages.append(_sink(source, output, overwrite, attrs))
     recording = {}
@@ -133,7 +133,7 @@ def run_batch(
     terminal.report({"output": str(output), **asdict(done)}, [line], as_json)
 
 
-def view_source(source: Input, stages: Sequence[Operator], *, port: int, color: str | None) -> None:
+def view_source(source: Input, stages: Sequence[Step], *, port: int, color: str | None) -> None:
     if source.is_live:
         frames = source.open()
     else:
@@ -148,7 +148,7 @@ def _viewer(**options: Any) -> Viewer:
     return viewer
 
 
-def _sink(source: Input, output: Path, overwrite: bool, attrs: Sequence[str]) -> Operator:
+def _sink(source: Input, output: Path, overwrite: bool, attrs: Sequence[str]) -> Step:
     suffix = output.suffix.lower()
     if suffix not in (*SUFFIXES, ".zarr"):
         raise InputError(

@@ -21,15 +21,15 @@ from streamgeo.core.tensors import take_rows
 from streamgeo.io import claims, files
 from streamgeo.io.series import FileSeries, file_name
 from streamgeo.kernels.devices import resolve_device
-from streamgeo.ops.lifting import Operator
 from streamgeo.ops.opening import mesh_at
 from streamgeo.stream.consume import iterate
+from streamgeo.stream.operator import Step
 
 
 def convert(
     source: Input,
     output: Path,
-    stages: Sequence[Operator],
+    stages: Sequence[Step],
     *,
     label: str | None = None,
     overwrite: bool,
@@ -38,6 +38,7 @@ def convert(
     """Save the frames after `stages`. A mesh keeps each face whose corners are all left."""
     output, paths = as_path(output), source.files()
     meshes: dict[int, Mesh] = {}
+    frames: reactivex.Observable[Frame]
     if any(path.suffix.lower() in files.MESHES for path in paths):
         total: int | None = len(paths[: source.limit])
         read = _shapes(source, paths[: source.limit], meshes)
