@@ -18,7 +18,6 @@ from streamgeo.graph.features import ATTRIBUTES, NORMAL, POSITION, Features, Met
 from streamgeo.graph.gershgorin import fit_signed_metric
 from streamgeo.graph.knn import own_graph
 from streamgeo.graph.signals import signal_of
-from streamgeo.kernels.capture import Captured
 
 # No eigenvalue falls below this, out of a mean of 1: the regulariser alone would gladly ignore a
 # feature, such as the normal, that matters only on the few edges that cross a crease.
@@ -66,7 +65,7 @@ def learn_metric(
     if solver == "gershgorin":
         metric = fit_signed_metric(differences, variation, start, _BLOCKS, FLOOR)
     else:
-        metric = (_fit_captured if signal is None else fit_metric)(differences, variation, start)
+        metric = fit_metric(differences, variation, start)
     return _weighted(frame, features, metric, attrs)
 
 
@@ -140,9 +139,6 @@ def fit_metric(differences: Tensor, variation: Tensor, start: Tensor | None = No
     lowest = torch.stack(costs).nan_to_num(torch.inf).argmin(dim=0, keepdim=True)
     best = torch.stack(metrics).index_select(0, lowest)[0]
     return (best + best.T) / 2
-
-
-_fit_captured = Captured(fit_metric)
 
 
 def check_metric(metric: Any, name: str = "metric") -> Tensor:

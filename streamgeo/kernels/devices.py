@@ -1,8 +1,7 @@
 """Every choice that depends on the compute device, and getting things onto it."""
 
-import copy
 import platform
-from collections.abc import Callable
+from copy import deepcopy
 from functools import lru_cache
 from itertools import chain
 from typing import Any, TypeVar
@@ -57,9 +56,8 @@ def fast_products(
 
     On a card they do so only with `on_card`.
     """
-    if on_card and device.type == "cuda":
-        # Cached casts of the weights would be stale in a replayed CUDA graph.
-        return torch.autocast("cuda", torch.bfloat16, enabled=enabled, cache_enabled=False)
+    if device.type == "cuda":
+        return torch.autocast("cuda", torch.bfloat16, enabled=enabled and on_card)
     native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
     return torch.autocast("cpu", torch.bfloat16, enabled=enabled and native)
 
@@ -83,25 +81,19 @@ def constant(values: tuple[float, ...], dtype: torch.dtype, device: torch.device
 
 
 class Replicas:
-    """A trained module on each device that asks for it. The module itself stays where it is.
+    """A trained module on each device that asks for it. The module itself stays where it is."""
 
-    Args:
-        wrap: Makes what is called of the module, or of its copy.
-    """
-
-    def __init__(self, module: torch.nn.Module, wrap: Callable[[Any], Any] | None = None) -> None:
-        self._module, self._wrap = module, wrap
+    def __init__(self, module: torch.nn.Module) -> None:
+        self._module = module
         self._copies: dict[torch.device, Any] = {}
 
     def on(self, device: torch.device) -> Any:
         if device not in self._copies:
-            module = self._module
-            weight = next(chain(module.parameters(), module.buffers()), None)
-            if weight is not None and weight.device != device:
-                module = copy.deepcopy(module).to(device)
-            self._copies[device] = module if self._wrap is None else self._wrap(module)
+            weight = next(chain(self._module.parameters(), self._module.buffers()), None)
+            is_there = weight is None or weight.device == device
+            self._copies[device] = self._module if is_there else deepcopy(self._module).to(device)
         return self._copies[device]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Another process may have other cards, and a batch run must not depend on earlier use.
-        return Replicas, (self._module, self._wrap)
+        # Another process may have other GPUs, and a batch run must not depend on earlier use.
+        return Replicas, (self._module,)

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from streamgeo.core import options
 from streamgeo.core.progress import progress_bar
-from streamgeo.kernels.capture import recorded
 from streamgeo.models.checkpoints import Checkpoint
 
 _WARM_UP = 0.05
@@ -33,7 +32,6 @@ def fit(
     *,
     seconds: float = math.inf,
     clip: float | None = None,
-    replay: bool = False,
     after_step: Callable[[int, Tensor], None] | None = None,
     checkpoint: Checkpoint | None = None,
 ) -> int:
@@ -44,9 +42,6 @@ def fit(
 
     Args:
         clip: The longest that the gradient may be.
-        replay: On a card, record the loss's kernels once and replay them, which saves a small
-            network most of its time. The loss must then run there alone, with fixed shapes, and
-            ignore `step`.
         after_step: Is given each step's number and loss.
         checkpoint: Resumed if it exists, and saved every few seconds, on Ctrl-C and at the end.
     """
@@ -71,7 +66,6 @@ def fit(
 
     saved = time.monotonic()
     start = saved - earlier
-    gradient = recorded(differentiate, weights[0].device) if replay else differentiate
     try:
         with progress_bar("Training", 1) as update:
             # However short the time, there is one step.
@@ -81,7 +75,7 @@ def fit(
                 update(completed=done)
                 for group, peak in zip(groups, peaks, strict=True):
                     group["lr"] = peak * min(rising, 1 - done)
-                value = gradient(step)
+                value = differentiate(step)
                 for optimizer in optimizers:
                     optimizer.step()
                 step += 1

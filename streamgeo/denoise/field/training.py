@@ -162,7 +162,6 @@ def fit_field(
         steps,
         seconds=seconds,
         clip=1.0,
-        replay=True,
         after_step=after_step,
     )
 

@@ -13,7 +13,6 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.prediction import Prediction
 from streamgeo.core.threads import serial_torch
-from streamgeo.kernels.capture import Captured
 from streamgeo.kernels.devices import Replicas, by_device
 from streamgeo.models.classifier.inputs import Batch, Preprocessing, prepare
 from streamgeo.models.classifier.network import Network
@@ -56,7 +55,7 @@ class Classifier(Saved):
         self.preprocessing = preprocessing or Preprocessing(points=1024, signature=False)
         self.min_confidence = options.number("min_confidence", min_confidence, least=0, most=1)
         self.report = dict(report or {})
-        self._replicas = Replicas(self.module, _captured)
+        self._replicas = Replicas(self.module)
 
     def __call__(self, frame: Frame) -> Frame:
         """The frame with `object_predictions` if it has been split, else with a `prediction`."""
@@ -172,11 +171,6 @@ class Classifier(Saved):
 
     def __repr__(self) -> str:
         return f"Classifier({type(self.module).__name__}, classes={self.classes})"
-
-
-def _captured(module: nn.Module) -> Callable[..., Any]:
-    # Only it is known never to wait for the card, which a CUDA graph cannot follow.
-    return Captured(module) if _is_compact(module) else module
 
 
 def _is_compact(module: nn.Module) -> bool:
