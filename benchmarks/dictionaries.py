@@ -17,11 +17,11 @@ import streamgeo as sg
 from benchmarks.harness import DATA, median_ms, print_table
 from streamgeo import models
 from streamgeo.core.seeds import seeded
+from streamgeo.learning.fitting import fit
+from streamgeo.learning.muon import optimizers_for
 from streamgeo.models.dictionary import training
 from streamgeo.models.dictionary.network import AtomNetwork
 from streamgeo.models.dictionary.probes import gather
-from streamgeo.models.fitting import fit
-from streamgeo.models.muon import optimizers_for
 
 SPLITS = ("train", "val", "test")
 STEPS = 1000

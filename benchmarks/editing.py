@@ -8,7 +8,7 @@ import open3d as o3d
 import streamgeo as sg
 from benchmarks.harness import median_ms, print_table, timed
 from streamgeo import shapes
-from streamgeo.shapes.arrays import links_of
+from streamgeo.shapes.surfaces.arrays import links_of
 from streamgeo.sim import surfaces
 
 

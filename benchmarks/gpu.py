@@ -17,7 +17,7 @@ from benchmarks.chain import main_chain
 from benchmarks.harness import median_ms, print_table
 from streamgeo import geometry, graph, kernels, models, ops, sim, topology
 
-CARD = torch.device("cuda")
+GPU = torch.device("cuda")
 
 
 def inputs(paths):
@@ -42,14 +42,14 @@ def chain_ms(frames, device, count):
     return np.percentile([1e3 * (b - a) for a, b in pairwise(stamps)], (50, 99)).tolist()
 
 
-def card_ms(job, repeats=21):
+def gpu_ms(job, repeats=21):
     return median_ms(lambda: (job(), torch.cuda.synchronize()), repeats=repeats)
 
 
 def agreement(frames):
     """How the card's answers differ from the CPU's on the first frame."""
-    here, there = (next(results(frames, device, 1)).to("cpu") for device in ("cpu", CARD))
-    near, far = (graph.knn_graph(frames[0].points.to(device)).distances for device in ("cpu", CARD))
+    here, there = (next(results(frames, device, 1)).to("cpu") for device in ("cpu", GPU))
+    near, far = (graph.knn_graph(frames[0].points.to(device)).distances for device in ("cpu", GPU))
     size = float(here.bounds.diff(dim=0).norm())
     apart = (here.points - there.points).norm(dim=1) / size
     return (
@@ -62,12 +62,12 @@ def agreement(frames):
 
 def search_rows(points):
     def chunked():
-        return [torch.cdist(part, on_card).topk(17, largest=False) for part in on_card.split(4096)]
+        return [torch.cdist(part, on_gpu).topk(17, largest=False) for part in on_gpu.split(4096)]
 
-    on_card, pinned = points.to(CARD), points.pin_memory()
-    ours = card_ms(lambda: graph.knn_graph(pinned.to(CARD, non_blocking=True)))
+    on_gpu, pinned = points.to(GPU), points.pin_memory()
+    ours = gpu_ms(lambda: graph.knn_graph(pinned.to(GPU, non_blocking=True)))
     yield f"16 neighbours of {len(points):,} points, ms", ours, "1.5"
-    yield "times faster than chunked cdist with topk", card_ms(chunked, 3) / ours, "10"
+    yield "times faster than chunked cdist with topk", gpu_ms(chunked, 3) / ours, "10"
 
 
 def model_rows():
@@ -75,26 +75,26 @@ def model_rows():
     frame = sg.Frame(noisy + 0.01 * torch.randn_like(noisy))
     from streamgeo.denoise.field import denoise_field
 
-    field = card_ms(lambda: denoise_field(frame.to(CARD), even=True).points.cpu(), 9)
+    field = gpu_ms(lambda: denoise_field(frame.to(GPU), even=True).points.cpu(), 9)
     yield "Field denoising of 50,000 points, ms", field, "30"
     model, count = models.load("objects"), 4096
     numbers = torch.arange(count * 1024, dtype=torch.int32) // 1024
     clouds = sg.Frame(torch.randn(count * 1024, 3), {"object": numbers})
-    rate = 1e3 * count / card_ms(lambda: model(clouds.to(CARD)), 5)
+    rate = 1e3 * count / gpu_ms(lambda: model(clouds.to(GPU)), 5)
     yield "Clouds of 1,024 points classified a second", rate, "20,000"
 
 
 def signature_rows():
     frame = graph.with_graph(sim.sample_surface(sim.shape("creature"), 10_000, even=True), 8)
-    for device in (CARD, "cpu"):
-        spent = card_ms(partial(topology.signatures, frame.to(device)), 1)
+    for device in (GPU, "cpu"):
+        spent = gpu_ms(partial(topology.signatures, frame.to(device)), 1)
         yield f"Signatures of all of 10,000 points on {device}, ms", spent, ""
 
 
 def memory_rows(frame, count):
     sizes = np.random.default_rng(0).integers(len(frame) // 10, len(frame), count)
-    scan, held = frame.to(CARD), []
-    source = reactivex.from_iterable(scan.select(torch.arange(n, device=CARD)) for n in sizes)
+    scan, held = frame.to(GPU), []
+    source = reactivex.from_iterable(scan.select(torch.arange(n, device=GPU)) for n in sizes)
     for number, _ in enumerate(sg.iterate(source.pipe(*main_chain())), 1):
         if number in (count // 10, count):
             held.append(torch.cuda.memory_reserved() / 1e6)
@@ -108,11 +108,11 @@ def main(paths, *, soak=10_000):
     print(f"{torch.cuda.get_device_name()}, {cores} CPU threads, torch {torch.__version__}")
     given, speeds, answers = list(inputs(paths)), [], []
     for name, frames, target in given:
-        times = *chain_ms(frames, CARD, 310), chain_ms(frames, "cpu", 30)[0]
+        times = *chain_ms(frames, GPU, 310), chain_ms(frames, "cpu", 30)[0]
         speeds.append((name, f"{len(frames[0]):,}", *times, target))
         answers.append((name, *agreement(frames)))
         reports = []
-        list(map(len, results(frames, CARD, 50, ops.measure(reports.append))))
+        list(map(len, results(frames, GPU, 50, ops.measure(reports.append))))
         print(f"\n{name}, waiting for the card after each stage\n{reports[0]}", flush=True)
     print_table(
         "The whole chain, ms", ("input", "points", "p50", "p99", "CPU p50", "target"), speeds

@@ -19,9 +19,9 @@ from benchmarks.harness import DATA, median_ms, print_table, timed
 from benchmarks.outlines import CIRCLE, OUTLINES, blob, overlap
 from streamgeo import models, shapes, sim
 from streamgeo.core.seeds import numpy_generator
-from streamgeo.shapes.arrays import links_of
-from streamgeo.shapes.descent import descend, smooth_moves
+from streamgeo.shapes.inverse.descent import descend, smooth_moves
 from streamgeo.shapes.outlines import filled
+from streamgeo.shapes.surfaces.arrays import links_of
 from streamgeo.sim.surfaces import any_turn, waves
 
 

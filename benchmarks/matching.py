@@ -17,10 +17,10 @@ from scipy.sparse.csgraph import dijkstra
 import streamgeo as sg
 from benchmarks.harness import DATA, print_table
 from streamgeo import models, shapes
-from streamgeo.shapes.cleaning import edge_lengths
-from streamgeo.shapes.matching import SHIPPED
-from streamgeo.shapes.refinement import Side
-from streamgeo.shapes.surface import Surface
+from streamgeo.shapes.matching.matcher import SHIPPED
+from streamgeo.shapes.matching.refinement import Side
+from streamgeo.shapes.surfaces.cleaning import edge_lengths
+from streamgeo.shapes.surfaces.surface import Surface
 
 # The authors' figure is on every 25th correspondence too.
 STRIDE = 25

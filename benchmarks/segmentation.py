@@ -14,10 +14,10 @@ import streamgeo as sg
 from benchmarks.harness import DATA, median_ms, print_table
 from benchmarks.peers import gudhi_diagram
 from streamgeo import shapes, sim, topology
-from streamgeo.shapes.cleaning import edge_lengths
-from streamgeo.shapes.examples import examples_of
-from streamgeo.shapes.segmentation import face_labels
-from streamgeo.shapes.surface import SAMPLES, Surface
+from streamgeo.shapes.segmentation.examples import examples_of
+from streamgeo.shapes.segmentation.segmenter import face_labels
+from streamgeo.shapes.surfaces.cleaning import edge_lengths
+from streamgeo.shapes.surfaces.surface import SAMPLES, Surface
 
 # The Rand errors of Carrière et al. without and with their signatures.
 SLIDES = {

@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.harness import median_ms, print_table
 from benchmarks.inputs import D435, frames_of
 from streamgeo import sim
-from streamgeo.denoise.temporal import TemporalDenoiser
+from streamgeo.denoise.temporal.denoiser import TemporalDenoiser
 from tests.denoise.streams import depth_images, drive, error_ratio, static_error
 
 

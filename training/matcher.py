@@ -8,8 +8,8 @@ from scipy.spatial import KDTree
 
 import streamgeo as sg
 from streamgeo import shapes, sim
-from streamgeo.shapes.examples import bent
-from streamgeo.shapes.matching import SHIPPED
+from streamgeo.shapes.matching.matcher import SHIPPED
+from streamgeo.shapes.segmentation.examples import bent
 
 
 def figure_pair(seed):

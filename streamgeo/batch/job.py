@@ -22,9 +22,9 @@ from streamgeo.io.recording.contents import Contents
 from streamgeo.io.recording.stores import is_recording
 from streamgeo.io.results import SUFFIXES
 from streamgeo.io.sequences import companion_files
-from streamgeo.stream.consume import iterate
-from streamgeo.stream.consume import run as run_stream
-from streamgeo.stream.operator import Operator, Step, inspecting
+from streamgeo.stream.runtime.consume import iterate
+from streamgeo.stream.runtime.consume import run as run_stream
+from streamgeo.stream.runtime.operator import Operator, Step, inspecting
 
 # The key in `info` that says whether a frame is in the range, or only leads up to it.
 _IN_RANGE = "in_batch_range"

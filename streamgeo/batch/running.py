@@ -26,8 +26,8 @@ from streamgeo.io.recording.stores import is_url
 from streamgeo.io.recording.writer import check_target
 from streamgeo.io.sequences import input_paths
 from streamgeo.ops.chains import Chain
-from streamgeo.stream.operator import Step
-from streamgeo.stream.plugins import capture_reader, is_sensor_url
+from streamgeo.stream.drivers.plugins import capture_reader, is_sensor_url
+from streamgeo.stream.runtime.operator import Step
 
 _PLAN = "plan.json"
 

@@ -19,10 +19,10 @@ from streamgeo.core.frame import Frame
 from streamgeo.io.results import SUFFIXES
 from streamgeo.kernels.devices import resolve_device
 from streamgeo.ops.chains import Chain
-from streamgeo.stream.consume import iterate, run
-from streamgeo.stream.meter import Report
-from streamgeo.stream.operator import Step
-from streamgeo.stream.player import play
+from streamgeo.stream.runtime.consume import iterate, run
+from streamgeo.stream.runtime.meter import Report
+from streamgeo.stream.runtime.operator import Step
+from streamgeo.stream.sources.player import play
 from streamgeo.viewer.server import EAGER, Viewer
 
 

@@ -17,13 +17,13 @@ from streamgeo.core.disk import as_path
 from streamgeo.core.errors import ExistingFileError
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh
-from streamgeo.core.tensors import take_rows
+from streamgeo.core.tensors import take_indices
 from streamgeo.io import claims, files
 from streamgeo.io.series import FileSeries, file_name
 from streamgeo.kernels.devices import resolve_device
 from streamgeo.ops.opening import mesh_at
-from streamgeo.stream.consume import iterate
-from streamgeo.stream.operator import Step
+from streamgeo.stream.runtime.consume import iterate
+from streamgeo.stream.runtime.operator import Step
 
 
 def convert(
@@ -128,5 +128,5 @@ def _with_vertices(mesh: Mesh, frame: Frame) -> Mesh:
     whole = (faces >= 0).all(dim=1).nonzero()[:, 0]
     # Faces give a mesh its normals, so those that the denoiser estimated are not added.
     attrs = {n: v for n, v in frame.attrs.items() if n != "normals" or n in mesh.attrs}
-    face_attrs = {name: take_rows(values, whole) for name, values in mesh.face_attrs.items()}
+    face_attrs = {name: take_indices(values, whole) for name, values in mesh.face_attrs.items()}
     return Mesh(frame.points, faces[whole], attrs, face_attrs=face_attrs, info=frame.info)

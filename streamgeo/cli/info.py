@@ -42,7 +42,7 @@ def _recording(source: Input) -> Facts:
 
 
 def _stream(source: Input) -> Facts:
-    from streamgeo.stream.consume import iterate
+    from streamgeo.stream.runtime.consume import iterate
 
     count = source.count()
     frames = replace(source, limit=_LIVE if source.is_live else count and _FILES).open()

@@ -12,7 +12,7 @@ from streamgeo.cli import terminal
 from streamgeo.core.errors import MissingExtraError, StreamGeoError
 from streamgeo.core.extras import import_extra
 from streamgeo.kernels.devices import device_names, resolve_device
-from streamgeo.stream.plugins import source_drivers
+from streamgeo.stream.drivers.plugins import source_drivers
 
 _EXTRAS = {
     "realsense": ("pyrealsense2",),

@@ -9,12 +9,13 @@ from typing import Any
 from streamgeo.cli import terminal
 from streamgeo.cli.sources import Input, check_free
 from streamgeo.core import options
+from streamgeo.core.calls import check_options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.io import files
-from streamgeo.stream.consume import iterate
-from streamgeo.stream.live import live
-from streamgeo.stream.plugins import check_options, source_from_url
+from streamgeo.stream.drivers.plugins import source_from_url
+from streamgeo.stream.runtime.consume import iterate
+from streamgeo.stream.sources.live import live
 
 
 def record(

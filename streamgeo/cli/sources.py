@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from streamgeo.core.disk import as_path, writing
 from streamgeo.core.errors import ExistingFileError, InputError
 from streamgeo.io.claims import check_apart
-from streamgeo.stream.plugins import capture_reader, is_sensor_url, parse_value
+from streamgeo.stream.drivers.plugins import capture_reader, is_sensor_url, parse_value
 
 if TYPE_CHECKING:
     from reactivex import Observable

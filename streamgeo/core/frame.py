@@ -17,9 +17,9 @@ from streamgeo.core.tensors import (
     as_coordinates,
     as_points,
     as_tensor,
-    finite_rows,
-    take_rows,
-    true_rows,
+    finite_indices,
+    take_indices,
+    true_indices,
 )
 
 _DEFAULT_SENSOR = Sensor()
@@ -118,7 +118,7 @@ class Frame:
             results=_NO_RESULTS,
             route=None,
         )
-        rows = finite_rows("points", points)
+        rows = finite_indices("points", points)
         if rows is not None:
             vars(self).update(vars(self._take(rows)))
 
@@ -227,7 +227,7 @@ class Frame:
         """Keep the points that an (N,) mask or (M,) indices pick, with their attributes."""
         rows = as_tensor("rows", rows).to(self.device)
         if rows.dtype == torch.bool and rows.shape == (len(self),):
-            rows = true_rows(rows)
+            rows = true_indices(rows)
             return self if len(rows) == len(self) else self._take(rows)
         if rows.ndim != 1 or rows.dtype == torch.bool or (rows.is_floating_point() and len(rows)):
             raise InputError(
@@ -263,8 +263,8 @@ class Frame:
         )
 
     def _take(self, rows: Tensor) -> "Frame":
-        attrs = {name: take_rows(values, rows) for name, values in self.attrs.items()}
-        points, index = take_rows(self.points, rows), take_rows(self.index, rows)
+        attrs = {name: take_indices(values, rows) for name, values in self.attrs.items()}
+        points, index = take_indices(self.points, rows), take_indices(self.index, rows)
         frame = self._with_fields(points=points, attrs=MappingProxyType(attrs), index=index)
         return frame._outdated(Depends.POINTS, attrs)
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Cloud, Frame
-from streamgeo.core.tensors import as_coordinates, as_points, as_tensor, finite_rows
+from streamgeo.core.tensors import as_coordinates, as_points, as_tensor, finite_indices
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -41,7 +41,7 @@ class Mesh:
         info: Mapping[str, Any] | None = None,
     ) -> None:
         vertices = as_coordinates("vertices", vertices, copy=True)
-        if finite_rows("vertices", vertices) is not None:
+        if finite_indices("vertices", vertices) is not None:
             raise InputError("vertices holds NaN or infinity. Remove those vertices and faces.")
         faces = as_tensor("faces", faces, copy=True)
         if faces.numel() == 0:
@@ -106,7 +106,7 @@ def points_of(shape: Mesh | Frame) -> Tensor:
     return shape.vertices if isinstance(shape, Mesh) else shape.points
 
 
-def sewn(mesh: Mesh) -> tuple[Mesh, Tensor]:
+def merge_duplicate_vertices(mesh: Mesh) -> tuple[Mesh, Tensor]:
     """A soup of loose faces with its equal corners joined, and any other mesh as it is.
 
     Returns:

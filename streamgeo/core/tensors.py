@@ -59,7 +59,7 @@ def float_type(values: Tensor) -> torch.dtype:
     return torch.float32 if fits else torch.float64
 
 
-def finite_rows(name: str, points: Tensor) -> Tensor | None:
+def finite_indices(name: str, points: Tensor) -> Tensor | None:
     """The numbers of the rows of (N, 3) `points` that are finite; None if they all are."""
     if len(points) == 0:
         return None
@@ -67,7 +67,7 @@ def finite_rows(name: str, points: Tensor) -> Tensor | None:
     if torch.maximum(-low, high) <= MAX_COORDINATE:
         return None
     reach = points.abs().amax(dim=1)
-    rows = true_rows(reach.isfinite())
+    rows = true_indices(reach.isfinite())
     if (reach[rows] > MAX_COORDINATE).any():
         raise InputError(
             f"{name} has a coordinate of {float(reach[rows].max()):.3g}, past the limit of "
@@ -79,7 +79,7 @@ def finite_rows(name: str, points: Tensor) -> Tensor | None:
 def as_points(name: str, value: Any) -> Tensor:
     """`value` as (N, 3) finite coordinates, for functions whose result has a row a point."""
     points = as_coordinates(name, value)
-    if finite_rows(name, points) is not None:
+    if finite_indices(name, points) is not None:
         raise InputError(f"{name} holds NaN or infinity. sg.Frame({name}) drops such rows.")
     return points
 
@@ -89,12 +89,12 @@ def signed_view(values: Tensor) -> Tensor:
     return values.view(_SIGNED.get(values.dtype, values.dtype))
 
 
-def true_rows(mask: Tensor) -> Tensor:
+def true_indices(mask: Tensor) -> Tensor:
     """(M,) the numbers of the rows where (N,) `mask` is true."""
     # On a CPU, NumPy is ten times as fast.
     return torch.from_numpy(np.flatnonzero(mask.numpy())) if mask.is_cpu else mask.nonzero()[:, 0]
 
 
-def take_rows(values: Tensor, rows: Tensor) -> Tensor:
+def take_indices(values: Tensor, rows: Tensor) -> Tensor:
     """`values[rows]` for (M,) row numbers."""
     return signed_view(values).index_select(0, rows).view(values.dtype)

@@ -1,2 +1,2 @@
-from .choice import denoise as denoise
-from .choice import denoiser as denoiser
+from .api import denoise as denoise
+from .api import denoiser as denoiser

@@ -11,7 +11,7 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame, as_frame
 from streamgeo.core.mesh import Mesh
 from streamgeo.core.tensors import as_points
-from streamgeo.geometry.normals import with_normals
+from streamgeo.graph.normals import with_normals
 from streamgeo.kernels.triangles import squared_to_triangles
 
 

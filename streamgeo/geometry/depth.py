@@ -15,7 +15,7 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.intrinsics import Intrinsics
 from streamgeo.core.sensor import Sensor
-from streamgeo.core.tensors import MAX_COORDINATE, as_tensor, take_rows, true_rows
+from streamgeo.core.tensors import MAX_COORDINATE, as_tensor, take_indices, true_indices
 from streamgeo.kernels.devices import DeviceLike, resolve_device
 
 # Metres. `_rays` checks that points stay finite up to here.
@@ -72,7 +72,7 @@ def from_depth(
     return Frame(torch.empty(0, 3), sensor=sensor, **fields).replace(
         points=points,
         index=index,
-        attrs={n: take_rows(v.to(device).flatten(0, 1), index) for n, v in images.items()},
+        attrs={n: take_indices(v.to(device).flatten(0, 1), index) for n, v in images.items()},
         depth=None if image.is_floating_point() else image,
     )
 
@@ -108,9 +108,9 @@ def _deproject_metres(
     image: Tensor, intrinsics: Intrinsics, device: torch.device
 ) -> tuple[Tensor, Tensor]:
     metres = image.flatten().to(device)
-    index = true_rows(metres > 0)
-    rays = take_rows(_rays(replace(intrinsics, depth_unit=1.0), device), index)
-    return rays * take_rows(metres, index)[:, None], index
+    index = true_indices(metres > 0)
+    rays = take_indices(_rays(replace(intrinsics, depth_unit=1.0), device), index)
+    return rays * take_indices(metres, index)[:, None], index
 
 
 @lru_cache(maxsize=8)

@@ -6,7 +6,7 @@ from streamgeo import kernels
 from streamgeo.core import options
 from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.geometry.placement import ranges
-from streamgeo.geometry.sampling import scattered_rows
+from streamgeo.kernels.sampling import stratified_indices
 
 MIN_POINTS = 20
 
@@ -50,7 +50,7 @@ def split_objects(frame: Cloud, *, gap: float | None = None, min_points: int = M
 
 
 def _natural_gap(frame: Frame) -> float:
-    rows = scattered_rows(len(frame), 512, frame.device)
+    rows = stratified_indices(len(frame), 512, frame.device)
     radii = kernels.nearest_neighbors(frame.points, 16, rows=rows)[1][:, -1:]
     # Among nothing but piles of duplicates, any gap too small to join two piles will do.
     gap = 2 * float(radii[radii > 0].median().nan_to_num(1e-9))

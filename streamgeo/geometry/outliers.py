@@ -6,10 +6,10 @@ from torch import Tensor
 from streamgeo import kernels
 from streamgeo.core import options
 from streamgeo.core.frame import Cloud, Frame, as_frame
-from streamgeo.core.tensors import true_rows
+from streamgeo.core.tensors import true_indices
 from streamgeo.geometry.placement import ranges
-from streamgeo.geometry.sampling import scattered_rows
 from streamgeo.graph.knn import DEFAULT_K, check_k, graph_of
+from streamgeo.kernels.sampling import stratified_indices
 
 # A neighbourhood with less than this share of its variance across its plane is a surface.
 _FLAT = 0.02
@@ -38,9 +38,9 @@ def find_outliers(frame: Frame, k: int = DEFAULT_K, *, ratio: float = 2.0) -> Te
 
     if frame.sensor.kind != "unknown":
         spacing = (spacing / ranges(frame)).float()
-    typical = spacing[scattered_rows(len(frame), 4096, frame.device)]
+    typical = spacing[stratified_indices(len(frame), 4096, frame.device)]
     usual = torch.where(typical > 0, typical, torch.nan).nanquantile(0.75)
-    rows = true_rows(spacing > ratio * usual)
+    rows = true_indices(spacing > ratio * usual)
     variances = kernels.fit_planes(frame.points, graph.indices[rows], (0, 0, 0), rows).variances
     strays[rows] |= variances[:, 0] > _FLAT * variances.sum(dim=1)
     return strays

@@ -11,9 +11,9 @@ from streamgeo.core import options
 from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.core.results import PLANE, PLANE_DISTANCE
 from streamgeo.core.seeds import torch_generator
-from streamgeo.core.tensors import true_rows
-from streamgeo.geometry.sampling import scattered_rows
+from streamgeo.core.tensors import true_indices
 from streamgeo.kernels.planes import Planes
+from streamgeo.kernels.sampling import stratified_indices
 
 _SAMPLED_POINTS = 4096
 _HYPOTHESES = 2048
@@ -59,7 +59,9 @@ def find_plane(
     distance, max_tilt = check_plane_options(distance, max_tilt)
     if len(frame) < 3:
         return None
-    sample = frame.points[scattered_rows(len(frame), _SAMPLED_POINTS, frame.device)].cpu().double()
+    sample = (
+        frame.points[stratified_indices(len(frame), _SAMPLED_POINTS, frame.device)].cpu().double()
+    )
     centre = sample.median(dim=0).values
     sample = sample - centre
     band = distance or 0.01 * float(sample.norm(dim=1).median())
@@ -118,7 +120,7 @@ def _best_hypothesis(points: Tensor, band: float, up: Tensor, min_cosine: float)
     if not usable.any():
         return None
     origins, normals = a[usable], normals[usable]
-    few = points[scattered_rows(len(points), _PRESCORE_POINTS, points.device)]
+    few = points[stratified_indices(len(points), _PRESCORE_POINTS, points.device)]
     for scored, kept in ((few, _TOP_HYPOTHESES), (points, 1)):
         offsets = (origins * normals).sum(dim=1, keepdim=True)
         heights = torch.addmm(-offsets.float(), normals.float(), scored.float().T)
@@ -154,8 +156,8 @@ def _is_surface(points: Tensor, plane: Plane) -> bool:
 
 
 def _local_planes(points: Tensor, plane: Plane) -> Planes:
-    inliers = true_rows(_inliers(points, plane))
-    inliers = inliers[scattered_rows(len(inliers), 256, points.device)]
+    inliers = true_indices(_inliers(points, plane))
+    inliers = inliers[stratified_indices(len(inliers), 256, points.device)]
     indices = kernels.nearest_neighbors(points, _NEIGHBORS, rows=inliers)[0]
     return kernels.fit_planes(points, indices, (0, 0, 0), inliers)
 

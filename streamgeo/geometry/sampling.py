@@ -1,16 +1,11 @@
 """Choosing some of a frame's points."""
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from streamgeo import kernels
 from streamgeo.core import options
 from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.core.seeds import check_seed, numpy_generator
-from streamgeo.kernels.devices import upload
-
-_GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 def check_sample_options(n: int, method: str, seed: int) -> tuple[int, int]:
@@ -33,16 +28,3 @@ def sample(frame: Cloud, n: int, *, method: str = "farthest", seed: int = 0) -> 
         return frame.select(kernels.farthest_points(frame.points, n))
     random = numpy_generator(seed, frame.sequence)
     return frame.select(np.sort(random.choice(len(frame), n, replace=False, shuffle=False)))
-
-
-def scattered_rows(count: int, n: int, device: torch.device) -> Tensor:
-    """(min(n, count),) ascending rows out of `count`, one from each stretch.
-
-    The place within a stretch wanders, since a fixed stride would pick one column of an image.
-    """
-    if count <= n:
-        return torch.arange(count, device=device)
-    steps = np.arange(n)
-    places = steps * _GOLDEN_RATIO
-    rows = steps * count // n + ((places - np.floor(places)) * (count // n)).astype(np.int64)
-    return upload(torch.from_numpy(rows), device)

@@ -6,7 +6,7 @@ from torch import Tensor
 from streamgeo import kernels
 from streamgeo.core import options
 from streamgeo.core.frame import Cloud, Frame, as_frame
-from streamgeo.core.tensors import float_type, signed_view, take_rows
+from streamgeo.core.tensors import float_type, signed_view, take_indices
 
 # The dtype says whether an attribute is a measure or a category, but for these names: files
 # store colours as integers, and text formats store everything as floats.
@@ -27,11 +27,11 @@ def voxel_downsample(frame: Cloud, size: float) -> Frame:
     attrs = {}
     for name, values in frame.attrs.items():
         if values.numel() == 0:
-            attrs[name] = take_rows(values, firsts)
+            attrs[name] = take_indices(values, firsts)
         elif name == "normals":
             attrs[name] = _mean_direction(values, groups, firsts)
         elif _is_category(name, values):
-            attrs[name] = take_rows(values, _majority_rows(values, groups, len(firsts)))
+            attrs[name] = take_indices(values, _majority_rows(values, groups, len(firsts)))
         else:
             attrs[name] = _mean(values, groups, len(firsts))
     points = kernels.group_means(frame.points, groups, len(firsts))

@@ -9,11 +9,11 @@ from torch import Tensor
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.graph import Graph
-from streamgeo.geometry.sampling import scattered_rows
 from streamgeo.graph.signals import attribute, columns_of
 from streamgeo.kernels.edges import NORMAL_SCALE as NORMAL_SCALE
 from streamgeo.kernels.edges import edge_costs, edge_differences
 from streamgeo.kernels.planes import fit_planes
+from streamgeo.kernels.sampling import stratified_indices
 
 POSITION, NORMAL, ATTRIBUTES = slice(0, 3), slice(3, 6), slice(6, None)
 MAX_FEATURES = 128
@@ -88,7 +88,7 @@ def scaled_attributes(frame: Frame, graph: Graph, names: tuple[str, ...]) -> Ten
 
 def _standardised(frame: Frame, graph: Graph, name: str) -> Tensor:
     values = columns_of(attribute(frame, name)).double()
-    rows = scattered_rows(len(values), 1024, values.device)
+    rows = stratified_indices(len(values), 1024, values.device)
     step = (values[graph.indices[rows]] - values[rows, None]).square().nanmean().sqrt()
     # An attribute that changes only at rare borders, such as a label, shows no step in the sample.
     step = torch.where(step > 0, step, 1e-3 * (values - values.nanmean(dim=0)).abs().nanmean())

@@ -12,12 +12,12 @@ from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.core.graph import Graph
 from streamgeo.core.tensors import as_tensor
 from streamgeo.core.threads import serial_torch
-from streamgeo.geometry.normals import with_normals
-from streamgeo.geometry.sampling import scattered_rows
 from streamgeo.graph.features import ATTRIBUTES, NORMAL, POSITION, Features, MetricGraph
 from streamgeo.graph.gershgorin import fit_signed_metric
 from streamgeo.graph.knn import own_graph
+from streamgeo.graph.normals import with_normals
 from streamgeo.graph.signals import signal_of
+from streamgeo.kernels.sampling import stratified_indices
 
 # No eigenvalue falls below this, out of a mean of 1: the regulariser alone would gladly ignore a
 # feature, such as the normal, that matters only on the few edges that cross a crease.
@@ -55,7 +55,7 @@ def learn_metric(
     options.choice("solver", solver, SOLVERS)
     frame, graph, features = _with_features(frame, attrs)
     if signal is None:
-        rows = scattered_rows(len(frame), _SAMPLED_POINTS, frame.device)
+        rows = stratified_indices(len(frame), _SAMPLED_POINTS, frame.device)
         differences = features.differences(graph, rows).flatten(0, 1)
         variation = differences[:, POSITION].square().sum(dim=1)
     else:
@@ -162,7 +162,7 @@ def _with_features(frame: Frame, attrs: Sequence[str]) -> tuple[Frame, Graph, Fe
 def _observed_edges(graph: Graph, features: Features, values: Tensor) -> tuple[Tensor, Tensor]:
     """(E, F) differences and (E,) variation of a sample of the edges with both ends observed."""
     observed = values.isfinite().all(dim=1).nonzero()[:, 0]
-    rows = observed[scattered_rows(len(observed), _SAMPLED_OBSERVATIONS, values.device)]
+    rows = observed[stratified_indices(len(observed), _SAMPLED_OBSERVATIONS, values.device)]
     variation = _variation(values[rows], values, graph.indices[rows])
     counts = variation > 0
     variation = variation[counts]

@@ -52,7 +52,8 @@ def result(frame: Frame, attrs: Collection[str] = ()) -> Result:
         **{name: getattr(frame, name) for name in ("sequence", "timestamp_ns", "clock", "label")},
         "points": len(frame),
         **_answer(frame.prediction),
-        "info": frame.info,
+        # A LAS file's own records are bytes, up to 64 MiB of them.
+        "info": {name: frame.info[name] for name in frame.info if name not in ("las", "crs_las")},
         **{name: value for name, value in found.items() if value is not None},
     }
     text = to_json(f"The info or label of frame {frame.sequence}", row)

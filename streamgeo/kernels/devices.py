@@ -49,15 +49,15 @@ def by_device(device: torch.device, *, cpu: Value, cuda: Value) -> Value:
     return cuda if device.type == "cuda" else cpu
 
 
-def fast_products(
-    device: torch.device, enabled: bool = True, *, on_card: bool = False
+def bf16_autocast(
+    device: torch.device, enabled: bool = True, *, on_gpu: bool = False
 ) -> torch.autocast:
     """A block whose matrix products run in bfloat16, on a processor that does those natively.
 
-    On a card they do so only with `on_card`.
+    On a card they do so only with `on_gpu`.
     """
     if device.type == "cuda":
-        return torch.autocast("cuda", torch.bfloat16, enabled=enabled and on_card)
+        return torch.autocast("cuda", torch.bfloat16, enabled=enabled and on_gpu)
     native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
     return torch.autocast("cpu", torch.bfloat16, enabled=enabled and native)
 

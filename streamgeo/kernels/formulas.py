@@ -35,7 +35,7 @@ def magnitude(value: Any) -> Any:
 # Each backend has its own form of the five functions above, and compiles those below.
 
 
-def over(value: Any, divisor: Any) -> Any:
+def safe_divide(value: Any, divisor: Any) -> Any:
     """value / divisor for a divisor that is not negative, and 0 where it is as good as 0."""
     return where(divisor > 1e-19, value / at_least(divisor, 1e-19), 0.0)
 
@@ -58,14 +58,14 @@ def add_scaled(a: Any, b: Any, factor: Any) -> Any:
 
 def unit(a: Any) -> Any:
     """The direction of `a`, or zero."""
-    return scaled(a, over(1.0, sqrt(dot(a, a))))
+    return scaled(a, safe_divide(1.0, sqrt(dot(a, a))))
 
 
 def choose(condition: Any, a: Any, b: Any) -> Any:
     return where(condition, a[0], b[0]), where(condition, a[1], b[1]), where(condition, a[2], b[2])
 
 
-def agreeing(a: Any, b: Any) -> Any:
+def align_sign(a: Any, b: Any) -> Any:
     """`a` or its opposite, whichever points with `b`."""
     return scaled(a, where(dot(a, b) < 0, -1.0, 1.0))
 
@@ -131,7 +131,7 @@ def eigenvalues(covariance: Any, least: Any) -> Any:
     return scaled(shares, at_least(covariance[0] + covariance[3] + covariance[5], 0.0))
 
 
-def fading(cost: Any) -> Any:
+def approx_exp_neg(cost: Any) -> Any:
     """(1 - cost / 16)^16: about exp(-cost), but cheaper, and cut off above the slow subnormals."""
     weight = where(cost < 15, 1 - cost * (1 / 16), 0.0)
     for _ in range(4):
@@ -151,4 +151,4 @@ def push_from(offset: Any, mine: Any, theirs: Any) -> Any:
     """An edge of `repulsion`, as a multiple of its offset, given both ends' reaches."""
     length, reach = sqrt(dot(offset, offset)), (mine + theirs) * 0.5
     overlap = at_least(reach - length, 0.0)
-    return 0 - over(overlap, reach) * over(overlap, length)
+    return 0 - safe_divide(overlap, reach) * safe_divide(overlap, length)

@@ -35,17 +35,17 @@ def nearest_neighbors(
     points, device = points.contiguous(), points.device
     k = max(0, min(k, len(points) - (queries is None)))
     if queries is not None:
-        own_rows = torch.full((len(queries),), -1, dtype=torch.int32, device=device)
+        own_indices = torch.full((len(queries),), -1, dtype=torch.int32, device=device)
         dtype = torch.promote_types(points.dtype, queries.dtype)
         points, queries = points.to(dtype), queries.to(dtype).contiguous()
     elif rows is not None:
-        own_rows, queries = rows.int().contiguous(), points.index_select(0, rows)
+        own_indices, queries = rows.int().contiguous(), points.index_select(0, rows)
     else:
-        own_rows, queries = torch.arange(len(points), dtype=torch.int32, device=device), points
+        own_indices, queries = torch.arange(len(points), dtype=torch.int32, device=device), points
     if k == 0 or len(queries) == 0:
         nothing = torch.empty(len(queries), k, device=device)
         return nothing.int(), nothing
-    return search(points, k, queries, own_rows, tree)
+    return search(points, k, queries, own_indices, tree)
 
 
 @primitive
@@ -56,16 +56,16 @@ def search_tree(points: Tensor) -> Any:
 
 @primitive
 def search(
-    points: Tensor, k: int, queries: Tensor, own_rows: Tensor, tree: Any = None
+    points: Tensor, k: int, queries: Tensor, own_indices: Tensor, tree: Any = None
 ) -> tuple[Tensor, Tensor]:
-    """`nearest_neighbors` where there are k to find; each query skips its int32 `own_rows`."""
+    """`nearest_neighbors` where there are k to find; each query skips its int32 `own_indices`."""
     indices = torch.empty(len(queries), k, dtype=torch.int32, device=points.device)
     distances = torch.empty(len(queries), k, device=points.device)
 
     def best(group: Tensor, candidates: Tensor) -> tuple[Tensor, Tensor]:
         # Differences, since expanding the square into products cancels away from the origin.
         squared = (queries[group, None] - points[candidates]).square().sum(dim=2)
-        squared.masked_fill_(own_rows[group, None] == candidates, torch.inf)
+        squared.masked_fill_(own_indices[group, None] == candidates, torch.inf)
         values, places = squared.topk(k, largest=False)
         return candidates[places].int(), values.sqrt().float()
 

@@ -31,7 +31,7 @@ class Edges(NamedTuple):
     units: Tensor
 
 
-def fading(distances: Tensor) -> Tensor:
+def edge_taper(distances: Tensor) -> Tensor:
     """(N, k) weights for sorted `distances`, from 1 down to 0 for the last.
 
     So a neighbour comes and goes without a jump, and ties cannot matter.
@@ -40,7 +40,7 @@ def fading(distances: Tensor) -> Tensor:
 
 
 def pool_neighbors(values: Tensor, slopes: Tensor, graph: Edges, *, mean: bool) -> Tensor:
-    """(N, C) maxima, or means, over neighbours j of fading * relu(values[j] + edge @ slopes).
+    """(N, C) maxima, or means, over neighbours j of taper * relu(values[j] + edge @ slopes).
 
     An edge is the offset to j and its length. Gradients flow to `values` and `slopes`.
 
@@ -69,7 +69,7 @@ def pooled(values: Tensor, slopes: Tensor, graph: Edges, mean: bool) -> Tensor:
     offsets = (points[indices] - points[:, None]).float()
     scales = torch.maximum(units[:, None], distances / LONGEST)
     edges = torch.cat([offsets, distances[..., None]], dim=2) / scales[..., None]
-    terms = (values[indices] + edges @ slopes).relu() * fading(distances)[..., None]
+    terms = (values[indices] + edges @ slopes).relu() * edge_taper(distances)[..., None]
     return (SHARE * terms.sum(dim=1) if mean else terms.amax(dim=1)).to(values.dtype)
 
 

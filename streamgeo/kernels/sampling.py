@@ -1,12 +1,28 @@
-"""Farthest-point sampling: exact in one large cloud, or of a fixed size in many small ones."""
+"""Choosing points: one from each stretch of a cloud, or by farthest-point sampling."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from streamgeo.kernels.devices import upload
 from streamgeo.kernels.dispatch import primitive
 
 # 2**16 over the golden ratio: steps of it scatter candidates across an image's columns.
 SCATTER = 40503
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+
+def stratified_indices(count: int, n: int, device: torch.device) -> Tensor:
+    """(min(n, count),) ascending rows out of `count`, one from each stretch.
+
+    The place within a stretch wanders, since a fixed stride would pick one column of an image.
+    """
+    if count <= n:
+        return torch.arange(count, device=device)
+    steps = np.arange(n)
+    places = steps * _GOLDEN_RATIO
+    rows = steps * count // n + ((places - np.floor(places)) * (count // n)).astype(np.int64)
+    return upload(torch.from_numpy(rows), device)
 
 
 def farthest_points(points: Tensor, n: int) -> Tensor:
@@ -24,7 +40,7 @@ def pick_farthest(points: Tensor, n: int) -> Tensor:
 
 
 @primitive
-def even_rows(
+def grouped_farthest_points(
     points: Tensor, groups: Tensor | None, count: int, n: int, candidates: int
 ) -> tuple[Tensor, Tensor]:
     """A farthest-point sample of each group, among `candidates` rows drawn from all over it.

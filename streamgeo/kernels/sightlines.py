@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from streamgeo.kernels.dispatch import primitive
-from streamgeo.kernels.formulas import add_outer, choose, cross, dot, over, scaled, unit
+from streamgeo.kernels.formulas import add_outer, choose, cross, dot, safe_divide, scaled, unit
 
 
 @primitive
@@ -33,7 +33,7 @@ def sightline_moments(
 def ray_axes(point: Any) -> Any:
     """Two axes across the ray to `point` and one along it, all of length 1 / range."""
     x, y, z = point
-    along = scaled(point, over(1.0, dot(point, point)))
+    along = scaled(point, safe_divide(1.0, dot(point, point)))
     side = unit(choose(x * x > z * z, (y, 0 - x, z * 0), (x * 0, z, 0 - y)))
     across = cross(along, side)
     return across, cross(across, unit(point)), along
@@ -41,6 +41,6 @@ def ray_axes(point: Any) -> Any:
 
 def sighted(axes: Any, other: Any, softness: Any) -> Any:
     """(x, y, u) and the weight."""
-    nearness = over(1.0, dot(other, axes[2]))
+    nearness = safe_divide(1.0, dot(other, axes[2]))
     x, y = dot(other, axes[0]) * nearness, dot(other, axes[1]) * nearness
     return (x, y, nearness - 1), 1 / (x * x + y * y + softness * softness + 1e-14)

@@ -1,29 +1,30 @@
 """Opening a saved model of any kind, or a shipped classifier."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from os import PathLike
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
+from streamgeo import models, shapes
 from streamgeo.core import disk
 from streamgeo.core.errors import InputError
-from streamgeo.models.storage import Description, Weights, read_model
+from streamgeo.denoise import field
+from streamgeo.learning.storage import Description, Saved, Weights, read_model
 
 SHIPPED = {
     name: Path(__file__).with_name("weights") / f"{name}.safetensors"
     for name in ("scenes", "objects")
 }
 
-# The class of each kind of file, which is imported when such a file is opened.
-KINDS = {
-    "autoencoder": "streamgeo.models.autoencoder.model:Autoencoder",
-    "classifier": "streamgeo.models.classifier.model:Classifier",
-    "embedding": "streamgeo.models.embedding.model:Embedding",
-    "dictionary": "streamgeo.models.dictionary.model:Dictionary",
-    "field": "streamgeo.denoise.field.network:Field",
-    "matcher": "streamgeo.shapes.matching:Matcher",
-    "segmenter": "streamgeo.shapes.segmentation:Segmenter",
+# The class of each kind of file. Its module loads only when such a file is opened.
+KINDS: dict[str, Callable[[], type[Saved]]] = {
+    "autoencoder": lambda: models.Autoencoder,
+    "classifier": lambda: models.Classifier,
+    "embedding": lambda: models.Embedding,
+    "dictionary": lambda: models.Dictionary,
+    "field": lambda: field.Field,
+    "matcher": lambda: shapes.Matcher,
+    "segmenter": lambda: shapes.Segmenter,
 }
 
 
@@ -35,7 +36,7 @@ def load(path: disk.PathLike, *, kinds: Iterable[str] = KINDS) -> Any:
     """
 
     def build(description: Description, weights: Weights) -> Any:
-        return resolve_name(KINDS[description["kind"]]).rebuilt(description, weights)
+        return KINDS[description["kind"]]().rebuilt(description, weights)
 
     return read_model(
         SHIPPED.get(path, path) if isinstance(path, str) else path,

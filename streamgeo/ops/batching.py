@@ -9,11 +9,11 @@ from reactivex.disposable import CompositeDisposable
 
 from streamgeo.core.frame import Frame
 from streamgeo.ops.lifting import check_frame
-from streamgeo.stream.channel import Channel
-from streamgeo.stream.operator import Observer, Operator, Scheduler, Subscription
-from streamgeo.stream.route import Parcel, Route, route_of
-from streamgeo.stream.stages import Stage
-from streamgeo.stream.threads import emit
+from streamgeo.stream.runtime.channel import Channel
+from streamgeo.stream.runtime.operator import Observer, Operator, Scheduler, Subscription
+from streamgeo.stream.runtime.route import Parcel, Route, route_of
+from streamgeo.stream.runtime.stages import Stage
+from streamgeo.stream.runtime.threads import emit
 
 BatchMethod = Callable[[Sequence[Frame]], Sequence[Frame]]
 

@@ -11,13 +11,13 @@ from reactivex import Observable
 
 from streamgeo import ops
 from streamgeo.core import disk
+from streamgeo.core.calls import check_options
 from streamgeo.core.errors import FileError, InputError, SensorError
 from streamgeo.core.frame import Frame
 from streamgeo.core.text import suggestion
 from streamgeo.graph import responses
 from streamgeo.io.formats import arrays
 from streamgeo.ops.opening import open_stream
-from streamgeo.stream.plugins import check_options
 
 MAX_BYTES = 2**20
 MAX_STEPS = 100

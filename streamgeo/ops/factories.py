@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from reactivex import Observable
 
+from streamgeo.core.calls import check_options
 from streamgeo.core.errors import InputError
-from streamgeo.stream.operator import Operator
-from streamgeo.stream.plugins import check_options
+from streamgeo.stream.runtime.operator import Operator
 
 Options = ParamSpec("Options")
 

@@ -11,11 +11,11 @@ from reactivex.disposable import CompositeDisposable, Disposable
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
-from streamgeo.stream.operator import Method as Method
-from streamgeo.stream.operator import Observer, Scheduler, Subscription
-from streamgeo.stream.operator import Operator as Operator
-from streamgeo.stream.route import Parcel, Route, route_of, send
-from streamgeo.stream.stages import Stage, is_viewed
+from streamgeo.stream.runtime.operator import Method as Method
+from streamgeo.stream.runtime.operator import Observer, Scheduler, Subscription
+from streamgeo.stream.runtime.operator import Operator as Operator
+from streamgeo.stream.runtime.route import Parcel, Route, route_of, send
+from streamgeo.stream.runtime.stages import Stage, is_viewed
 
 
 def lift(name: str, method: Method, *, warm: bool = True) -> Operator:

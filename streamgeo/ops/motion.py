@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
-from streamgeo.denoise.temporal import DEFAULT_MEMORY, TemporalDenoiser, check_memory
+from streamgeo.denoise.temporal.denoiser import DEFAULT_MEMORY, TemporalDenoiser, check_memory
 from streamgeo.geometry.deskew import PoseAt, pose_lookup
 from streamgeo.geometry.deskew import deskew as deskew_frame
 from streamgeo.ops.factories import factory

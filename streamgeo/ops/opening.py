@@ -4,15 +4,16 @@ from typing import Any
 
 from reactivex import Observable
 
+from streamgeo.core.calls import check_options
 from streamgeo.core.disk import PathLike, as_path
 from streamgeo.core.errors import FormatError, InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh
 from streamgeo.io import files
 from streamgeo.ops import recording
-from streamgeo.stream.live import live
-from streamgeo.stream.plugins import check_options, is_sensor_url
-from streamgeo.stream.replay import replay
+from streamgeo.stream.drivers.plugins import is_sensor_url
+from streamgeo.stream.sources.live import live
+from streamgeo.stream.sources.replay import replay
 
 
 def open_stream(

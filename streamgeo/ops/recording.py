@@ -9,8 +9,8 @@ from streamgeo.io.recording.records import to_json
 from streamgeo.io.recording.writer import LateWriter, check_target
 from streamgeo.ops.factories import factory
 from streamgeo.ops.lifting import Sink, lift_sink
-from streamgeo.stream.operator import Operator
-from streamgeo.stream.route import Upstream, route_of
+from streamgeo.stream.runtime.operator import Operator
+from streamgeo.stream.runtime.route import Upstream, route_of
 
 
 @factory

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from streamgeo.denoise.choice import denoiser
+from streamgeo.denoise.api import denoiser
 from streamgeo.ops.factories import factory
 from streamgeo.ops.lifting import Operator, lift
 

@@ -13,7 +13,7 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh, Shape, as_shape, points_of
 from streamgeo.core.results import DISTORTION, SPECTRUM
-from streamgeo.core.tensors import take_rows
+from streamgeo.core.tensors import take_indices
 from streamgeo.io.files import CLOUDS, read
 from streamgeo.models.classifier.model import Classifier
 from streamgeo.models.dictionary.model import Dictionary
@@ -21,12 +21,12 @@ from streamgeo.models.files import model_with
 from streamgeo.ops.factories import factory
 from streamgeo.ops.lifting import Method, Operator, lift, lift_stateful
 from streamgeo.ops.opening import mesh_at
-from streamgeo.shapes.cleaning import NoSurfaceError
-from streamgeo.shapes.editing import Editor
-from streamgeo.shapes.matching import MatcherLike, Template
-from streamgeo.shapes.segmentation import Segmenter
-from streamgeo.shapes.spectra import MAX_EIGENPAIRS, with_spectrum
-from streamgeo.shapes.surface import check_samples
+from streamgeo.shapes.editing.editor import Editor
+from streamgeo.shapes.matching.matcher import MatcherLike, Template
+from streamgeo.shapes.segmentation.segmenter import Segmenter
+from streamgeo.shapes.surfaces.cleaning import NoSurfaceError
+from streamgeo.shapes.surfaces.spectra import MAX_EIGENPAIRS, with_spectrum
+from streamgeo.shapes.surfaces.surface import check_samples
 
 
 @factory
@@ -104,7 +104,7 @@ def match(
                 name: torch.full((len(frame),), -1) for name in blank.keys() & {"match", "labels"}
             }
             return frame.with_attrs(**blank).replace(distortion=None).with_info(distortion=None)
-        found = {name: take_rows(x, rows.to(x.device)) for name, x in carried.items()}
+        found = {name: take_indices(x, rows.to(x.device)) for name, x in carried.items()}
         return frame.with_attrs(**found).with_result(DISTORTION, distortion)
 
     return lift("match", method)

@@ -9,15 +9,17 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.ops.factories import factory
 from streamgeo.ops.lifting import map_parcels
-from streamgeo.stream.operator import Observer, Operator, Scheduler, Subscription
-from streamgeo.stream.route import Parcel, Route, Upstream
-from streamgeo.stream.stages import Stage
+from streamgeo.stream.runtime.operator import Observer, Operator, Scheduler, Subscription
+from streamgeo.stream.runtime.route import Parcel, Route, Upstream
+from streamgeo.stream.runtime.stages import Stage
 from streamgeo.viewer.server import PORT, Viewer, check_viewer
 
 
 @factory
 def view(viewer: Viewer | None = None, *, port: int = PORT, color: str | None = None) -> Operator:
-    """Show the newest frame at http://127.0.0.1:8080 while the stream runs. Frames never wait.
+    """Show the newest frame in a browser while the stream runs. Frames never wait.
+
+    The address, with its token, is logged.
 
     Args:
         viewer: A `sg.viewer.Viewer` of your own, which stays open after the stream.

@@ -5,7 +5,7 @@ from scipy.spatial import Delaunay, KDTree
 
 from streamgeo.core.mesh import Mesh
 from streamgeo.core.tensors import Array
-from streamgeo.shapes.domains import boundary_loops
+from streamgeo.shapes.surfaces.domains import boundary_loops
 
 
 def outline_of(mesh: Mesh) -> list[Array]:

@@ -12,9 +12,9 @@ from streamgeo.core import disk, options
 from streamgeo.core.errors import InputError, MissingFileError
 from streamgeo.core.frame import Frame
 from streamgeo.io.recording.stores import is_recording
-from streamgeo.stream.consume import iterate
-from streamgeo.stream.plugins import capture_reader
-from streamgeo.stream.replay import replay
+from streamgeo.stream.drivers.plugins import capture_reader
+from streamgeo.stream.runtime.consume import iterate
+from streamgeo.stream.sources.replay import replay
 
 _LAYOUTS = "Give a folder with a subfolder for each class, or recordings whose frames have labels."
 # Files of these kinds in one folder are a sensor's consecutive frames.

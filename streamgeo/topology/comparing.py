@@ -13,8 +13,8 @@ from torch import Tensor
 
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
-from streamgeo.core.tensors import as_tensor, take_rows
-from streamgeo.geometry.sampling import scattered_rows
+from streamgeo.core.tensors import as_tensor, take_indices
+from streamgeo.kernels.sampling import stratified_indices
 
 MAX_DIAGRAM = 5000
 _MDS_ANCHORS = 512
@@ -60,7 +60,7 @@ def mds(signatures: Any, *, dimensions: int = 3) -> Tensor:
     table = _table("signatures", signatures)
     places = torch.zeros(len(table), dimensions)
     if len(table):
-        anchors = scattered_rows(len(table), _MDS_ANCHORS, places.device).numpy()
+        anchors = stratified_indices(len(table), _MDS_ANCHORS, places.device).numpy()
         squared = cdist(table[anchors], table[anchors], "chebyshev") ** 2
         means = squared.mean(axis=0)
         values, axes = linalg.eigh((means + means[:, None] - means.mean() - squared) / 2)
@@ -89,7 +89,7 @@ def transfer_labels(known: Any, labels: Any, signatures: Any, *, k: int = 1) -> 
     queries = _table("signatures", signatures, table.shape[1])
     rows = torch.from_numpy(KDTree(table).query(queries, list(ranks), p=np.inf)[1])
     names, numbers = map(torch.from_numpy, np.unique(labels.cpu().numpy(), return_inverse=True))
-    voted = take_rows(names, numbers[rows].mode(dim=1).values)
+    voted = take_indices(names, numbers[rows].mode(dim=1).values)
     return voted.to(as_tensor("signatures", signatures).device)
 
 

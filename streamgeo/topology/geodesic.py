@@ -9,7 +9,7 @@ from streamgeo import kernels
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.graph import Graph
-from streamgeo.core.mesh import Mesh, Shape, as_shape, points_of, sewn
+from streamgeo.core.mesh import Mesh, Shape, as_shape, merge_duplicate_vertices, points_of
 from streamgeo.core.tensors import as_tensor
 from streamgeo.graph.knn import graph_of
 from streamgeo.kernels.landmarks import view_from
@@ -59,7 +59,7 @@ def _linked(shape: Shape, sources: Any) -> tuple[Mesh | Graph, Tensor, Tensor]:
     points = points_of(shape)
     rows = _checked_sources(range(len(points)) if sources is None else sources, len(points))
     if isinstance(shape, Mesh):
-        mesh, firsts = sewn(shape)
+        mesh, firsts = merge_duplicate_vertices(shape)
         return mesh, points, firsts.to(rows.device)[rows]
     return shape.graph or graph_of(shape)[1], points, rows
 

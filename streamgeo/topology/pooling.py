@@ -8,8 +8,8 @@ from streamgeo.core import options
 from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.core.graph import Graph
 from streamgeo.core.threads import serial_torch
-from streamgeo.geometry.sampling import scattered_rows
 from streamgeo.kernels.devices import upload
+from streamgeo.kernels.sampling import stratified_indices
 
 LANDMARKS = 8
 SAMPLES = 1024
@@ -40,7 +40,7 @@ def with_persistence(frame: Cloud, *, landmarks: int = LANDMARKS, samples: int =
         return frame.replace(
             diagrams=(), signature=torch.zeros(SIGNATURE_LENGTH, device=frame.device)
         )
-    rows = scattered_rows(len(frame), _CANDIDATES_A_SAMPLE * samples, frame.device)
+    rows = stratified_indices(len(frame), _CANDIDATES_A_SAMPLE * samples, frame.device)
     # Sampling and sweeping are serial, so a card sends the CPU a bounded share of its points.
     points = frame.points.index_select(0, rows).cpu()
     points = points.index_select(0, kernels.farthest_points(points, samples))

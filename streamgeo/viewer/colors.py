@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from streamgeo.core import options
 from streamgeo.core.frame import Cloud, Frame, as_frame
-from streamgeo.geometry.normals import with_normals
+from streamgeo.graph.normals import with_normals
 from streamgeo.io.formats.columns import byte_colors, to_numpy
 
 Array = NDArray[Any]

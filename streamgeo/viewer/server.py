@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections import deque
 from collections.abc import Callable, Sequence
 from threading import Event, Thread
 from typing import Any, Self
@@ -21,8 +20,6 @@ _MAX_RATE = 30
 _MODEST, EAGER = 0.03, 0.5
 _MAX_REST_SECONDS = 2.0
 _STATUS_SECONDS = 0.5
-# Frames that may be on their way from the denoiser to the viewer.
-_RAW_FRAMES = 8
 
 _log = logging.getLogger("streamgeo")
 
@@ -61,7 +58,6 @@ class Viewer:
         self.drawn = 0
         self._stages: Callable[[], Sequence[Any]] = tuple
         self._newest: tuple[Frame, Frame | None] | None = None
-        self._raws: deque[Frame] = deque(maxlen=_RAW_FRAMES)
         self._changed, self._urgent, self._is_closed = Event(), Event(), False
         self._server, self.url = hosting.start(port)
         self._page = Page(self._server, color, self._redraw)
@@ -74,8 +70,6 @@ class Viewer:
     def show(self, frame: Cloud, raw: Cloud | None = None) -> None:
         """Have `frame` drawn, beside `raw`, unless a newer one comes first. Returns at once."""
         frame = as_frame(frame)
-        for kept in self._raws.copy() if raw is None else ():
-            raw = kept if _is_same_scan(kept, frame) else raw
         self._newest = frame, None if raw is None else as_frame(raw)
         self._changed.set()
         if self._page.playhead is not None and not self._page.playhead.playing:
@@ -84,12 +78,6 @@ class Viewer:
     def follow(self, stages: Callable[[], Sequence[Any]]) -> None:
         """Turn to a new stream, and list the `StageReport`s that `stages` gives."""
         self._stages, self._page.playhead = stages, None
-        self._raws.clear()
-
-    def keep_raw(self, frame: Frame) -> None:
-        """Note what a denoiser was given, unless an earlier one has had the same frame."""
-        if not any(_is_same_scan(kept, frame) for kept in self._raws.copy()):
-            self._raws.append(frame)
 
     def steer(self, playhead: Playhead) -> None:
         """Offer play, pause and scrub controls for `playhead`."""
@@ -145,7 +133,3 @@ class Viewer:
             rest = min(cost, last_cost) * (1 / effort - 1)
             last_cost = last_cost if shown is previous else cost
             self._urgent.wait(min(max(rest, 1 / _MAX_RATE), _MAX_REST_SECONDS))
-
-
-def _is_same_scan(first: Frame, second: Frame) -> bool:
-    return (first.sequence, first.timestamp_ns) == (second.sequence, second.timestamp_ns)

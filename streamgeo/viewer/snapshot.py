@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from streamgeo.core.frame import Frame
-from streamgeo.geometry.normals import with_normals
+from streamgeo.graph.normals import with_normals
 
 _BACKGROUND = (250, 250, 250)
 _TITLE_HEIGHT = 34

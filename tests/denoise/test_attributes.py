@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import streamgeo as sg
-from streamgeo.denoise.attributes import denoise_attributes
+from streamgeo.denoise.spatial.attributes import denoise_attributes
 from tests.clouds import AWKWARD, awkward, noisy, sheet
 
 POINTS = sheet(80)

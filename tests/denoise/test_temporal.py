@@ -7,7 +7,7 @@ import torch
 
 import streamgeo as sg
 from streamgeo import geometry, kernels, ops, sim
-from streamgeo.denoise.temporal import TemporalDenoiser
+from streamgeo.denoise.temporal.denoiser import TemporalDenoiser
 from streamgeo.kernels.sightlines import sightline_moments
 from tests.clouds import AWKWARD, awkward
 from tests.denoise.streams import depth_images, drive, error_ratio, errors, static_error

@@ -15,7 +15,7 @@ from streamgeo_drivers.packets import scans
 from streamgeo_drivers.velodyne.scans import VelodyneAssembler
 
 import streamgeo as sg
-from streamgeo.stream.replay import opener
+from streamgeo.stream.sources.replay import opener
 from tests.drivers.bags import point_cloud, ros2_types, write_ros2
 from tests.drivers.helpers import encode_rvl, write_pcap
 from tests.fuzz.mutations import any_bytes, any_json

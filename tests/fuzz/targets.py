@@ -20,9 +20,9 @@ from streamgeo import models, ops
 from streamgeo.io.recording import shards
 from streamgeo.io.recording.contents import Contents
 from streamgeo.io.recording.layout import FRAMES, RECORDS
+from streamgeo.learning.storage import write_model
 from streamgeo.models.classifier.network import ARCHITECTURES, Network
-from streamgeo.models.storage import write_model
-from streamgeo.stream.plugins import source_from_url
+from streamgeo.stream.drivers.plugins import source_from_url
 from tests.fuzz import captures
 from tests.fuzz.mutations import VALUES, any_bytes, any_json, any_text, any_value
 from tests.io.helpers import CAMERA, depth_image, every_kind, numbered, save
@@ -165,13 +165,13 @@ def save_model(kind, path):
     from streamgeo.models.dictionary.model import Dictionary
     from streamgeo.models.dictionary.network import AtomNetwork
     from streamgeo.models.embedding.model import Embedding
-    from streamgeo.shapes import segmentation
+    from streamgeo.shapes.segmentation import segmenter as segmentation
 
     def segmenter():
         model = sg.shapes.Segmenter()
         width = sum(segmentation.WIDTHS[name] for name in model.descriptors)
         model.classes = [0, 1]
-        model._judges.extend(segmentation._Judge(width, 2) for _ in range(2))
+        model._judges.extend(segmentation._PartClassifier(width, 2) for _ in range(2))
         return model
 
     if kind in ARCHITECTURES:

@@ -11,7 +11,7 @@ import pytest
 from streamgeo_drivers import from_depth_image, from_pointcloud2
 
 import streamgeo as sg
-from streamgeo.stream.plugins import source_from_url
+from streamgeo.stream.drivers.plugins import source_from_url
 from tests.fuzz import captures, targets
 
 ROOT = Path(__file__).parents[2]

@@ -8,7 +8,7 @@ from streamgeo.denoise import denoise
 from streamgeo.kernels.patches import patch_neighbors
 from streamgeo.kernels.paths import geodesic_distances
 from streamgeo.kernels.pooling import Edges, pooled, pooled_gradients
-from streamgeo.kernels.sampling import even_rows
+from streamgeo.kernels.sampling import grouped_farthest_points
 from tests.clouds import awkward, noisy, sheet
 
 
@@ -31,7 +31,10 @@ def farthest(n):
 
 def even_samples(n):
     points, groups = awkward("duplicates", n), torch.arange(n, dtype=torch.int32) // 30 - 1
-    samples = even_rows(points, None, 1, 16, 64), even_rows(points, groups, 2, 16, 32)
+    samples = (
+        grouped_farthest_points(points, None, 1, 16, 64),
+        grouped_farthest_points(points, groups, 2, 16, 32),
+    )
     return [(points[rows], distinct) for rows, distinct in samples]
 
 

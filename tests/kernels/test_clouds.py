@@ -5,9 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamgeo.kernels.moments import local_moments, moments
-from streamgeo.kernels.sampling import even_rows
+from streamgeo.kernels.sampling import grouped_farthest_points
 
-FORMS = pytest.mark.parametrize("form", [even_rows, even_rows.__wrapped__], ids=["best", "torch"])
+FORMS = pytest.mark.parametrize(
+    "form", [grouped_farthest_points, grouped_farthest_points.__wrapped__], ids=["best", "torch"]
+)
 
 
 @FORMS
@@ -42,8 +44,8 @@ def test_the_forms_pick_the_same_rows(size, count, candidates, grouped):
     groups = torch.randint(-1, count, (size,), generator=generator).int() if grouped else None
     arguments = points, groups, count if grouped else 1, 8, candidates
     (rows, distinct), (expected, reference) = (
-        even_rows(*arguments),
-        even_rows.__wrapped__(*arguments),
+        grouped_farthest_points(*arguments),
+        grouped_farthest_points.__wrapped__(*arguments),
     )
     assert torch.equal(distinct, reference)
     assert torch.equal(rows[distinct > 0], expected[distinct > 0])
@@ -51,7 +53,7 @@ def test_the_forms_pick_the_same_rows(size, count, candidates, grouped):
 
 def test_candidates_do_not_fall_in_step_with_an_images_columns():
     pixels = torch.cartesian_prod(torch.arange(256.0), torch.arange(256.0), torch.zeros(1))
-    rows, _ = even_rows(pixels, None, 1, 64, 256)
+    rows, _ = grouped_farthest_points(pixels, None, 1, 64, 256)
     assert torch.cdist(pixels, pixels[rows[0]]).amin(dim=1).max() < 40
 
 

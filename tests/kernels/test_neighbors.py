@@ -7,12 +7,12 @@ from streamgeo import kernels
 from tests.clouds import AWKWARD, awkward, distances_between
 
 
-def assert_exact(found, queries, points, k, own_rows=None):
+def assert_exact(found, queries, points, k, own_indices=None):
     indices, distances = (part.cpu() for part in found)
     apart = distances_between(queries, points)
-    if own_rows is not None:
-        apart[torch.arange(len(queries)), own_rows] = torch.inf
-    k = min(k, len(points) - (own_rows is not None))
+    if own_indices is not None:
+        apart[torch.arange(len(queries)), own_indices] = torch.inf
+    k = min(k, len(points) - (own_indices is not None))
     expected = apart.sort(dim=1).values[:, :k].float()
     torch.testing.assert_close(distances, expected, rtol=1e-5, atol=0)
     torch.testing.assert_close(apart.gather(1, indices.long()).float(), expected, rtol=1e-5, atol=0)

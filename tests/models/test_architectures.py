@@ -5,10 +5,10 @@ from scipy.spatial.transform import Rotation
 
 import streamgeo as sg
 from streamgeo import graph, models
+from streamgeo.learning.muon import Muon
 from streamgeo.models.classifier.examples import Examples
 from streamgeo.models.classifier.network import Network
 from streamgeo.models.classifier.published import _EdgeConv
-from streamgeo.models.muon import Muon
 from tests.models.helpers import TINY, shapes
 
 RNG = np.random.default_rng(0)

@@ -6,9 +6,9 @@ import torch
 
 import streamgeo as sg
 from streamgeo import models
-from streamgeo.models import storage
+from streamgeo.learning import storage
+from streamgeo.learning.fitting import check_limits, fit
 from streamgeo.models.dictionary.network import AtomNetwork
-from streamgeo.models.fitting import check_limits, fit
 
 MODELS = {
     "autoencoder": lambda: models.Autoencoder(5, 4, 2),

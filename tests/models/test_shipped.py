@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 import streamgeo as sg
 from streamgeo import geometry, io, models, sim, topology
-from streamgeo.kernels.sampling import even_rows
+from streamgeo.kernels.sampling import grouped_farthest_points
 from streamgeo.models.files import SHIPPED
 from tests.models.helpers import lidar_object
 
@@ -123,7 +123,7 @@ def test_a_batch_of_objects_gets_the_answers_of_each_alone(scenes, objects, sign
 
 def test_the_torch_forms_never_read_a_value_so_a_gpu_never_waits(scenes):
     points = torch.empty(5000, 3, device="meta", requires_grad=True)
-    rows, _ = even_rows.__wrapped__(points, points[:, 0].int(), 3, 128, 256)
+    rows, _ = grouped_farthest_points.__wrapped__(points, points[:, 0].int(), 3, 128, 256)
     network = copy.deepcopy(scenes.module).to("meta")
     assert network(points[rows], points.new_empty(3, topology.SIGNATURE_LENGTH)).shape == (3, 6)
 

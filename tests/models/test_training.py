@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import streamgeo as sg
 from streamgeo import models
-from streamgeo.models import fitting
+from streamgeo.learning import fitting
 from streamgeo.models.classifier import training
 from streamgeo.models.classifier.examples import held_out
 from tests.models.helpers import KINDS, TINY, shapes

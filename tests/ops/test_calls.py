@@ -10,7 +10,7 @@ import torch
 
 import streamgeo as sg
 from streamgeo import geometry, graph, ops, sim, topology
-from streamgeo.denoise.temporal import TemporalDenoiser
+from streamgeo.denoise.temporal.denoiser import TemporalDenoiser
 
 POINTS = np.random.default_rng(0).random((200, 3))
 FRAME = sg.Frame(POINTS)
@@ -92,3 +92,8 @@ class ArraySource(sg.CallbackSource):
 def test_a_slip_is_named(slip, named):
     with pytest.raises(sg.StreamGeoError, match=named):
         slip()
+
+
+def test_an_option_given_by_position_is_named():
+    with pytest.raises(sg.InputError, match="options are: distance, max_tilt"):
+        ops.remove_plane(0.01)

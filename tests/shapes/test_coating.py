@@ -4,7 +4,7 @@ import pytest
 import streamgeo as sg
 from streamgeo import shapes, sim
 from streamgeo.core.seeds import numpy_generator
-from streamgeo.shapes.domains import interpolation
+from streamgeo.shapes.surfaces.domains import interpolation
 from streamgeo.sim import surfaces
 
 
@@ -75,8 +75,8 @@ def test_a_transplant_is_watertight_and_keeps_both_shapes(turn):
     def slenderness(points, up):
         return float((points[:, up].max() - points[edge, up].mean()) / points[edge].std(0).norm())
 
-    sewn = slenderness(result.vertices[-21 * 21 :], 0)
-    assert sewn == pytest.approx(slenderness(horn.vertices, 2), rel=0.15)
+    merge_duplicate_vertices = slenderness(result.vertices[-21 * 21 :], 0)
+    assert merge_duplicate_vertices == pytest.approx(slenderness(horn.vertices, 2), rel=0.15)
 
 
 BALL = sg.Mesh(*surfaces.ball((0, 0, 0), 1.0, sides=16))

@@ -5,8 +5,8 @@ import trimesh
 
 import streamgeo as sg
 from streamgeo import shapes, sim, topology
-from streamgeo.shapes.description import WIDTHS
-from streamgeo.shapes.surface import Surface
+from streamgeo.shapes.surfaces.descriptors import WIDTHS
+from streamgeo.shapes.surfaces.surface import Surface
 from streamgeo.sim.surfaces import any_turn
 from tests.clouds import sheet, sphere
 from tests.shapes.flaws import FLAWS, ball, flawed

@@ -8,8 +8,8 @@ from scipy.spatial.transform import Rotation
 
 import streamgeo as sg
 from streamgeo import ops, shapes, sim
-from streamgeo.shapes.arrays import coordinates_of, links_of
-from streamgeo.shapes.rings import nearest_rotations
+from streamgeo.shapes.surfaces.arrays import coordinates_of, links_of
+from streamgeo.shapes.surfaces.rings import nearest_rotations
 from streamgeo.sim import surfaces
 
 HEIGHTS = np.linspace(-4, 4, 25)

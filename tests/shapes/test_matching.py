@@ -6,9 +6,9 @@ from scipy.spatial import KDTree
 
 import streamgeo as sg
 from streamgeo import models, ops, shapes, sim
-from streamgeo.shapes.description import describe
-from streamgeo.shapes.functional import SIZE, solve_map, terms_of
-from streamgeo.shapes.surface import Surface
+from streamgeo.shapes.matching.functional import SIZE, solve_map, terms_of
+from streamgeo.shapes.surfaces.descriptors import describe
+from streamgeo.shapes.surfaces.surface import Surface
 from streamgeo.sim.surfaces import any_turn
 from tests.shapes.flaws import ball, flawed
 

@@ -7,8 +7,8 @@ from scipy import linalg
 
 import streamgeo as sg
 from streamgeo import ops, shapes, sim
-from streamgeo.shapes.defects import check_mesh
-from streamgeo.shapes.laplacian import face_cotangents
+from streamgeo.shapes.surfaces.defects import check_mesh
+from streamgeo.shapes.surfaces.laplacian import face_cotangents
 from tests.clouds import sheet, sphere
 from tests.shapes.flaws import FLAWS, ball, flawed
 

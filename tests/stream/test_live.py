@@ -10,7 +10,8 @@ from reactivex import operators
 
 import streamgeo as sg
 from streamgeo import ops
-from streamgeo.stream import SimulatedSensor, check_source, recorder
+from streamgeo.stream import SimulatedSensor, check_source
+from streamgeo.stream.sources import recorder
 from tests.stream.helpers import FakeSensor, eventually, frame, sequences, sleeping
 
 

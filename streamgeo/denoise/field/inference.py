@@ -10,7 +10,7 @@ from streamgeo import kernels
 from streamgeo.core.frame import Frame
 from streamgeo.denoise.field.files import FieldLike, field_on
 from streamgeo.denoise.field.network import STRIDES, Field, K, Moves, Search
-from streamgeo.denoise.field.restraint import restrained
+from streamgeo.denoise.field.step_limits import restrained
 from streamgeo.geometry.placement import rays
 
 # Among fewer points than this, shape cannot be told from noise.

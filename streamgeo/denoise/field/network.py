@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize, rms_norm
 
 from streamgeo.core import options
-from streamgeo.kernels.pooling import TINY, Edges, fading, pool_neighbors
-from streamgeo.models.layers import perceptron
-from streamgeo.models.storage import Description, Saved, Weights, assembled
+from streamgeo.kernels.pooling import TINY, Edges, edge_taper, pool_neighbors
+from streamgeo.learning.layers import perceptron
+from streamgeo.learning.storage import Description, Saved, Weights, assembled
 
 K = 16
 # Neighbours are sought among all points, and among one in 4 and in 16, which see further.
@@ -142,7 +142,7 @@ class _Block(nn.Module):
 
 def _units(indices: Tensor, distances: Tensor) -> Tensor:
     """(N,) spacings, averaged over neighbours. A stray keeps half its own."""
-    own, weights = distances.mean(dim=1) + TINY, fading(distances)
+    own, weights = distances.mean(dim=1) + TINY, edge_taper(distances)
     around = (own.log()[indices] * weights).sum(dim=1) / weights.sum(dim=1)
     return torch.maximum(around.exp(), own / 2)
 
@@ -169,7 +169,7 @@ def _laplacian_step(
         return gathered.view(len(rows), -1, len(values)) - rows[:, None]
 
     gaps = differences(features)
-    weights = fading(distances).T.contiguous() * (gaps * gaps).sum(dim=0).neg().exp()
+    weights = edge_taper(distances).T.contiguous() * (gaps * gaps).sum(dim=0).neg().exp()
     offsets = differences(points).float() + differences(moves)
     pull = ((weights * offsets).sum(dim=1) / weights.sum(dim=0).clamp(min=1)).T
     normals = 3 * normals

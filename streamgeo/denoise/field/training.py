@@ -18,11 +18,11 @@ from streamgeo.denoise.field.examples import PATCH, Patches, varied
 from streamgeo.denoise.field.files import FieldLike, load_field
 from streamgeo.denoise.field.inference import LEAST, denoise_field
 from streamgeo.denoise.field.network import Field, K
-from streamgeo.denoise.prior import denoise_graph
-from streamgeo.kernels.devices import DeviceLike, by_device, fast_products, resolve_device
+from streamgeo.denoise.spatial.prior import denoise_graph
+from streamgeo.kernels.devices import DeviceLike, bf16_autocast, by_device, resolve_device
 from streamgeo.kernels.patches import patch_neighbors
-from streamgeo.models.fitting import check_limits, fit
-from streamgeo.models.muon import Muon, size_factor
+from streamgeo.learning.fitting import check_limits, fit
+from streamgeo.learning.muon import Muon, size_factor
 
 # Past this many patches, 400 MB, a random share of them is kept.
 _MOST_PATCHES = 4096
@@ -182,7 +182,7 @@ def _loss(field: Field, patches: Patches) -> Tensor:
     def pick(values: Tensor, rows: Tensor) -> Tensor:
         return values.flatten(0, 1).index_select(0, rows[:, 0]).view_as(values)
 
-    with fast_products(points.device, on_card=True):
+    with bf16_autocast(points.device, on_gpu=True):
         moves = field(points.flatten(0, 1), rays.flatten(0, 1), added.flatten(), search)
     units = moves.units.view(-1, PATCH, 1).clamp(min=1e-4)
 

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
-from streamgeo.core.tensors import MAX_COORDINATE, finite_rows
+from streamgeo.core.tensors import MAX_COORDINATE, finite_indices
 
 Columns = dict[str, NDArray[Any]]
 Info = Mapping[str, Any]
@@ -130,7 +130,7 @@ def adopt(points: NDArray[Any], attrs: Columns, **fields: Any) -> Frame:
         points = points.take(index, axis=0)
         attrs = {name: values.take(index, axis=0) for name, values in attrs.items()}
         try:
-            finite_rows("it", torch.from_numpy(points))
+            finite_indices("it", torch.from_numpy(points))
         except InputError as error:
             raise ValueError(str(error)) from error
     return _EMPTY.replace(

@@ -13,7 +13,7 @@ _WIDTH = 960
 _KEPT = {"crs_wkt": str, "categories": dict, "survey": bool}
 
 
-def spell(prefix: str, kind: str, notes: Iterable[str]) -> list[str]:
+def format_comments(prefix: str, kind: str, notes: Iterable[str]) -> list[str]:
     """Write notes as comment lines. A long one goes on after a backslash."""
     lines = []
     for note in notes:
@@ -28,16 +28,16 @@ def find(lines: Iterable[str], kind: str) -> list[str]:
     return "\n".join(match[1] for match in found if match).replace("\\\n", "").splitlines()
 
 
-def spell_info(prefix: str, frame: Frame, names: Iterable[str] = _KEPT) -> list[str]:
+def format_info(prefix: str, frame: Frame, names: Iterable[str] = _KEPT) -> list[str]:
     """Write the frame's CRS and words as comment lines."""
     info = {**frame.info, "categories": cols.categories_of(frame)}
     kept = {name: info[name] for name in names if info.get(name) not in (None, {})}
     # Some readers take that word anywhere in a line for the end of a PLY's header.
     note = json.dumps(kept).replace("end_header", "end\\u005fheader")
-    return spell(prefix, "info", [note] if kept else [])
+    return format_comments(prefix, "info", [note] if kept else [])
 
 
 def find_info(lines: Iterable[str]) -> dict[str, Any]:
-    """Read back what `spell_info` wrote."""
+    """Read back what `format_info` wrote."""
     info = {name: value for note in find(lines, "info") for name, value in json.loads(note).items()}
     return {name: info[name] for name, kind in _KEPT.items() if isinstance(info.get(name), kind)}

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from streamgeo.kernels.jit import inline, serial
 
-# What a column holds, for `spell`.
+# What a column holds, for `format_table`.
 SIGNED, UNSIGNED, SINGLE, DOUBLE = range(4)
 # "-1.2345678901234567e-308" and a delimiter.
 MAX_WIDTH = 25
@@ -37,7 +37,7 @@ _SCALES = np.array(list(map(_two_floats, _EXPONENTS, _SHIFTS.tolist())))
 
 
 @serial
-def spell(
+def format_table(
     words: NDArray[Any],
     kinds: NDArray[Any],
     prefix: NDArray[Any],

@@ -128,7 +128,10 @@ def write(file: BinaryIO, path: Path, frame: Frame, *, scale: float | None = Non
         ["categories"] if system and not _data(records, _OWNER, _INFO) else ["categories", "survey"]
     )
     _put(
-        records, (_OWNER, _INFO), "Words", "\n".join(comments.spell_info("", frame, kept)).encode()
+        records,
+        (_OWNER, _INFO),
+        "Words",
+        "\n".join(comments.format_info("", frame, kept)).encode(),
     )
     coordinates = units.from_metres(cols.to_numpy(frame.points).astype(np.float64))
     grid = _grid(coordinates, scale, units, system["grid"] if system else None)

@@ -48,7 +48,11 @@ def read_mesh(path: Path, *, max_points: int) -> Mesh:
 def write(file: BinaryIO, path: Path, frame: Frame) -> None:
     attrs = cols.held(frame.attrs, "OBJ", {"colors": (3,), "normals": (3,)})
     colors = cols.unit_colors(attrs["colors"]).T if "colors" in attrs else ()
-    lines = [f"# {len(frame)} vertices", *comments.spell_info("# ", frame, ["crs_wkt"]), ""]
+    lines = [
+        f"# {len(frame)} vertices",
+        *comments.format_info("# ", frame, ["crs_wkt"]),
+        "",
+    ]
     file.write("\n".join(lines).encode())
     write_rows(file, [*cols.to_numpy(frame.points).T, *colors], prefix="v ")
     if "normals" in attrs:

@@ -100,7 +100,7 @@ def write(
         "POINTS": [width * height],
         "DATA": [encoding],
     }
-    lines = comments.spell("# ", "attribute", notes) + comments.spell_info("# ", frame)
+    lines = comments.format_comments("# ", "attribute", notes) + comments.format_info("# ", frame)
     lines += [" ".join(map(str, [key, *values])) for key, values in header.items()]  # type: ignore[misc]
     file.write("\n".join([*lines, ""]).encode())
     if encoding == "ascii":

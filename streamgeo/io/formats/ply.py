@@ -212,14 +212,14 @@ def _write(file: BinaryIO, frame: Frame, mesh: Mesh | None, encoding: str) -> No
     text = options.choice("encoding", encoding, ("binary", "ascii")) == "ascii"
     columns, notes = cols.from_frame(frame)
     header = ["ply", f"format {'ascii' if text else 'binary_little_endian'} 1.0"]
-    header += comments.spell("comment ", "attribute", notes) + comments.spell_info(
+    header += comments.format_comments("comment ", "attribute", notes) + comments.format_info(
         "comment ", frame
     )
     layout, tables = [f"element vertex {len(frame)}", *properties(columns)], [columns]
     if mesh is not None:
         faces = cols.to_numpy(mesh.faces).astype(np.int32)
         columns, notes = cols.from_attrs(mesh.face_attrs, {}, reserved=_CORNERS)
-        header += comments.spell("comment ", "face", notes)
+        header += comments.format_comments("comment ", "face", notes)
         layout += [f"element face {len(faces)}", "property list uchar int vertex_indices"]
         layout += properties(columns)
         lists = np.full(len(faces), 3, np.uint8), *faces.T

@@ -78,4 +78,4 @@ def write_rows(
         for number, part in enumerate(columns):
             wide = piece.view(np.float64 if part.dtype.kind == "f" else np.int64)
             wide[:, number] = part[start : start + step]
-        file.write(text[: decimals.spell(piece, *layout, text)].data)
+        file.write(text[: decimals.format_table(piece, *layout, text)].data)

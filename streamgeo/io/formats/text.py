@@ -220,7 +220,7 @@ def write(file: BinaryIO, path: Path, frame: Frame) -> None:
     if delimiter != " ":
         file.write(f"{delimiter.join(names)}\n".encode())
     else:
-        lines = comments.spell_info("# ", frame, ["crs_wkt", "survey"])
+        lines = comments.format_info("# ", frame, ["crs_wkt", "survey"])
         lines += [f"# {' '.join(names)}"] if frame.attrs or not len(frame) else []
         file.write("".join(f"{line}\n" for line in lines).encode())
     categories = cols.categories_of(frame)

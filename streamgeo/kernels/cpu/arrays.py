@@ -22,6 +22,6 @@ def empty(shape: int | tuple[int, ...], dtype: torch.dtype = torch.float32) -> T
     return torch.from_numpy(np.empty(shape, _DTYPES[dtype]))
 
 
-def row_numbers(rows: Tensor | None) -> Array:
+def index_array(rows: Tensor | None) -> Array:
     """`rows` as int32, with an empty array for None, so that one compiled kernel serves both."""
     return np.empty(0, np.int32) if rows is None else rows.int().contiguous().numpy()

@@ -8,7 +8,7 @@ from streamgeo.kernels.cpu.arrays import Array, empty
 from streamgeo.kernels.jit import parallel
 
 
-def least_columns(scores: Tensor, k: int) -> Tensor:
+def topk_smallest(scores: Tensor, k: int) -> Tensor:
     columns = empty((*scores.shape[:2], k), torch.int64)
     _least_columns(len(scores), 1, scores.contiguous(), columns)
     return columns
@@ -31,7 +31,7 @@ def _least_columns(start: int, stop: int, scores: Array, columns: Array) -> None
                     least[rank], found[rank] = row[column], column
 
 
-def greatest_rows(values: Tensor, rows: Tensor) -> Tensor:
+def argmax_in_batch(values: Tensor, rows: Tensor) -> Tensor:
     winners = empty((*rows.shape[:2], values.shape[2]), torch.int64)
     _greatest_rows(len(values), 1, values, rows, winners)
     return winners

@@ -4,11 +4,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from streamgeo.kernels.cpu.arrays import Array, empty, row_numbers
+from streamgeo.kernels.cpu.arrays import Array, empty, index_array
 from streamgeo.kernels.cpu.lanes import LANES, gather, gather3, load, scatter, store, where
 from streamgeo.kernels.cpu.vectors import load_neighborhoods, offsets_from, zero
 from streamgeo.kernels.edges import NORMAL_SCALE
-from streamgeo.kernels.formulas import add_scaled, agreeing, dot, over, scaled
+from streamgeo.kernels.formulas import add_scaled, align_sign, dot, safe_divide, scaled
 from streamgeo.kernels.jit import parallel, serial
 
 
@@ -23,7 +23,7 @@ def edge_costs(
     costs = empty(tuple(indices.shape))
     upper = metric.triu() + metric.triu(1)
     arrays = (x.contiguous() for x in (points, normals, attributes.T, indices, radii, upper))
-    _costs(-(-len(points) // LANES), 128, *arrays, row_numbers(None), costs)
+    _costs(-(-len(points) // LANES), 128, *arrays, index_array(None), costs)
     return costs
 
 
@@ -45,10 +45,10 @@ def _costs(
     for group in range(start, stop):
         load_neighborhoods(table, group, indices, rows)
         centre, mine = gather3(points, table, k), gather3(normals, table, k)
-        reciprocal = over(1.0, gather(radii, table, k))
+        reciprocal = safe_divide(1.0, gather(radii, table, k))
         for rank in range(k):
             offset = scaled(offsets_from(centre, points, table, rank), reciprocal)
-            turn = add_scaled(agreeing(gather3(normals, table, rank), mine), mine, -1.0)
+            turn = add_scaled(align_sign(gather3(normals, table, rank), mine), mine, -1.0)
             # Given normals may be NaN, which fails every comparison.
             is_known = dot(turn, turn) < np.inf
             for axis in range(3):

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from streamgeo.kernels.cpu.arrays import Array, empty, row_numbers
+from streamgeo.kernels.cpu.arrays import Array, empty, index_array
 from streamgeo.kernels.cpu.lanes import LANES, gather, gather3, scatter
 from streamgeo.kernels.cpu.vectors import load_neighborhoods, offsets_from, scatter3, zero
-from streamgeo.kernels.formulas import add_scaled, agreeing, fading, height_and_cost, unit
+from streamgeo.kernels.formulas import add_scaled, align_sign, approx_exp_neg, height_and_cost, unit
 from streamgeo.kernels.jit import inline, parallel
 
 
@@ -26,7 +26,7 @@ def mean_heights(
     found = empty(len(indices)), empty((len(indices), 3))
     given = points, normals, attributes, indices, metric, bandwidths, tolerances
     arrays = (array.contiguous() for array in given)
-    _mean_heights(-(-len(indices) // LANES), 128, *arrays, row_numbers(rows), inertia, *found)
+    _mean_heights(-(-len(indices) // LANES), 128, *arrays, index_array(rows), inertia, *found)
     return found
 
 
@@ -63,13 +63,13 @@ def _mean_heights(
         total, height_sum, mean = zero(), zero(), mine
         for rank in range(k):
             offset = offsets_from(centre, points, table, rank)
-            theirs = agreeing(gather3(normals, table, rank), mine)
+            theirs = align_sign(gather3(normals, table, rank), mine)
             height, cost = height_and_cost(offset, mine, theirs, metrics, reciprocals)
             for column in range(len(attributes)):
                 values = attributes[column]
                 step = gather(values, table, rank) - gather(values, table, k)
                 cost += step * step
-            weight = fading(cost)
+            weight = approx_exp_neg(cost)
             total += weight
             height_sum += weight * height
             mean = add_scaled(mean, theirs, weight)

@@ -50,20 +50,20 @@ def search_tree(points: Tensor) -> Tree | None:
 
 
 def search(
-    points: Tensor, k: int, queries: Tensor, own_rows: Tensor, tree: Tree | None = None
+    points: Tensor, k: int, queries: Tensor, own_indices: Tensor, tree: Tree | None = None
 ) -> tuple[Tensor, Tensor]:
     tree = tree or build_tree(points.numpy())
     if queries is points:
         groups, homes = tree.order, np.arange(len(tree.order))
-    elif own_rows[0] >= 0:
-        groups, homes = _group_by_leaf(tree.order, own_rows.numpy())
+    elif own_indices[0] >= 0:
+        groups, homes = _group_by_leaf(tree.order, own_indices.numpy())
     else:
         groups = grouped(hilbert_order(queries.numpy()))
         homes = np.full(len(groups), -len(points))
     indices, distances = empty((len(queries), k), torch.int32), empty((len(queries), k))
     grain = max(4, min(64, len(groups) // 32))
     found = indices, distances
-    _search(len(groups), grain, *tree, len(points), queries, groups, homes, own_rows, *found)
+    _search(len(groups), grain, *tree, len(points), queries, groups, homes, own_indices, *found)
     return found
 
 
@@ -202,7 +202,7 @@ def _search(
     queries: Array,
     groups: Array,
     homes: Array,
-    own_rows: Array,
+    own_indices: Array,
     indices: Array,
     distances: Array,
 ) -> None:
@@ -216,7 +216,7 @@ def _search(
     gaps, turns = np.empty((top + 1, LANES), np.float32), np.empty((top + 1, LANES), np.int32)
     far = splat(np.float64(_FAR))
     for group in range(start, stop):
-        query, own = gather3(queries, groups, group), gather(own_rows, groups, group)
+        query, own = gather3(queries, groups, group), gather(own_indices, groups, group)
         low = lowest(query[0]), lowest(query[1]), lowest(query[2])
         high = highest(query[0]), highest(query[1]), highest(query[2])
         middle = groups[group, LANES // 2]

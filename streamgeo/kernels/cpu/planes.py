@@ -3,14 +3,14 @@
 import numpy as np
 from torch import Tensor
 
-from streamgeo.kernels.cpu.arrays import Array, empty, row_numbers
+from streamgeo.kernels.cpu.arrays import Array, empty, index_array
 from streamgeo.kernels.cpu.lanes import LANES, gather3, scatter, sqrt
 from streamgeo.kernels.cpu.vectors import load_neighborhoods, offsets_from, scatter3, single, zero
 from streamgeo.kernels.formulas import (
     TINY,
     add_outer,
     add_scaled,
-    agreeing,
+    align_sign,
     dot,
     eigenvalues,
     least_axis,
@@ -24,7 +24,7 @@ def fit_planes(
     points: Tensor, indices: Tensor, viewpoint: tuple[float, ...], rows: Tensor | None = None
 ) -> Planes:
     planes = Planes(empty((len(indices), 3)), empty((len(indices), 3)), empty(len(indices)))
-    given = points.contiguous(), indices.contiguous(), row_numbers(rows), np.array(viewpoint, float)
+    given = points.contiguous(), indices.contiguous(), index_array(rows), np.array(viewpoint, float)
     _fit_planes(-(-len(indices) // LANES), 128, *given, *planes)
     return planes
 
@@ -54,7 +54,7 @@ def _fit_planes(
             mean, moments = add_scaled(mean, offset, share), add_outer(moments, offset, share)
         covariance = add_outer(moments, mean, -1.0)
         view = viewpoint[0] - centre[0], viewpoint[1] - centre[1], viewpoint[2] - centre[2]
-        normal = agreeing(least_axis(covariance), single(view))
+        normal = align_sign(least_axis(covariance), single(view))
         spreads = eigenvalues(covariance, normal)
         scatter3(normals, table, k + 1, normal)
         scatter3(variances, table, k + 1, spreads)

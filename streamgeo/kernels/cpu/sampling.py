@@ -98,7 +98,7 @@ def _pick(
     return len(picks)
 
 
-def even_rows(
+def grouped_farthest_points(
     points: Tensor, groups: Tensor | None, count: int, n: int, candidates: int
 ) -> tuple[Tensor, Tensor]:
     if groups is None:
@@ -106,7 +106,9 @@ def even_rows(
     else:
         order, edges = _by_group(groups.numpy(), count)
     rows, distinct = empty((count, n), torch.int64), empty(count, torch.int64)
-    _even_rows(count, 1, points.contiguous(), order, edges, candidates, rows, distinct)
+    _grouped_farthest_points(
+        count, 1, points.contiguous(), order, edges, candidates, rows, distinct
+    )
     return rows, distinct
 
 
@@ -128,7 +130,7 @@ def _by_group(groups: Array, count: int) -> tuple[Array, Array]:
 
 
 @parallel
-def _even_rows(
+def _grouped_farthest_points(
     start: int,
     stop: int,
     points: Array,

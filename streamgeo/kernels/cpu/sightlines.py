@@ -3,7 +3,7 @@
 import numpy as np
 from torch import Tensor
 
-from streamgeo.kernels.cpu.arrays import Array, empty, row_numbers
+from streamgeo.kernels.cpu.arrays import Array, empty, index_array
 from streamgeo.kernels.cpu.lanes import LANES, gather, gather3
 from streamgeo.kernels.cpu.vectors import allow_in_kernels, load_neighborhoods, scatter3, zero
 from streamgeo.kernels.formulas import add_outer, add_scaled, scaled
@@ -19,7 +19,7 @@ def sightline_moments(
 ) -> tuple[Tensor, Tensor, Tensor]:
     moments = empty((3, len(points), 3))
     arrays = (array.contiguous() for array in (points, others, indices, softness))
-    _moments(-(-len(points) // LANES), 128, *arrays, row_numbers(None), moments)
+    _moments(-(-len(points) // LANES), 128, *arrays, index_array(None), moments)
     return moments[0], moments[1], moments[2]
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from torch import Tensor
 
-from streamgeo.kernels.cpu.arrays import Array, empty, row_numbers
+from streamgeo.kernels.cpu.arrays import Array, empty, index_array
 from streamgeo.kernels.cpu.lanes import LANES, gather, gather3, scatter
 from streamgeo.kernels.cpu.vectors import load_neighborhoods, offsets_from, scatter3, zero
 from streamgeo.kernels.formulas import add_scaled, push_from
@@ -12,14 +12,14 @@ from streamgeo.kernels.jit import parallel
 
 def neighbor_mean(values: Tensor, indices: Tensor) -> Tensor:
     means = empty((len(indices), *values.shape[1:]))
-    given = values.contiguous(), indices.contiguous(), row_numbers(None)
+    given = values.contiguous(), indices.contiguous(), index_array(None)
     _mean(-(-len(indices) // LANES), 256, *given, means)
     return means
 
 
 def repulsion(points: Tensor, indices: Tensor, reaches: Tensor) -> Tensor:
     pushes = empty((len(points), 3))
-    given = points.contiguous(), indices.contiguous(), row_numbers(None), reaches.contiguous()
+    given = points.contiguous(), indices.contiguous(), index_array(None), reaches.contiguous()
     _repel(-(-len(points) // LANES), 128, *given, pushes)
     return pushes
 

@@ -8,19 +8,22 @@ from streamgeo.kernels.cuda.language import (
     BLOCK,
     Block,
     add_scaled,
-    agreeing,
+    align_sign,
     block_places,
     blocks,
     difference,
     jit,
     load3,
     on_blocks,
-    own_rows,
+    own_indices,
     store3,
     unit,
 )
 
-fading, height_and_cost = on_blocks(formulas.fading), on_blocks(formulas.height_and_cost)
+approx_exp_neg, height_and_cost = (
+    on_blocks(formulas.approx_exp_neg),
+    on_blocks(formulas.height_and_cost),
+)
 
 
 def mean_heights(
@@ -69,7 +72,7 @@ def _mean_heights(
     size: tl.constexpr,
 ) -> None:
     places = block_places(count, size)
-    row = own_rows(rows, places)
+    row = own_indices(rows, places)
     centre, mine = load3(points, row), load3(normals, row)
     metrics = _block(metric), _block(metric + 21)
     bandwidth, tolerance = tl.load(bandwidths + row), tl.load(tolerances + row)
@@ -78,13 +81,13 @@ def _mean_heights(
     for rank in range(k):
         other = tl.load(indices + places * k + rank)
         offset = difference(load3(points, other), centre)
-        theirs = agreeing(load3(normals, other), mine)
+        theirs = align_sign(load3(normals, other), mine)
         height, cost = height_and_cost(offset, mine, theirs, metrics, reciprocals)
         for column in tl.static_range(columns):
             values = attributes + column * total_points.to(tl.int64)
             step = tl.load(values + other) - tl.load(values + row)
             cost += step * step
-        weight = fading(cost)
+        weight = approx_exp_neg(cost)
         total += weight
         height_sum += weight * height
         mean = add_scaled(mean, theirs, weight)

@@ -78,7 +78,7 @@ def block_places(count: Block, size: tl.constexpr) -> Block:
 
 
 @jit
-def own_rows(rows: Block, places: Block) -> Block:
+def own_indices(rows: Block, places: Block) -> Block:
     if rows is None:
         return places
     else:
@@ -105,7 +105,7 @@ def difference(a: Block, b: Block) -> Block:
 
 add_outer = on_blocks(formulas.add_outer)
 add_scaled = on_blocks(formulas.add_scaled)
-agreeing = on_blocks(formulas.agreeing)
+align_sign = on_blocks(formulas.align_sign)
 dot = on_blocks(formulas.dot)
 scaled = on_blocks(formulas.scaled)
 unit = on_blocks(formulas.unit)

@@ -17,17 +17,17 @@ _FAR = tl.constexpr(2.0**127)
 
 
 def search(
-    points: Tensor, k: int, queries: Tensor, own_rows: Tensor, _: object = None
+    points: Tensor, k: int, queries: Tensor, own_indices: Tensor, _: object = None
 ) -> tuple[Tensor, Tensor]:
     if k > _MAX_K:
-        return torch_form(neighbors.search)(points, k, queries, own_rows)
+        return torch_form(neighbors.search)(points, k, queries, own_indices)
     tree, count = build_tree(points), queries.shape[0]
     order, homes = tree.order, None
     if queries is not points:
         keys, order = hilbert_keys(queries, tree.grid).sort(stable=True)
         homes = torch.searchsorted(tree.keys, keys)
-    indices = own_rows.new_empty(count, k)
-    distances = own_rows.new_empty(count, k, dtype=torch.float32)
+    indices = own_indices.new_empty(count, k)
+    distances = own_indices.new_empty(count, k, dtype=torch.float32)
     _search[blocks(count, WARP)](
         tree.points,
         tree.order,
@@ -35,7 +35,7 @@ def search(
         queries,
         order,
         homes,
-        own_rows,
+        own_indices,
         indices,
         distances,
         points.shape[0],
@@ -105,7 +105,7 @@ def _search(
     queries: Block,
     query_order: Block,
     homes: Block,
-    own_rows: Block,
+    own_indices: Block,
     indices: Block,
     distances: Block,
     total: Block,
@@ -114,7 +114,7 @@ def _search(
     kept: tl.constexpr,
 ) -> None:
     place = tl.load(query_order + block_places(count, 32))
-    query, own = load3(queries, place), tl.load(own_rows + place)
+    query, own = load3(queries, place), tl.load(own_indices + place)
     low = tl.min(query[0]), tl.min(query[1]), tl.min(query[2])
     high = tl.max(query[0]), tl.max(query[1]), tl.max(query[2])
     squares: Block = ()

@@ -10,7 +10,7 @@ from streamgeo.kernels.cuda.language import (
     Block,
     add_outer,
     add_scaled,
-    agreeing,
+    align_sign,
     block_places,
     blocks,
     difference,
@@ -18,7 +18,7 @@ from streamgeo.kernels.cuda.language import (
     jit,
     load3,
     on_blocks,
-    own_rows,
+    own_indices,
     scaled,
     store3,
 )
@@ -54,14 +54,14 @@ def _fit_planes(
     size: tl.constexpr,
 ) -> None:
     places = block_places(count, size)
-    centre, near = load3(points, own_rows(rows, places)), indices + places * k
+    centre, near = load3(points, own_indices(rows, places)), indices + places * k
     zero, share = tl.zeros((size,), tl.float32), 1.0 / (k + 1)
     mean, moments = (zero, zero, zero), (zero, zero, zero, zero, zero, zero)
     for rank in range(k):
         offset = difference(load3(points, tl.load(near + rank)), centre)
         mean, moments = add_scaled(mean, offset, share), add_outer(moments, offset, share)
     covariance = add_outer(moments, mean, -1.0)
-    normal = agreeing(least_axis(covariance), difference(load3(eye, 0), centre))
+    normal = align_sign(least_axis(covariance), difference(load3(eye, 0), centre))
     spreads = eigenvalues(covariance, normal)
     store3(normals, places, normal)
     store3(variances, places, spreads)

@@ -119,11 +119,11 @@ def _pick_pruned(
         tl.debug_barrier()
 
 
-def even_rows(
+def grouped_farthest_points(
     points: Tensor, groups: Tensor | None, count: int, n: int, candidates: int
 ) -> tuple[Tensor, Tensor]:
     if candidates > _RESIDENT:
-        return torch_form(sampling.even_rows)(points, groups, count, n, candidates)
+        return torch_form(sampling.grouped_farthest_points)(points, groups, count, n, candidates)
     order = edges = None
     if groups is not None:
         numbers, order = groups.sort(stable=True)
@@ -131,14 +131,14 @@ def even_rows(
     rows = points.new_empty((count, n), dtype=torch.int64)
     distinct, size = rows.new_empty(count), _block_size(max(candidates, n))
     given = points.contiguous(), order, edges
-    _even_rows[(count,)](
+    _grouped_farthest_points[(count,)](
         *given, rows, distinct, len(points), n, candidates, size, num_warps=size // 512
     )
     return rows, distinct
 
 
 @jit(do_not_specialize=["total", "n", "candidates"])
-def _even_rows(
+def _grouped_farthest_points(
     points: Block,
     order: Block,
     edges: Block,

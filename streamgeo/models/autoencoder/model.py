@@ -9,12 +9,12 @@ from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh, Shape, as_shape
+from streamgeo.learning.fitting import fit
+from streamgeo.learning.layers import perceptron
+from streamgeo.learning.storage import Description, Saved, Weights, assembled
 from streamgeo.models.autoencoder.views import even_sample, normalised, on_own_axes, turned_to
-from streamgeo.models.fitting import fit
-from streamgeo.models.layers import perceptron
-from streamgeo.models.storage import Description, Saved, Weights, assembled
-from streamgeo.shapes.spectra import MAX_EIGENPAIRS
-from streamgeo.shapes.targets import checked_spectrum
+from streamgeo.shapes.inverse.targets import checked_spectrum
+from streamgeo.shapes.surfaces.spectra import MAX_EIGENPAIRS
 
 LATENT, _WIDTH = 16, 128
 

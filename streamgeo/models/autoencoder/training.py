@@ -12,11 +12,11 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.mesh import Mesh, Shape, as_shape, points_of
 from streamgeo.core.progress import shown
 from streamgeo.core.seeds import seeded, torch_generator
+from streamgeo.learning.fitting import check_limits, fit
+from streamgeo.learning.muon import optimizers_for
 from streamgeo.models.autoencoder.model import Autoencoder
 from streamgeo.models.autoencoder.views import even_sample, normalised, turned_to
-from streamgeo.models.fitting import check_limits, fit
-from streamgeo.models.muon import optimizers_for
-from streamgeo.shapes.spectra import spectrum
+from streamgeo.shapes.surfaces.spectra import spectrum
 
 _BATCH, _RATE, _SAMPLES, _LEAST_SHAPES = 32, 4e-3, 6, 8
 # Shares by which a spectrum is varied: each value alone, and the last against the first, as

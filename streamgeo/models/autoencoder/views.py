@@ -7,9 +7,9 @@ from streamgeo import kernels
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh
 from streamgeo.core.seeds import torch_generator
-from streamgeo.geometry.sampling import scattered_rows
-from streamgeo.shapes.laplacian import face_cotangents
-from streamgeo.shapes.rings import nearest_rotations
+from streamgeo.kernels.sampling import stratified_indices
+from streamgeo.shapes.surfaces.laplacian import face_cotangents
+from streamgeo.shapes.surfaces.rings import nearest_rotations
 
 POINTS, _CANDIDATES = 256, 4096
 
@@ -23,7 +23,9 @@ def even_sample(shape: Mesh | Frame, chance: Generator | None = None) -> Tensor:
         shares = torch.empty(_CANDIDATES, 3, 1).exponential_(generator=chance)
         points = (shares.double() * corners[faces]).sum(dim=1) / shares.double().sum(dim=1)
     else:
-        points = shape.points[scattered_rows(len(shape), _CANDIDATES, shape.device)].cpu().double()
+        points = (
+            shape.points[stratified_indices(len(shape), _CANDIDATES, shape.device)].cpu().double()
+        )
         points = points if chance is None else points[torch.randperm(len(points), generator=chance)]
     rows = kernels.farthest_points(points, POINTS)
     return points[rows[torch.arange(POINTS) % len(rows)]]

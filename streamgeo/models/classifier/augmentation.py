@@ -8,7 +8,7 @@ from torch import Generator, Tensor
 
 from streamgeo import graph
 from streamgeo.core import options
-from streamgeo.kernels.sampling import even_rows
+from streamgeo.kernels.sampling import grouped_farthest_points
 from streamgeo.models.classifier.examples import Examples
 from streamgeo.models.spectral import batch_graph
 
@@ -93,7 +93,7 @@ def resampled(clouds: Tensor, points: int) -> Tensor:
     count, size, _ = clouds.shape
     numbers = torch.arange(count, dtype=torch.int32, device=clouds.device).repeat_interleave(size)
     flat = clouds.flatten(0, 1)
-    rows, _ = even_rows(flat.detach(), numbers, count, points, size)
+    rows, _ = grouped_farthest_points(flat.detach(), numbers, count, points, size)
     samples = flat.index_select(0, rows.flatten()).view(count, points, 3)
     return samples - samples.mean(dim=1, keepdim=True)
 

@@ -7,9 +7,9 @@ from torch import Tensor, nn
 
 from streamgeo.core import options
 from streamgeo.kernels import batches
-from streamgeo.kernels.devices import fast_products
+from streamgeo.kernels.devices import bf16_autocast
 from streamgeo.kernels.moments import local_moments
-from streamgeo.models.layers import Encoder, Level, dense, descriptors, on_rows, pooled
+from streamgeo.learning.layers import Encoder, Level, dense, descriptors, on_rows, pooled
 
 _MIXING_RADII = (0.5, 1.0)
 _NEIGHBORS = 10
@@ -59,7 +59,7 @@ class CompactEncoder(Encoder):
     def forward(self, clouds: Tensor, log_sizes: Tensor) -> Tensor:
         at = clouds[:, : self.centres]
         place = torch.cat([at[..., :2].norm(dim=2, keepdim=True), at[..., 2:]], dim=2)
-        with fast_products(clouds.device, False):
+        with bf16_autocast(clouds.device, False):
             shape = descriptors(local_moments(clouds, self.centres, self.radii))
         nodes = torch.cat([shape, place, log_sizes[:, None].expand_as(at[..., :1])], dim=2)
         nodes, squared = on_rows(self.local, nodes), batches.squared_distances(at, at)
@@ -71,7 +71,7 @@ class CompactEncoder(Encoder):
         for thinning, level in zip((2, 8), self.levels, strict=False):
             count = nodes.shape[1]
             among = squared[:, : self.centres // thinning, :count].detach()
-            rows = batches.least_columns(among, min(_NEIGHBORS, count))
+            rows = batches.topk_smallest(among, min(_NEIGHBORS, count))
             nodes = level(torch.cat([nodes, 2 * place[:, :count].to(nodes.dtype)], dim=2), rows)
             pools.append(pooled(nodes))
         return torch.cat(pools, dim=1)

@@ -11,7 +11,7 @@ from streamgeo import topology
 from streamgeo.core import options
 from streamgeo.core.frame import Frame
 from streamgeo.geometry.placement import levelling
-from streamgeo.kernels.sampling import even_rows
+from streamgeo.kernels.sampling import grouped_farthest_points
 from streamgeo.topology.pooling import frame_signature
 
 
@@ -84,7 +84,7 @@ def prepare(frame: Frame, settings: Preprocessing, objects: int | None = None) -
     if len(frame) == 0:
         frame = Frame(frame.points.new_zeros(1, 3))
     groups = None if objects is None else frame.attrs["object"].int()
-    rows, distinct = even_rows(
+    rows, distinct = grouped_farthest_points(
         frame.points, groups, objects or 1, settings.points, settings.candidates
     )
     clouds = frame.points[rows]

@@ -14,10 +14,10 @@ from streamgeo.core.frame import Frame
 from streamgeo.core.prediction import Prediction
 from streamgeo.core.threads import serial_torch
 from streamgeo.kernels.devices import Replicas, by_device
+from streamgeo.learning.storage import Description, Saved, Weights, assembled
 from streamgeo.models.classifier.inputs import Batch, Preprocessing, prepare
 from streamgeo.models.classifier.network import Network
 from streamgeo.models.classifier.summary import summary
-from streamgeo.models.storage import Description, Saved, Weights, assembled
 
 MAX_OBJECTS = 100_000
 

@@ -9,12 +9,12 @@ from torch import Tensor, nn
 
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
-from streamgeo.kernels.devices import fast_products
+from streamgeo.kernels.devices import bf16_autocast
+from streamgeo.learning.layers import Encoder, dense
 from streamgeo.models.classifier.compact import CompactEncoder
 from streamgeo.models.classifier.inputs import Preprocessing
 from streamgeo.models.classifier.novelty import View, novelty, proportions
 from streamgeo.models.classifier.published import DGCNN, PointNet, PointNet2
-from streamgeo.models.layers import Encoder, dense
 
 ARCHITECTURES: dict[str, Callable[..., Encoder]] = {
     "compact": CompactEncoder,
@@ -87,7 +87,7 @@ class Network(nn.Module):
         log_sizes = sizes.log() if self.preprocessing.size else torch.zeros_like(sizes)
         if not self.preprocessing.up:
             clouds = _stood_up(clouds)
-        with fast_products(clouds.device, self.training):
+        with bf16_autocast(clouds.device, self.training):
             parts = [self.encoder(clouds, log_sizes).float(), log_sizes]
         if signatures is not None:
             parts.append((signatures / sizes).asinh())

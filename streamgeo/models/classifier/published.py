@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from streamgeo.core import options
 from streamgeo.kernels import batches
-from streamgeo.models.layers import Encoder, dense, on_rows, pooled
+from streamgeo.learning.layers import Encoder, dense, on_rows, pooled
 
 
 class PointNet(Encoder):
@@ -59,10 +59,12 @@ class PointNet2(Encoder):
             centres, count = at[:, : clouds.shape[1] // thinning], at.shape[1]
             outside = batches.squared_distances(centres.detach(), at.detach()) > radius**2
             order = torch.arange(float(count), device=at.device) + count * outside
-            rows = batches.least_columns(order, min(k, count))
+            rows = batches.topk_smallest(order, min(k, count))
             rows = torch.where(outside.gather(2, rows), rows[..., :1], rows)
-            offsets = (batches.rows_in_batch(at, rows) - centres[:, :, None]) / radius
-            edges = torch.cat([offsets.to(nodes.dtype), batches.rows_in_batch(nodes, rows)], dim=3)
+            offsets = (batches.gather_in_batch(at, rows) - centres[:, :, None]) / radius
+            edges = torch.cat(
+                [offsets.to(nodes.dtype), batches.gather_in_batch(nodes, rows)], dim=3
+            )
             at, nodes = centres, on_rows(level, edges).max(dim=2).values
         return self.top(on_rows(self.whole, torch.cat([at, nodes], dim=2)).max(dim=1).values)
 

@@ -15,15 +15,15 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.seeds import check_seed, seeded, torch_generator
 from streamgeo.kernels.devices import DeviceLike, resolve_device
-from streamgeo.models.checkpoints import Checkpoint
+from streamgeo.learning.checkpoints import Checkpoint
+from streamgeo.learning.fitting import check_limits, fit
+from streamgeo.learning.muon import optimizers_for
 from streamgeo.models.classifier.augmentation import Augmentation, resampled
 from streamgeo.models.classifier.calibration import calibrate
 from streamgeo.models.classifier.examples import Examples, gather, held_out
 from streamgeo.models.classifier.inputs import Batch, Preprocessing
 from streamgeo.models.classifier.model import Classifier
 from streamgeo.models.classifier.network import Network
-from streamgeo.models.fitting import check_limits, fit
-from streamgeo.models.muon import optimizers_for
 
 _BATCH = 32
 _RATE = 5e-3

@@ -14,6 +14,7 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Shape
 from streamgeo.kernels.devices import Replicas
+from streamgeo.learning.storage import Description, Saved, Weights, assembled
 from streamgeo.models.dictionary.network import (
     AtomNetwork,
     Sample,
@@ -22,7 +23,6 @@ from streamgeo.models.dictionary.network import (
     sites_of,
     spread,
 )
-from streamgeo.models.storage import Description, Saved, Weights, assembled
 
 MODES = ("parts", "keypoints")
 # In units of a shape's size: how far from its peak a keypoint's atom is averaged.

@@ -11,10 +11,10 @@ from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh, Shape, as_shape
 from streamgeo.geometry.placement import levelling
 from streamgeo.kernels import batches
-from streamgeo.kernels.devices import fast_products
+from streamgeo.kernels.devices import bf16_autocast
 from streamgeo.kernels.moments import local_moments
-from streamgeo.kernels.sampling import even_rows
-from streamgeo.models.layers import Level, dense, descriptors, on_rows, pooled
+from streamgeo.kernels.sampling import grouped_farthest_points
+from streamgeo.learning.layers import Level, dense, descriptors, on_rows, pooled
 
 POINTS, MAX_ATOMS = 512, 256
 # Fewer distinct points than this show no shape.
@@ -42,7 +42,7 @@ class AtomNetwork(nn.Module):
     def forward(self, clouds: Tensor) -> Tensor:
         shape = descriptors(local_moments(clouds, POINTS, clouds.new_tensor(_RADII)))
         graphs = [batches.nearest_in_batch(clouds, clouds[:, :n], _NEIGHBORS) for n in _AMONG]
-        with fast_products(clouds.device, self.training):
+        with bf16_autocast(clouds.device, self.training):
             nodes = on_rows(self.local, torch.cat([shape, clouds], dim=2))
             places = clouds.to(nodes.dtype)
             for level, rows in zip(self.levels, graphs, strict=True):
@@ -74,7 +74,7 @@ def sampled(frame: Frame, count: int = POINTS) -> Sample | None:
     """None if the frame has fewer than `LEAST` distinct points."""
     if len(frame) < LEAST:
         return None
-    (rows,), distinct = even_rows(frame.points, None, 1, count, _CANDIDATES)
+    (rows,), distinct = grouped_farthest_points(frame.points, None, 1, count, _CANDIDATES)
     if distinct < LEAST:
         return None
     points = frame.points[rows]

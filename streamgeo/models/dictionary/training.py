@@ -10,16 +10,16 @@ from streamgeo.core import disk, options
 from streamgeo.core.mesh import Shape
 from streamgeo.core.seeds import check_seed, seeded, torch_generator
 from streamgeo.kernels.devices import DeviceLike, resolve_device
-from streamgeo.kernels.sampling import even_rows
-from streamgeo.models.checkpoints import Checkpoint
+from streamgeo.kernels.sampling import grouped_farthest_points
+from streamgeo.learning.checkpoints import Checkpoint
+from streamgeo.learning.fitting import check_limits, fit
+from streamgeo.learning.muon import optimizers_for
 from streamgeo.models.classifier.augmentation import Augmentation
 from streamgeo.models.dictionary.model import MODES, Dictionary
 from streamgeo.models.dictionary.network import MAX_ATOMS, POINTS, AtomNetwork, activated
 from streamgeo.models.dictionary.probes import Probes, gather
 from streamgeo.models.dictionary.twins import twin_groups
 from streamgeo.models.dictionary.weights import best_weights
-from streamgeo.models.fitting import check_limits, fit
-from streamgeo.models.muon import optimizers_for
 
 _BATCH, RATE = 8, 8e-3
 # Random unions of a shape's functions that are fitted at each step.
@@ -116,7 +116,7 @@ def batch_loss(
         order = torch.randperm(size, generator=chance)
         maps = augmentation.maps(_BATCH, chance, turn=0 if aligned else 2)[0]
         points = (probes.clouds[picks, order] @ maps).flatten(0, 1)
-        rows = even_rows(points, numbers, _BATCH, POINTS, size)[0]
+        rows = grouped_farthest_points(points, numbers, _BATCH, POINTS, size)[0]
         functions = probes.functions[picks, order[rows % size]]
         return cost(network(points[rows].to(device)), functions.to(device), chance, step)
 

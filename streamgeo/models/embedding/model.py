@@ -8,10 +8,10 @@ from torch import Tensor, nn
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
+from streamgeo.learning.layers import perceptron
+from streamgeo.learning.storage import Description, Saved, Weights, assembled
 from streamgeo.models.embedding.places import SIGNATURES
 from streamgeo.models.embedding.transitions import as_states
-from streamgeo.models.layers import perceptron
-from streamgeo.models.storage import Description, Saved, Weights, assembled
 
 OBJECTIVES = ("allo", "drawing")
 _WIDTH = 128

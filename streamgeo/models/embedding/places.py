@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from streamgeo.core.frame import Frame
-from streamgeo.geometry.sampling import scattered_rows
+from streamgeo.kernels.sampling import stratified_indices
 from streamgeo.topology.pooling import frame_signature
 
 _SAMPLES = 8192
@@ -14,7 +14,7 @@ _LOG_RANGES, _ELEVATIONS = torch.linspace(-2, 7, 28), torch.linspace(-35, 35, 8)
 
 def range_signature(frame: Frame) -> Tensor:
     """(224,) roots of the shares of points at each range and elevation, whatever the heading."""
-    points = frame.points[scattered_rows(len(frame), _SAMPLES, frame.device)].cpu()
+    points = frame.points[stratified_indices(len(frame), _SAMPLES, frame.device)].cpu()
     offsets = (points - torch.tensor(frame.sensor.viewpoint)).float()
     ranges = offsets.norm(dim=1).clamp(min=1e-6)
     elevations = (offsets @ torch.tensor(frame.sensor.up).float() / ranges).clamp(-1, 1).asin()

@@ -9,11 +9,11 @@ from torch import Tensor
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.seeds import check_seed, seeded, torch_generator
+from streamgeo.learning.fitting import check_limits, fit
+from streamgeo.learning.muon import optimizers_for
 from streamgeo.models.embedding.model import OBJECTIVES, Embedding
 from streamgeo.models.embedding.places import SIGNATURES
 from streamgeo.models.embedding.transitions import Transitions
-from streamgeo.models.fitting import check_limits, fit
-from streamgeo.models.muon import optimizers_for
 
 _RATE, _PAIRS = 4e-3, 512
 # Of the penalty in Wu's loss. A function whose eigenvalue is over twice this would vanish.

@@ -10,11 +10,11 @@ from torch import Tensor
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
+from streamgeo.learning.fitting import fit
 from streamgeo.models.classifier.model import Classifier
-from streamgeo.models.fitting import fit
 from streamgeo.models.robustness.attack import errors_of, logits_of, radius_of
-from streamgeo.shapes.derivatives import Eigenvalues
-from streamgeo.shapes.descent import descend
+from streamgeo.shapes.inverse.derivatives import Eigenvalues
+from streamgeo.shapes.inverse.descent import descend
 
 # Of the classifier's loss beside the spectra's, and how it is steered for each cloud on the way.
 _FIRST_WEIGHT, _STEERING = 1e-4, 1.1

@@ -14,12 +14,12 @@ from streamgeo.core.frame import Frame
 from streamgeo.geometry.merging import merge_frames
 from streamgeo.ops.factories import factory
 from streamgeo.ops.flow.queues import queue
-from streamgeo.stream.channel import Channel
-from streamgeo.stream.operator import Observer, Operator, Scheduler, Subscription
-from streamgeo.stream.pairing import BUFFERED_FRAMES, matches
-from streamgeo.stream.route import Parcel, route_of
-from streamgeo.stream.stages import Stage
-from streamgeo.stream.threads import collect, emit, put_parcel
+from streamgeo.stream.runtime.channel import Channel
+from streamgeo.stream.runtime.operator import Observer, Operator, Scheduler, Subscription
+from streamgeo.stream.runtime.pairing import BUFFERED_FRAMES, matches
+from streamgeo.stream.runtime.route import Parcel, route_of
+from streamgeo.stream.runtime.stages import Stage
+from streamgeo.stream.runtime.threads import collect, emit, put_parcel
 
 
 @factory

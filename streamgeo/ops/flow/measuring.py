@@ -13,10 +13,10 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.ops.factories import factory
 from streamgeo.ops.lifting import map_parcels
-from streamgeo.stream.meter import Report, Tally
-from streamgeo.stream.operator import Observer, Operator, Scheduler, Subscription
-from streamgeo.stream.route import Parcel, Route, Upstream
-from streamgeo.stream.stages import Stage
+from streamgeo.stream.runtime.meter import Report, Tally
+from streamgeo.stream.runtime.operator import Observer, Operator, Scheduler, Subscription
+from streamgeo.stream.runtime.route import Parcel, Route, Upstream
+from streamgeo.stream.runtime.stages import Stage
 
 
 @factory

@@ -14,11 +14,11 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.ops.factories import factory
 from streamgeo.ops.lifting import map_parcels
-from streamgeo.stream.channel import OVERFLOWS, Channel
-from streamgeo.stream.operator import Observer, Operator, Scheduler, Subscription
-from streamgeo.stream.route import Parcel
-from streamgeo.stream.stages import Stage
-from streamgeo.stream.threads import emit, put_parcel
+from streamgeo.stream.runtime.channel import OVERFLOWS, Channel
+from streamgeo.stream.runtime.operator import Observer, Operator, Scheduler, Subscription
+from streamgeo.stream.runtime.route import Parcel
+from streamgeo.stream.runtime.stages import Stage
+from streamgeo.stream.runtime.threads import emit, put_parcel
 
 
 @factory

@@ -1,0 +1,1 @@
+"""Denoising one frame under graph priors."""

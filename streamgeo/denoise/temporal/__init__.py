@@ -1,0 +1,5 @@
+"""Denoising across the frames of a stream."""
+
+from streamgeo.core.exports import attach
+
+__getattr__, __dir__, __all__ = attach(__name__, __file__)

@@ -1,0 +1,1 @@
+from .denoiser import TemporalDenoiser as TemporalDenoiser

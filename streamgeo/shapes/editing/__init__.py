@@ -1,0 +1,1 @@
+"""Laplacian surface editing, coating transfer and transplanting."""

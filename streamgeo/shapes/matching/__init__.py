@@ -1,0 +1,1 @@
+"""Correspondence between two poses of a shape."""

@@ -1,0 +1,146 @@
+"""From rough functional maps to point maps, by ZoomOut (Melzi et al.), and how well those fit.
+
+ZoomOut takes turns at matching points by their eigenvectors, and at fitting a larger map to them.
+"""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.linalg import cross
+from torch.nn.functional import normalize
+
+from streamgeo import kernels
+from streamgeo.shapes.matching.functional import guesses, rotation, terms_of
+from streamgeo.shapes.surfaces.descriptors import describe, standardized
+from streamgeo.shapes.surfaces.surface import Surface
+
+_GUESSES, _FINALISTS = 16, 4
+_COARSE_SIZES, _FINE_SIZES = (8, 10, 12, 14, 17, 20, 24, 28, 32), (40, 48, 58, 70, 84, 100)
+_COARSE_POINTS, _FINE_POINTS = 256, 1500
+_ORIENTATION, _CURVATURE = 2.4, 0.16
+_NEARBY = 0.1
+
+# The measures in `Candidate.faults`, before one for each kind of descriptor.
+FAULTS = ("distortion", "mirroring", "frequency", "bending", "relief")
+
+
+class Side:
+    """All that matching needs of one shape, so that a template's share is worked out once."""
+
+    def __init__(self, surface: Surface, kinds: Collection[str]) -> None:
+        self.surface, self.masses = surface, surface.landmark_masses
+        self.values, self.vectors = surface.eigenpairs
+        self.terms = terms_of(surface, describe(surface, kinds))
+        self.tables = [standardized(describe(surface, [kind]), surface.masses) for kind in kinds]
+        self.detail = _CURVATURE * standardized(describe(surface, ["curvature"]), surface.masses)
+        self.samples = kernels.farthest_points(surface.points, _FINE_POINTS)
+
+        # On the landmarks: distances, eigenvectors, and their slopes along two tangent axes.
+        rows, size = surface.landmarks, _COARSE_SIZES[-1]
+        self.distances, self.coarse = surface.views.distances[:, rows], self.vectors[rows, :size]
+        normals = surface.normals[rows]
+        first = normalize(cross(normals, torch.eye(3)[normals.abs().argmin(dim=1)]))
+        slopes = surface.gradients(self.vectors[:, :size])[rows]
+        slopes = torch.stack([first, cross(normals, first)], dim=1) @ slopes
+        self.slopes = slopes.transpose(0, 1) / self.values[:size].clamp(min=1).sqrt()
+        owners = self.distances[:_COARSE_POINTS].argmin(dim=0)
+        self.few_masses = torch.bincount(owners, self.masses, min(len(rows), _COARSE_POINTS))
+
+
+class Candidate(NamedTuple):
+    """
+    Attributes:
+        matrix: The refined functional map.
+        partners: (L,) the target's point for each of the source's landmarks.
+        faults: Positive measures of misfit: `FAULTS`, then the gap in each kind of descriptor.
+    """
+
+    matrix: Tensor
+    partners: Tensor
+    faults: Tensor
+
+
+def candidates(source: Side, target: Side, weights: Tensor) -> list[Candidate]:
+    """The few unlike maps that best keep distances and orientation, refined."""
+    starts, decided = guesses(source.terms, target.terms, weights, _GUESSES)
+    found = _best_unlike(source, target, [_coarse(source, target, start) for start in starts])
+    # Negating what the descriptors leave open swaps left and right, which refines to a half turn.
+    swapped = (2 * decided - one.matrix[: len(decided), : len(decided)] for one in found)
+    found += [_coarse(source, target, rotation(start)) for start in list(swapped)]
+    return [_fine(source, target, one) for one in _best_unlike(source, target, found)]
+
+
+def point_map(source: Side, target: Side, matrix: Tensor, rows: Tensor, among: Tensor) -> Tensor:
+    """For each of the source's `rows`, the best of the target's rows `among`."""
+    size = len(matrix)
+    damping = normalize((source.values[:size] + 10) ** -0.25, dim=0)
+    queries = torch.cat([source.vectors[rows, :size] * damping, source.detail[rows]], dim=1)
+    table = torch.cat([target.vectors[among, :size] @ matrix.T * damping, target.detail[among]], 1)
+    offsets = table.square().sum(dim=1) / 2
+    costs = (torch.addmm(offsets, part, table.T, alpha=-1) for part in queries.split(256))
+    return among[torch.cat([_least(part) for part in costs])]
+
+
+def _best_unlike(source: Side, target: Side, found: list[Candidate]) -> list[Candidate]:
+    best: list[Candidate] = []
+    for one in sorted(found, key=lambda one: float(one.faults[0] + 0.03 * one.faults[1])):
+        gaps = (source.masses @ target.distances[one.partners, other.partners] for other in best)
+        if len(best) < _FINALISTS and all(gap > 0.04 for gap in gaps):
+            best.append(one)
+    return best
+
+
+def _coarse(source: Side, target: Side, matrix: Tensor) -> Candidate:
+    """ZoomOut among the landmarks, in which a point prefers a partner that keeps orientation.
+
+    Low eigenvectors do not tell front from back, and plain ZoomOut would settle on either.
+    """
+    few = len(source.few_masses)
+    for size in _COARSE_SIZES:
+        last = size == _COARSE_SIZES[-1]
+        rows, masses = (slice(None), source.masses) if last else (slice(few), source.few_masses)
+        known = len(matrix)
+        here, there = source.coarse[rows, :known] @ matrix, target.coarse[:, :known]
+        a = normalize(source.slopes[:, rows, :known] @ matrix, dim=(0, 2))  # type: ignore[arg-type]
+        b = normalize(target.slopes[..., :known], dim=(0, 2)).mT  # type: ignore[arg-type]
+        # The determinant of the map between tangent planes: 1/4 if it is a rotation.
+        turns = (a[0] @ b[0]).mul_(a[1] @ b[1]).addcmul_(a[0] @ b[1], a[1] @ b[0], value=-1)
+        costs = torch.addmm(turns, here, there.T, beta=-_ORIENTATION * known, alpha=-2)
+        partners = _least(costs.add_(there.square().sum(dim=1)))
+        matrix = rotation(source.coarse[rows, :size].T * masses @ target.coarse[partners, :size])
+    stretch = (source.distances - target.distances[partners][:, partners]).abs()
+    mirroring = 1 - 4 * turns.gather(1, partners[:, None])[:, 0]
+    return Candidate(matrix, partners, torch.stack([masses @ stretch @ masses, masses @ mirroring]))
+
+
+def _fine(source: Side, target: Side, coarse: Candidate) -> Candidate:
+    matrix, most = coarse.matrix, min(len(source.values), len(target.values))
+    for size in sorted({min(size, most) for size in _FINE_SIZES}):
+        partners = point_map(source, target, matrix, source.samples, target.samples)
+        here = source.vectors[source.samples, :size]
+        moments = here.T @ here + 1e-3 * torch.eye(size)
+        matrix = torch.linalg.solve(moments, here.T @ target.vectors[partners, :size])
+    rows, everything = source.surface.landmarks, torch.arange(len(target.surface))
+    partners, dense = (
+        point_map(source, target, matrix, x, everything) for x in (rows, source.samples)
+    )
+    first, second = source.values[:most, None], target.values[:most]
+    frequency = (matrix.square() * (first - second).abs() / (first + second + 1)).sum() / most
+    # A body's front and back are nearly isometric, so it takes the finest details to tell a half
+    # turn: the angles between nearby normals, and the greater curvature.
+    before, after = source.surface.normals[rows], target.surface.normals[partners]
+    bending = (before @ before.T - after @ after.T)[source.distances < _NEARBY].abs().mean()
+    relief = (source.detail[source.samples, 0] - target.detail[dense, 0]).abs().mean()
+    gaps = [
+        source.masses @ (here[rows] - there[partners]).abs().mean(dim=1)
+        for here, there in zip(source.tables, target.tables, strict=True)
+    ]
+    faults = torch.stack([*coarse.faults, frequency, bending, relief, *gaps])
+    return Candidate(matrix, partners, faults.clamp(min=1e-4))
+
+
+def _least(costs: Tensor) -> Tensor:
+    # NumPy's argmin is several times faster than torch's.
+    return torch.from_numpy(costs.numpy().argmin(axis=1))

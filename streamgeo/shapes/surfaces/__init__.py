@@ -1,0 +1,1 @@
+"""What the shape methods share: cleaned surfaces, their Laplacians, spectra and descriptors."""

@@ -1,0 +1,1 @@
+"""What a driver implements, what it may borrow, and how it is found."""

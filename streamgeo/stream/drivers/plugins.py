@@ -1,0 +1,78 @@
+"""Finding drivers, ours and other people's alike, through their entry points."""
+
+import json
+from collections.abc import Callable, Generator
+from functools import cache
+from importlib.metadata import EntryPoints, entry_points
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from streamgeo.core.calls import check_options
+from streamgeo.core.errors import InputError
+from streamgeo.core.text import suggestion
+
+if TYPE_CHECKING:
+    from streamgeo.core.frame import Frame
+
+
+def capture_reader(path: Path) -> "Callable[..., Generator[Frame, None, None]] | None":
+    """The `read_capture` of the driver that claims `path`, if any does."""
+    for entry in _registered("streamgeo.captures"):
+        driver = entry.load()
+        if driver.claims(path):
+            return driver.read_capture
+    return None
+
+
+def source_drivers() -> EntryPoints:
+    """The installed sensor drivers, each named for its URL's scheme."""
+    return _registered("streamgeo.sources")
+
+
+def is_sensor_url(source: object) -> bool:
+    """Whether `source` is meant as a sensor, rather than as a path or a recording's URL."""
+    scheme, separator, _ = str(source).lower().partition("://")
+    if not separator or scheme in source_drivers().names:
+        return bool(separator)
+    import fsspec
+
+    # A mistyped sensor gets the error that lists the sensors.
+    return scheme.rpartition("::")[2] not in fsspec.available_protocols()
+
+
+def source_from_url(url: str) -> Any:
+    """The source that `scheme://address?option=value` names."""
+    drivers = source_drivers()
+    try:
+        parts = urlsplit(url)
+        host, port = parts.hostname, parts.port
+    except ValueError as error:
+        raise InputError(f"{url!r} is not a sensor's URL: {error}.") from error
+    if parts.scheme not in drivers.names:
+        schemes = ", ".join(f"{name}://" for name in sorted(drivers.names))
+        raise InputError(
+            f"{url!r} is not a sensor's URL, which starts with one of {schemes}."
+            f"{suggestion(parts.scheme, drivers.names)} For a file, use sg.replay."
+        )
+    make = drivers[parts.scheme].load()
+    options = {name: parse_value(text) for name, text in parse_qsl(parts.query)}
+    if port is not None:
+        options["port"] = port
+    address = [unquote(host)] if host else []
+    check_options(url, make, *address, **options)
+    return make(*address, **options)
+
+
+@cache
+def _registered(group: str) -> EntryPoints:
+    return entry_points(group=group)
+
+
+def parse_value(text: str) -> Any:
+    """An option that was typed: a number, true, false or a list if it reads as one."""
+    try:
+        # A whole number too long for a float becomes infinity, which options refuse.
+        return json.loads(text, parse_int=lambda word: (int if len(word) < 300 else float)(word))
+    except (ValueError, RecursionError):
+        return text

@@ -1,0 +1,1 @@
+"""How frames, drops and errors travel between threads."""

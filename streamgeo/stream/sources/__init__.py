@@ -1,0 +1,1 @@
+"""Sensors and files as streams."""
