@@ -86,9 +86,14 @@ _GROUP = 1024
 _MAX_PAIRS = 2**24
 
 
-def _nearby_groups(points: Tensor, rows: Tensor) -> list[Tensor]:
-    if len(rows) <= _GROUP:
-        return [rows]
-    low, high = torch.aminmax(points[rows], dim=0)
-    halves = rows[points[rows, (high - low).argmax()].argsort()].chunk(2)
+def sort_along_longest_axis(points: Tensor, indices: Tensor) -> Tensor:
+    """Sort (M,) `indices` of (N, 3) `points` along the longest side of their bounding box."""
+    points = points[indices]
+    return indices[points[:, (points.amax(dim=0) - points.amin(dim=0)).argmax()].argsort()]
+
+
+def _nearby_groups(points: Tensor, indices: Tensor) -> list[Tensor]:
+    if len(indices) <= _GROUP:
+        return [indices]
+    halves = sort_along_longest_axis(points, indices).chunk(2)
     return [group for half in halves for group in _nearby_groups(points, half)]
