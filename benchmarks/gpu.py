@@ -1,4 +1,4 @@
-"""The chain and its kernels on a CUDA card: python -m benchmarks.gpu [PATH ...]
+"""The chain and its kernels on a CUDA GPU: python -m benchmarks.gpu [PATH ...]
 
 It simulates its frames, and adds the first frames of each PATH. Times include the transfers.
 """
@@ -21,7 +21,7 @@ GPU = torch.device("cuda")
 
 
 def inputs(paths):
-    """Frames on the CPU by name, with the chain's target for them."""
+    """Load frames on the CPU by name, with the chain's target for them."""
     room, street = sim.scene("room", seed=1), sim.scene("street", seed=1)
     yield "640x480 depth", [sim.DepthCamera().scan(room, seed=s) for s in range(4)], "5, p99 8"
     scans = [sim.Lidar(beams=128).scan(street, seed=s).replace(attrs={}) for s in range(4)]
@@ -37,7 +37,7 @@ def results(frames, device, count, *after):
 
 
 def chain_ms(frames, device, count):
-    """The median and p99 from one result to the next. Each ends with a label on the host."""
+    """Time the median and p99 from one result to the next. Each ends with a label on the host."""
     stamps = [time.perf_counter() for _ in results(frames, device, count)][10:]
     return np.percentile([1e3 * (b - a) for a, b in pairwise(stamps)], (50, 99)).tolist()
 
@@ -47,7 +47,7 @@ def gpu_ms(job, repeats=21):
 
 
 def agreement(frames):
-    """How the card's answers differ from the CPU's on the first frame."""
+    """Compare the GPU's results with the CPU's on the first frame."""
     here, there = (next(results(frames, device, 1)).to("cpu") for device in ("cpu", GPU))
     near, far = (graph.knn_graph(frames[0].points.to(device)).distances for device in ("cpu", GPU))
     size = float(here.bounds.diff(dim=0).norm())
@@ -113,12 +113,12 @@ def main(paths, *, soak=10_000):
         answers.append((name, *agreement(frames)))
         reports = []
         list(map(len, results(frames, GPU, 50, ops.measure(reports.append))))
-        print(f"\n{name}, waiting for the card after each stage\n{reports[0]}", flush=True)
+        print(f"\n{name}, waiting for the GPU after each stage\n{reports[0]}", flush=True)
     print_table(
         "The whole chain, ms", ("input", "points", "p50", "p99", "CPU p50", "target"), speeds
     )
     columns = "input", "distances", "farthest point", "points past 1e-4", "same label"
-    print_table("Card against CPU, in units of the scene's size", columns, answers)
+    print_table("GPU against CPU, in units of the scene's size", columns, answers)
     rows = [
         *search_rows(given[0][1][0].points),
         *model_rows(),

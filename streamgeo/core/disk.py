@@ -24,6 +24,7 @@ MAX_POINTS = 200_000_000
 
 
 def as_path(path: PathLike) -> Path:
+    """Check `path` and expand its `~`."""
     if not isinstance(path, str | os.PathLike) or path == "" or "\0" in str(path):
         raise InputError(f"path must be the name of a file or folder, not {path!r}.")
     # Path.expanduser raises on a name such as "~scan.ply".
@@ -31,6 +32,7 @@ def as_path(path: PathLike) -> Path:
 
 
 def missing(path: object) -> MissingFileError:
+    """Make the error for a path that does not exist."""
     return MissingFileError(f"{path} does not exist. Check the name and the working directory.")
 
 
@@ -94,7 +96,7 @@ def writing(path: Path) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: Path, *, scratch: Path | None = None) -> Iterator[BinaryIO]:
-    """A file that becomes `path` once it is whole and on the disk; until then, `path` stands.
+    """Open a temporary file that replaces `path` atomically once it is complete and synced.
 
     It is written beside `path`, or in the folder `scratch`.
     """
@@ -114,6 +116,7 @@ def replacing(path: Path, *, scratch: Path | None = None) -> Iterator[BinaryIO]:
 
 
 def partial_name(folder: Path) -> Path:
+    """Make a hidden, random name in `folder` for a file that is being written."""
     return folder / f".{secrets.token_hex(6)}.partial"
 
 

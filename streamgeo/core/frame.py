@@ -14,6 +14,8 @@ from streamgeo.core.errors import DeviceError, InputError
 from streamgeo.core.results import Depends, Held, Result, Value, still_valid, uniform_scale
 from streamgeo.core.sensor import Sensor
 from streamgeo.core.tensors import (
+    as_attr,
+    as_attrs,
     as_coordinates,
     as_points,
     as_tensor,
@@ -31,7 +33,7 @@ _NO_RESULTS: Held = MappingProxyType({})
 class Frame:
     """An immutable point cloud that owns its memory.
 
-    The constructor copies NumPy arrays or tensors, and drops rows that are not finite together
+    The constructor copies NumPy arrays or tensors, and drops points that are not finite together
     with their attributes. Frames made from one another share the tensors that did not change,
     so never write into one.
 
@@ -96,7 +98,7 @@ class Frame:
         if index is None:
             index = torch.arange(len(points), device=points.device)
         else:
-            index = _per_point("index", index, points)
+            index = as_attr("index", index, points)
             if index.ndim != 1 or (index.is_floating_point() and len(index)):
                 raise InputError("index must be one whole number a point.")
         if timestamp_ns is not None:
@@ -118,9 +120,9 @@ class Frame:
             results=_NO_RESULTS,
             route=None,
         )
-        rows = finite_indices("points", points)
-        if rows is not None:
-            vars(self).update(vars(self._take(rows)))
+        finite = finite_indices("points", points)
+        if finite is not None:
+            vars(self).update(vars(self._take(finite)))
 
     def __len__(self) -> int:
         return self.points.shape[0]
@@ -205,7 +207,7 @@ class Frame:
 
     def with_points(self, points: Any) -> "Frame":
         """Move the points to a copy of (N, 3) `points`, and drop what that outdates."""
-        return self.moved(_per_point("points", as_points("points", points), self.points))
+        return self.moved(as_attr("points", as_points("points", points), self.points))
 
     def moved(self, points: Tensor, *, normals: Tensor | None = None) -> "Frame":
         """Do `with_points` without the copy and the checks, and set any new (N, 3) normals."""
@@ -231,7 +233,7 @@ class Frame:
             return self if len(rows) == len(self) else self._take(rows)
         if rows.ndim != 1 or rows.dtype == torch.bool or (rows.is_floating_point() and len(rows)):
             raise InputError(
-                f"rows must be a mask of {len(self)} values or a list of row numbers, "
+                f"rows must be a mask of {len(self)} values or a list of indices, "
                 f"not {rows.dtype} of shape {tuple(rows.shape)}."
             )
         rows = rows.long()
@@ -247,7 +249,7 @@ class Frame:
             raise
         except (AssertionError, RuntimeError, TypeError) as error:
             raise DeviceError(
-                f'Cannot move a frame to {device!r} ({error}). Pass "cpu", or a card that exists.'
+                f'Cannot move a frame to {device!r} ({error}). Pass "cpu", or a GPU that exists.'
             ) from error
         if points is self.points:
             return self
@@ -262,9 +264,9 @@ class Frame:
             },
         )
 
-    def _take(self, rows: Tensor) -> "Frame":
-        attrs = {name: take_indices(values, rows) for name, values in self.attrs.items()}
-        points, index = take_indices(self.points, rows), take_indices(self.index, rows)
+    def _take(self, kept: Tensor) -> "Frame":
+        attrs = {name: take_indices(values, kept) for name, values in self.attrs.items()}
+        points, index = take_indices(self.points, kept), take_indices(self.index, kept)
         frame = self._with_fields(points=points, attrs=MappingProxyType(attrs), index=index)
         return frame._outdated(Depends.POINTS, attrs)
 
@@ -330,24 +332,12 @@ Cloud = Frame | ArrayLike
 
 
 def as_frame(cloud: Cloud) -> Frame:
-    """`cloud` if it is a frame, and otherwise a frame of those (N, 3) points."""
+    """Wrap (N, 3) points in a frame; a frame is returned as it is."""
     return cloud if isinstance(cloud, Frame) else Frame(cloud)
 
 
-def _per_point(name: str, value: Any, points: Tensor) -> Tensor:
-    values = as_tensor(name, value, copy=True)
-    if values.shape[:1] != points.shape[:1]:
-        raise InputError(
-            f"{name} has shape {tuple(values.shape)}, but needs one row for each of the "
-            f"{len(points)} points."
-        )
-    return values.to(points.device)
-
-
 def _checked_attrs(attrs: Mapping[str, Any], points: Tensor) -> dict[str, Tensor]:
-    if not isinstance(attrs, Mapping) or not all(isinstance(name, str) for name in attrs):
-        raise InputError('attrs must map names to arrays, as in {"intensity": values}.')
-    checked = {name: _per_point(f"attrs[{name!r}]", attrs[name], points) for name in attrs}
+    checked = as_attrs(attrs, points)
     if "normals" in checked and checked["normals"].shape != points.shape:
         raise InputError(
             f"attrs['normals'] must have shape (N, 3), not {tuple(checked['normals'].shape)}."

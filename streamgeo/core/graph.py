@@ -16,7 +16,7 @@ class Graph:
     """Each point's k nearest others, nearest first. Among N <= k points, each has N - 1.
 
     Attributes:
-        indices: (N, k) int32 rows of the neighbours.
+        indices: (N, k) int32 indices of the neighbours.
         distances: (N, k) float32 lengths of the edges, in metres.
     """
 
@@ -36,7 +36,7 @@ class Graph:
 
         After `learn_metric` they come from the learned metric. Otherwise they are
         exp(-d^2 / r^2), with r the smaller of the two ends' distances to their last neighbours,
-        so that an edge from a stray point or across a gap counts for nothing.
+        so that an edge from an outlier or across a gap counts for nothing.
         """
         if self.k == 0:
             return self.distances
@@ -45,7 +45,7 @@ class Graph:
         return torch.exp(-(self.distances / scale).nan_to_num(nan=0.0).square())
 
     def to_scipy(self, *, distances: bool = False, symmetric: bool = False) -> "csr_array":
-        """(N, N) matrix whose row i holds the weights, or the `distances`, of i's neighbours.
+        """Build the (N, N) matrix whose row i holds the weights, or `distances`, of i's edges.
 
         With `symmetric`, an edge that either end has is in both rows, with the larger value.
         """

@@ -81,7 +81,7 @@ class Intrinsics:
         return cls(width=width, height=height, fx=fx, fy=fy, cx=cx, cy=cy, depth_unit=depth_unit)
 
     def rays(self) -> NDArray[Any]:
-        """(height, width, 2) float64: x / z and y / z of the point seen at each pixel."""
+        """Compute (height, width, 2) float64 x / z and y / z of the point seen at each pixel."""
         columns, rows = np.meshgrid(np.arange(self.width), np.arange(self.height))
         x, y = (columns - self.cx) / self.fx, (rows - self.cy) / self.fy
         k = self.coefficients + (0.0,) * (_MOST_COEFFICIENTS - len(self.coefficients))

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Cloud, Frame
-from streamgeo.core.tensors import as_coordinates, as_points, as_tensor, finite_indices
+from streamgeo.core.tensors import as_attrs, as_coordinates, as_points, as_tensor, finite_indices
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -60,8 +60,8 @@ class Mesh:
         vars(self).update(
             vertices=vertices,
             faces=faces,
-            attrs=_checked_attrs("attrs", attrs, "vertices", vertices),
-            face_attrs=_checked_attrs("face_attrs", face_attrs, "faces", faces),
+            attrs=as_attrs(attrs, vertices, "vertices"),
+            face_attrs=as_attrs(face_attrs, faces, "faces", "face_attrs"),
             info=dict(info or {}),
         )
 
@@ -73,27 +73,11 @@ class Mesh:
         return f"Mesh({len(self.vertices):,} vertices, {len(self.faces):,} faces)"
 
 
-def _checked_attrs(
-    option: str, attrs: Mapping[str, Any] | None, noun: str, owners: Tensor
-) -> dict[str, Tensor]:
-    attrs = {} if attrs is None else attrs
-    if not isinstance(attrs, Mapping) or not all(isinstance(name, str) for name in attrs):
-        raise InputError(f'{option} must map names to arrays, as in {{"colors": values}}.')
-    checked = {name: as_tensor(f"{option}[{name!r}]", attrs[name], copy=True) for name in attrs}
-    for name, values in checked.items():
-        if values.shape[:1] != owners.shape[:1]:
-            raise InputError(
-                f"{option}[{name!r}] has shape {tuple(values.shape)}, but needs one row for each "
-                f"of the {len(owners)} {noun}."
-            )
-    return {name: values.to(owners.device) for name, values in checked.items()}
-
-
 Shape = Mesh | Cloud
 
 
 def as_shape(shape: Shape, name: str = "shape") -> Mesh | Frame:
-    """`shape` if it is a mesh or a frame, and otherwise a frame of those (N, 3) finite points."""
+    """Wrap (N, 3) finite points in a frame; a mesh or a frame is returned as it is."""
     if isinstance(shape, str | PathLike):
         raise InputError(f"{name} is a path, {shape}. Open it with sg.read_mesh or sg.read.")
     if not isinstance(shape, Mesh) and hasattr(shape, "vertices"):
@@ -102,22 +86,22 @@ def as_shape(shape: Shape, name: str = "shape") -> Mesh | Frame:
 
 
 def points_of(shape: Mesh | Frame) -> Tensor:
-    """A mesh's (N, 3) vertices or a frame's points."""
+    """Get a mesh's (N, 3) vertices or a frame's points."""
     return shape.vertices if isinstance(shape, Mesh) else shape.points
 
 
 def merge_duplicate_vertices(mesh: Mesh) -> tuple[Mesh, Tensor]:
-    """A soup of loose faces with its equal corners joined, and any other mesh as it is.
+    """Join the equal corners of a triangle soup; any other mesh is returned as it is.
 
     Returns:
         The same vertices, with faces that use only the first of each one's copies; and the (V,)
-        row that stands for each vertex.
+        index that stands for each vertex.
     """
-    rows = torch.arange(len(mesh.vertices), device=mesh.faces.device)
+    indices = torch.arange(len(mesh.vertices), device=mesh.faces.device)
     # Faces that are joined along edges have at most this many vertices.
     most = len(mesh.faces) + 2
-    if len(rows) <= most or len(mesh.faces.unique()) <= most:
-        return mesh, rows
+    if len(indices) <= most or len(mesh.faces.unique()) <= most:
+        return mesh, indices
     places = mesh.vertices.unique(dim=0, return_inverse=True)[1]
-    rows = rows.scatter_reduce(0, places, rows, "amin", include_self=False)[places]
-    return Mesh(mesh.vertices, rows[mesh.faces]), rows
+    indices = indices.scatter_reduce(0, places, indices, "amin", include_self=False)[places]
+    return Mesh(mesh.vertices, indices[mesh.faces]), indices

@@ -20,7 +20,7 @@ _GREATEST = sys.float_info.max
 
 
 def integer(name: str, value: Any, *, least: int = 1, most: float = math.inf) -> int:
-    """`value` as an int from `least` to `most`."""
+    """Check that `value` is a whole number from `least` to `most`, and return it as an int."""
     value = _scalar(value)
     if (
         isinstance(value, bool)
@@ -33,7 +33,7 @@ def integer(name: str, value: Any, *, least: int = 1, most: float = math.inf) ->
 
 
 def number(name: str, value: Any, *, least: float = -math.inf, most: float = math.inf) -> float:
-    """`value` as a finite float from `least` to `most`."""
+    """Check that `value` is a finite number from `least` to `most`, and return it as a float."""
     value = _scalar(value)
     if not _is_finite(value) or not least <= value <= most:
         raise InputError(f"{name} must be a finite number from {least} to {most}, not {value!r}.")
@@ -41,7 +41,7 @@ def number(name: str, value: Any, *, least: float = -math.inf, most: float = mat
 
 
 def positive(name: str, value: Any) -> float:
-    """`value` as a finite float above zero."""
+    """Check that `value` is a finite number above zero, and return it as a float."""
     value = _scalar(value)
     if not _is_finite(value) or value <= 0:
         raise InputError(f"{name} must be a finite number above 0, not {value!r}.")
@@ -49,7 +49,7 @@ def positive(name: str, value: Any) -> float:
 
 
 def choice(name: str, value: Choice, allowed: Collection[Choice]) -> Choice:
-    """`value`, which has to be one of `allowed`."""
+    """Check that `value` is one of `allowed`, and return it."""
     if value not in tuple(allowed):
         raise InputError(
             f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}."
@@ -59,19 +59,19 @@ def choice(name: str, value: Choice, allowed: Collection[Choice]) -> Choice:
 
 
 def flag(name: str, value: Any) -> bool:
-    """`value`, which has to be True or False."""
+    """Check that `value` is True or False, and return it."""
     return bool(choice(name, value, (True, False)))
 
 
 def text(name: str, value: Any) -> str:
-    """`value`, which has to be a string."""
+    """Check that `value` is a string, and return it."""
     if not isinstance(value, str):
         raise InputError(f"{name} must be text, not {value!r}.")
     return value
 
 
 def names(attrs: Any) -> tuple[str, ...]:
-    """The option `attrs`, which is one attribute's name or several."""
+    """Check the option `attrs`, one attribute's name or several, and return a tuple."""
     if isinstance(attrs, str):
         return (attrs,)
     if not isinstance(attrs, Collection) or not all(isinstance(name, str) for name in attrs):
@@ -81,7 +81,7 @@ def names(attrs: Any) -> tuple[str, ...]:
 
 
 def array(name: str, value: Any, shape: tuple[int, ...], *, finite: bool = True) -> NDArray[Any]:
-    """A read-only float64 copy of `value`, which has to have `shape` and no NaN."""
+    """Copy `value` to a read-only float64 array, checking that it has `shape` and no NaN."""
     if isinstance(value, torch.Tensor):
         value = value.detach().cpu().numpy()
     try:
@@ -98,7 +98,7 @@ def array(name: str, value: Any, shape: tuple[int, ...], *, finite: bool = True)
 
 
 def affine(name: str, value: Any) -> NDArray[Any]:
-    """`value` as an invertible (4, 4) matrix that acts on column vectors."""
+    """Check that `value` is an invertible (4, 4) matrix on column vectors, and copy it."""
     matrix = array(name, value, (4, 4))
     # In plain Python, which for one small matrix is ten times as fast as NumPy.
     (a, b, c, _), (d, e, f, _), (g, h, i, _), last = matrix.tolist()
@@ -110,14 +110,14 @@ def affine(name: str, value: Any) -> NDArray[Any]:
         )
     volume = a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g)
     size = math.hypot(a, b, c, d, e, f, g, h, i)
-    is_roomy = abs(volume) > 1e-14 * size * size * size
-    if not is_roomy and np.linalg.matrix_rank(matrix[:3, :3]) < 3:
+    is_well_conditioned = abs(volume) > 1e-14 * size * size * size
+    if not is_well_conditioned and np.linalg.matrix_rank(matrix[:3, :3]) < 3:
         raise InputError(f"{name} flattens space: its upper 3x3 block must be invertible.")
     return matrix
 
 
 def _scalar(value: Any) -> Any:
-    """The number in a tensor or array of no axes, such as `argmax` and `median` give."""
+    """Unwrap a 0-dimensional tensor or array, such as `argmax` and `median` give."""
     is_boxed = isinstance(value, torch.Tensor | np.ndarray) and value.ndim == 0
     return value.item() if is_boxed else value
 

@@ -7,7 +7,8 @@ from torch import Tensor
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """
+    """The class of a frame or an object, with the probability of each class.
+
     Attributes:
         label: One of `classes`, or None for unknown.
         probabilities: (C,) on the CPU, in the order of `classes`; they sum to 1.
@@ -25,7 +26,7 @@ class Prediction:
 
     def __repr__(self) -> str:
         pairs = sorted(zip(self.probabilities.tolist(), self.classes, strict=False), reverse=True)
-        likeliest = ", ".join(f"{name!r}: {share:.2f}" for share, name in pairs[:3])
+        likeliest = ", ".join(f"{name!r}: {probability:.2f}" for probability, name in pairs[:3])
         return f"Prediction({self.label!r}, {{{likeliest}{', ...' * (len(pairs) > 3)}}})"
 
     def __str__(self) -> str:

@@ -11,7 +11,7 @@ Item = TypeVar("Item")
 
 @contextmanager
 def progress_bar(task: str, total: float | None) -> Iterator[Callable[..., None]]:
-    """Gives a function that takes `advance=`, `completed=` or `description=`."""
+    """Show a bar, and yield a function that takes `advance=`, `completed=` or `description=`."""
     from rich import progress
     from rich.console import Console
 
@@ -34,7 +34,7 @@ def progress_bar(task: str, total: float | None) -> Iterator[Callable[..., None]
 
 
 def shown(items: Iterable[Item], task: str, total: int | None = None) -> Iterator[Item]:
-    """`items`, counted on a bar up to `total`, or to their length if they have one."""
+    """Yield `items`, counting them on a bar up to their length, or else to `total`."""
     with progress_bar(task, len(items) if isinstance(items, Sized) else total) as update:
         for item in items:
             yield item

@@ -73,7 +73,7 @@ class Sensor:
     def transformed(
         self, matrix: NDArray[Any], coordinate_frame: str | None = None, up: ArrayLike | None = None
     ) -> "Sensor":
-        """The sensor after its points have gone through the (4, 4) `matrix`, with any new `up`."""
+        """Move the sensor by the (4, 4) `matrix` that its points went through; set any new `up`."""
         return replace(
             self,
             pose=matrix @ self.pose,

@@ -1,5 +1,6 @@
-"""Turning what users pass in into tensors, and moving rows of any dtype."""
+"""Turning what users pass in into tensors, and indexing tensors of any dtype."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: t
 
 
 def as_tensor(name: str, value: Any, *, copy: bool = False) -> Tensor:
-    """`value` as a contiguous tensor, which shares no memory with it if `copy` is set."""
+    """Convert `value` to a contiguous tensor, which shares no memory with it if `copy` is set."""
     if isinstance(value, Tensor):
         value = value.detach()
         return value.clone(memory_format=torch.contiguous_format) if copy else value.contiguous()
@@ -39,7 +40,7 @@ def as_tensor(name: str, value: Any, *, copy: bool = False) -> Tensor:
 
 
 def as_coordinates(name: str, value: Any, *, copy: bool = False) -> Tensor:
-    """`value` as (N, 3) float32, or float64 where float32 could not hold it."""
+    """Convert `value` to (N, 3) float32, or float64 where float32 could not hold it."""
     points = as_tensor(name, value, copy=copy)
     if points.shape == (0,):
         points = points.reshape(0, 3)
@@ -54,47 +55,68 @@ def as_coordinates(name: str, value: Any, *, copy: bool = False) -> Tensor:
 
 
 def float_type(values: Tensor) -> torch.dtype:
-    """float32 if that holds every value of this dtype, and otherwise float64."""
+    """Choose float32 if that holds every value of this dtype, and otherwise float64."""
     fits = values.dtype == torch.float32 or values.element_size() < 4
     return torch.float32 if fits else torch.float64
 
 
 def finite_indices(name: str, points: Tensor) -> Tensor | None:
-    """The numbers of the rows of (N, 3) `points` that are finite; None if they all are."""
+    """Find the (M,) indices of the finite ones among (N, 3) `points`; None if all are finite."""
     if len(points) == 0:
         return None
     low, high = torch.aminmax(points)
     if torch.maximum(-low, high) <= MAX_COORDINATE:
         return None
     reach = points.abs().amax(dim=1)
-    rows = true_indices(reach.isfinite())
-    if (reach[rows] > MAX_COORDINATE).any():
+    indices = true_indices(reach.isfinite())
+    if (reach[indices] > MAX_COORDINATE).any():
         raise InputError(
-            f"{name} has a coordinate of {float(reach[rows].max()):.3g}, past the limit of "
+            f"{name} has a coordinate of {float(reach[indices].max()):.3g}, past the limit of "
             f"{MAX_COORDINATE:.0e}. If such values mark missing points, set them to NaN."
         )
-    return rows
+    return indices
 
 
 def as_points(name: str, value: Any) -> Tensor:
-    """`value` as (N, 3) finite coordinates, for functions whose result has a row a point."""
+    """Convert `value` to (N, 3) coordinates, refusing NaN and infinity."""
     points = as_coordinates(name, value)
     if finite_indices(name, points) is not None:
-        raise InputError(f"{name} holds NaN or infinity. sg.Frame({name}) drops such rows.")
+        raise InputError(f"{name} holds NaN or infinity. sg.Frame({name}) drops such points.")
     return points
 
 
+def as_attr(name: str, value: Any, owners: Tensor, noun: str = "points") -> Tensor:
+    """Copy `value` to the device of (N, ...) `owners`, checking that it is (N, ...) too."""
+    values = as_tensor(name, value, copy=True)
+    if values.shape[:1] != owners.shape[:1]:
+        raise InputError(
+            f"{name} has shape {tuple(values.shape)}, but needs one row for each of the "
+            f"{len(owners)} {noun}."
+        )
+    return values.to(owners.device)
+
+
+def as_attrs(
+    attrs: Mapping[str, Any] | None, owners: Tensor, noun: str = "points", option: str = "attrs"
+) -> dict[str, Tensor]:
+    """Apply `as_attr` to each of the named arrays that the argument `option` gave."""
+    attrs = {} if attrs is None else attrs
+    if not isinstance(attrs, Mapping) or not all(isinstance(name, str) for name in attrs):
+        raise InputError(f'{option} must map names to arrays, as in {{"intensity": values}}.')
+    return {name: as_attr(f"{option}[{name!r}]", attrs[name], owners, noun) for name in attrs}
+
+
 def signed_view(values: Tensor) -> Tensor:
-    """The same bits in a dtype that torch can index and sort, which wide unsigned ones are not."""
+    """View wide unsigned integers as signed ones, which torch can index and sort."""
     return values.view(_SIGNED.get(values.dtype, values.dtype))
 
 
 def true_indices(mask: Tensor) -> Tensor:
-    """(M,) the numbers of the rows where (N,) `mask` is true."""
+    """Find the (M,) indices where (N,) `mask` is true."""
     # On a CPU, NumPy is ten times as fast.
     return torch.from_numpy(np.flatnonzero(mask.numpy())) if mask.is_cpu else mask.nonzero()[:, 0]
 
 
-def take_indices(values: Tensor, rows: Tensor) -> Tensor:
-    """`values[rows]` for (M,) row numbers."""
-    return signed_view(values).index_select(0, rows).view(values.dtype)
+def take_indices(values: Tensor, indices: Tensor) -> Tensor:
+    """Gather `values[indices]` for (M,) indices, whatever the dtype."""
+    return signed_view(values).index_select(0, indices).view(values.dtype)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 
 def suggestion(name: object, known: Iterable[object]) -> str:
-    """A sentence, with a space before it, that offers the nearest of `known`; or nothing."""
+    """Write " Did you mean ...?" with the nearest of `known`; empty if none is near."""
     names = [each for each in known if isinstance(each, str)]
     # A shortened name, such as "voxel", shares too few letters with the whole one for difflib.
     near = difflib.get_close_matches(str(name).lower(), names, n=1) or [
@@ -15,5 +15,5 @@ def suggestion(name: object, known: Iterable[object]) -> str:
 
 
 def printable(text: object) -> str:
-    """`text` on one line, with whatever a terminal would obey written out as an escape."""
+    """Put `text` on one line, escaping the control characters that a terminal would obey."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))

@@ -78,7 +78,7 @@ def from_depth(
 
 
 def deproject(image: Tensor, intrinsics: Intrinsics, device: torch.device) -> tuple[Tensor, Tensor]:
-    """(N, 3) points on `device` and their (N,) pixels, from an (H, W) uint16 image on the CPU."""
+    """Deproject an (H, W) uint16 CPU image to (N, 3) points on `device` and their (N,) pixels."""
     return kernels.deproject(_rays(intrinsics, device), image.flatten())
 
 

@@ -42,7 +42,7 @@ class Trajectory:
         self._rotations = Slerp(self._seconds, Rotation.from_matrix(matrices[:, :3, :3]))
 
     def __call__(self, times_ns: Any) -> NDArray[Any]:
-        """(..., 4, 4) poses at `times_ns`."""
+        """Interpolate (..., 4, 4) poses at `times_ns`."""
         seconds = (np.asarray(times_ns) - self._start) / 1e9
         end = self._seconds[-1]
         # Per-point times are float32, so the last may round to just past the last pose.
@@ -61,7 +61,7 @@ class Trajectory:
 
 
 def pose_lookup(poses: PoseAt | ArrayLike | None, times_ns: Sequence[int] | None) -> PoseAt:
-    """The options `poses` and `times_ns` as a function of time."""
+    """Turn the options `poses` and `times_ns` into a function from time to pose."""
     if callable(poses) and times_ns is None:
         return poses
     if callable(poses) or poses is None or times_ns is None:
@@ -73,7 +73,7 @@ def pose_lookup(poses: PoseAt | ArrayLike | None, times_ns: Sequence[int] | None
 
 @usual_defaults
 def deskew(frame: Frame, pose_at: PoseAt) -> Frame:
-    """The scan as if all of it had been taken at `frame.timestamp_ns`.
+    """Move each point to where the sensor would have seen it at `frame.timestamp_ns`.
 
     Args:
         frame: Has `attrs["time"]`, each point's time in seconds after the timestamp.

@@ -10,7 +10,7 @@ from streamgeo.core.frame import Frame
 
 
 def merge_frames(frames: Sequence[Frame]) -> Frame:
-    """All the points, with the first frame's time, sensor pose and device.
+    """Concatenate the frames' points, keeping the first frame's time, sensor pose and device.
 
     `attrs["source"]` is the position in `frames` that a point came from, and `index` its place
     in that sensor's image. Other attributes are kept if every frame has them in the same form,

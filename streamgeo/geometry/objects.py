@@ -11,17 +11,18 @@ from streamgeo.kernels.sampling import stratified_indices
 MIN_POINTS = 20
 
 # Links are sought among one point a cell, so that a dense surface cannot use them all up.
-_CELLS_A_GAP = 3
+_CELLS_PER_GAP = 3
 _LINKS = 48
 
 
 def check_split_options(gap: float | None, min_points: int) -> tuple[float | None, int]:
+    """Check the options of `split_objects`, and return them."""
     gap = None if gap is None else options.positive("gap", gap)
     return gap, options.integer("min_points", min_points)
 
 
 def split_objects(frame: Cloud, *, gap: float | None = None, min_points: int = MIN_POINTS) -> Frame:
-    """The frame with `attrs["object"]`, and so with `frame.objects`.
+    """Cluster the points into `attrs["object"]`, from which `frame.objects` follows.
 
     The attribute is int32, 0 for the object with the most points and so on, and -1 for points in
     clusters of under `min_points`.
@@ -36,8 +37,8 @@ def split_objects(frame: Cloud, *, gap: float | None = None, min_points: int = M
     numbers = torch.full((len(frame),), -1, dtype=torch.int32, device=frame.device)
     if len(frame) >= min_points:
         widens = gap is None and frame.sensor.kind != "unknown"
-        gap = gap or _natural_gap(frame)
-        cells, firsts = kernels.voxel_groups(frame.points, gap / _CELLS_A_GAP)
+        gap = gap or _default_gap(frame)
+        cells, firsts = kernels.voxel_groups(frame.points, gap / _CELLS_PER_GAP)
         indices, distances = kernels.nearest_neighbors(frame.points[firsts], _LINKS)
         if widens:
             distance = ranges(frame)
@@ -49,12 +50,12 @@ def split_objects(frame: Cloud, *, gap: float | None = None, min_points: int = M
     return frame.replace(attrs={**frame.attrs, "object": numbers})
 
 
-def _natural_gap(frame: Frame) -> float:
-    rows = stratified_indices(len(frame), 512, frame.device)
-    radii = kernels.nearest_neighbors(frame.points, 16, rows=rows)[1][:, -1:]
+def _default_gap(frame: Frame) -> float:
+    indices = stratified_indices(len(frame), 512, frame.device)
+    radii = kernels.nearest_neighbors(frame.points, 16, rows=indices)[1][:, -1:]
     # Among nothing but piles of duplicates, any gap too small to join two piles will do.
     gap = 2 * float(radii[radii > 0].median().nan_to_num(1e-9))
     if frame.sensor.kind == "unknown":
         return gap
     # A sensor's noise, and its steps on slanted faces, grow with range whatever its resolution.
-    return max(gap, 0.01 * float(ranges(frame.select(rows)).median()))
+    return max(gap, 0.01 * float(ranges(frame.select(indices)).median()))

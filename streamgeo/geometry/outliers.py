@@ -1,4 +1,4 @@
-"""Removing stray points."""
+"""Removing outliers."""
 
 import torch
 from torch import Tensor
@@ -11,19 +11,20 @@ from streamgeo.geometry.placement import ranges
 from streamgeo.graph.knn import DEFAULT_K, check_k, graph_of
 from streamgeo.kernels.sampling import stratified_indices
 
-# A neighbourhood with less than this share of its variance across its plane is a surface.
+# A neighbourhood with less than this fraction of its variance across its plane is a surface.
 _FLAT = 0.02
 
 
 def check_outlier_options(k: int, ratio: float) -> tuple[int, float]:
+    """Check the options of `remove_outliers`, and return them."""
     return check_k(k, least=2), options.number("ratio", ratio, least=1)
 
 
 def find_outliers(frame: Frame, k: int = DEFAULT_K, *, ratio: float = 2.0) -> Tensor:
-    """(N,) mask of strays, judged by spacing: a point's mean distance to its `k` neighbours.
+    """Find the (N,) mask of outliers by spacing: a point's mean distance to its `k` neighbours.
 
-    A point is a stray if its spacing is over `ratio` times that of its neighbours. So is one
-    among other strays: on no surface, and `ratio` times sparser than most of the frame (for a
+    A point is an outlier if its spacing is over `ratio` times that of its neighbours. So is one
+    among other outliers: on no surface, and `ratio` times sparser than most of the frame (for a
     depth camera or LiDAR, than most of the frame would be at its range). One threshold on
     spacing alone would take away the far field of every scan.
     """
@@ -34,20 +35,20 @@ def find_outliers(frame: Frame, k: int = DEFAULT_K, *, ratio: float = 2.0) -> Te
     spacing = graph.distances.mean(dim=1)
     # Piles of duplicates say nothing of how dense a surface is.
     density = spacing.reciprocal().nan_to_num_(posinf=0.0)
-    strays = spacing * kernels.neighbor_mean(density, graph.indices) > ratio
+    outliers = spacing * kernels.neighbor_mean(density, graph.indices) > ratio
 
     if frame.sensor.kind != "unknown":
         spacing = (spacing / ranges(frame)).float()
     typical = spacing[stratified_indices(len(frame), 4096, frame.device)]
     usual = torch.where(typical > 0, typical, torch.nan).nanquantile(0.75)
-    rows = true_indices(spacing > ratio * usual)
-    variances = kernels.fit_planes(frame.points, graph.indices[rows], (0, 0, 0), rows).variances
-    strays[rows] |= variances[:, 0] > _FLAT * variances.sum(dim=1)
-    return strays
+    sparse = true_indices(spacing > ratio * usual)
+    variances = kernels.fit_planes(frame.points, graph.indices[sparse], (0, 0, 0), sparse).variances
+    outliers[sparse] |= variances[:, 0] > _FLAT * variances.sum(dim=1)
+    return outliers
 
 
 def remove_outliers(frame: Cloud, k: int = DEFAULT_K, *, ratio: float = 2.0) -> Frame:
-    """The frame less the points that `find_outliers` marks."""
+    """Remove the points that `find_outliers` marks."""
     frame = as_frame(frame)
     check_outlier_options(k, ratio)
     frame = graph_of(frame, k)[0]

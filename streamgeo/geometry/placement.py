@@ -22,7 +22,7 @@ def transform(
     coordinate_frame: str | None = None,
     up: ArrayLike | None = None,
 ) -> Frame:
-    """The frame with its points, normals and sensor sent through a (4, 4) affine `matrix`.
+    """Apply a (4, 4) affine `matrix` to the frame's points, normals and sensor.
 
     float32 points become float64 if they go so far that float32 would blur them, as into map
     coordinates. Results move with the points, or are dropped if they cannot.
@@ -80,7 +80,7 @@ class Region:
         options.flag("invert", self.invert)
 
     def contains(self, frame: Frame) -> Tensor:
-        """(N,) mask of the frame's points in the region."""
+        """Find the (N,) mask of the frame's points in the region."""
         shell = np.array(
             [self.min_range or 0.0, np.inf if self.max_range is None else self.max_range]
         )
@@ -91,23 +91,23 @@ class Region:
 
 
 def crop(frame: Cloud, low: Any = None, high: Any = None, **limits: Any) -> Frame:
-    """The frame's points in `Region(low, high, **limits)`."""
+    """Keep the frame's points in `Region(low, high, **limits)`."""
     frame = as_frame(frame)
     return frame.select(Region(low, high, **limits).contains(frame))
 
 
 def ranges(frame: Frame) -> Tensor:
-    """(N,) distances from the sensor, in metres."""
+    """Compute the (N,) distances from the sensor, in metres."""
     return from_sensor(frame).norm(dim=1)
 
 
 def rays(frame: Frame) -> Tensor:
-    """(N, 3) float32 unit vectors from the sensor to the points; zero for a point on the sensor."""
+    """Compute (N, 3) float32 unit vectors from the sensor; zero for a point on the sensor."""
     return torch.nn.functional.normalize(from_sensor(frame), dim=1, eps=1e-30).float()
 
 
 def from_sensor(frame: Frame) -> Tensor:
-    """(N, 3) the points less the sensor's place."""
+    """Compute the (N, 3) offsets of the points from the sensor, in metres."""
     viewpoint = frame.sensor.viewpoint
     if not viewpoint.any():
         return frame.points
@@ -115,7 +115,7 @@ def from_sensor(frame: Frame) -> Tensor:
 
 
 def levelling(up: np.ndarray) -> Tensor:
-    """(3, 3) least rotation that takes the row vector `up` to +z."""
+    """Find the smallest (3, 3) rotation that takes the row vector `up` to +z."""
     x, y, z = up.tolist()
     if z < -1 + 1e-9:
         return torch.tensor([[1.0, 0, 0], [0, -1, 0], [0, 0, -1]])

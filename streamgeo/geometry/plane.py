@@ -39,6 +39,7 @@ class Plane(NamedTuple):
 
 
 def check_plane_options(distance: float | None, max_tilt: float | None) -> tuple[float | None, ...]:
+    """Check the options of `find_plane`, and return them."""
     return (
         None if distance is None else options.positive("distance", distance),
         None if max_tilt is None else options.number("max_tilt", max_tilt, least=0, most=90),

@@ -4,13 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.intrinsics import Intrinsics
 from streamgeo.core.sensor import KINDS, Sensor
+from streamgeo.core.tensors import Array
 
 # What LiDAR drivers call a point's beam or its moment. A camera takes all its pixels at once.
 _SCAN_FIELDS = {
@@ -24,8 +24,6 @@ _CAMERA_RANGE = 25.0
 # The tangent of 75 degrees from the axis: past the corner of any rectified image.
 _CAMERA_SLOPE = 3.7
 _OPTICAL_UP, _LEVEL_UP = np.array([0.0, -1.0, 0.0]), np.array([0.0, 0.0, 1.0])
-
-Array = NDArray[Any]
 
 
 def recognize_sensor(frame: Frame, *, guess: bool = False) -> Sensor:

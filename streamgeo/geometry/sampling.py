@@ -9,12 +9,13 @@ from streamgeo.core.seeds import check_seed, numpy_generator
 
 
 def check_sample_options(n: int, method: str, seed: int) -> tuple[int, int]:
+    """Check the options of `sample`, and return `n` and `seed`."""
     options.choice("method", method, ("farthest", "random"))
     return options.integer("n", n), check_seed(seed)
 
 
 def sample(frame: Cloud, n: int, *, method: str = "farthest", seed: int = 0) -> Frame:
-    """`n` distinct points of the frame, or all of a smaller one.
+    """Keep `n` distinct points of the frame, or all of a smaller one.
 
     "farthest" starts from the first point and goes on to the farthest from those taken, so every
     prefix is evenly spread. "random" keeps the frame's order; its draw is fixed by `seed` and the

@@ -6,7 +6,7 @@ from streamgeo.kernels.devices import DeviceLike, resolve_device, upload
 
 
 def to_device(frame: Cloud, device: DeviceLike = "auto") -> Frame:
-    """The frame on `device`. It reaches a card from pinned memory, so the host does not wait.
+    """Move the frame to `device`; to a GPU through pinned memory, so the host does not wait.
 
     An unprocessed depth frame crosses as its 16-bit image, a tenth of its points and index.
     """

@@ -16,7 +16,7 @@ _CATEGORIES |= {"instance", "object", "ring", "segment", "id"}
 
 
 def voxel_downsample(frame: Cloud, size: float) -> Frame:
-    """The mean of the points in each cube of side `size` metres, on a grid through the origin.
+    """Average the points in each cube of side `size` metres, on a grid through the origin.
 
     Measures (floats, colours, intensity) are averaged, passing over NaN. Categories (labels, rings,
     other integers) take the commonest value, the earliest on a tie. `index` is that of the cube's
@@ -31,7 +31,7 @@ def voxel_downsample(frame: Cloud, size: float) -> Frame:
         elif name == "normals":
             attrs[name] = _mean_direction(values, groups, firsts)
         elif _is_category(name, values):
-            attrs[name] = take_indices(values, _majority_rows(values, groups, len(firsts)))
+            attrs[name] = take_indices(values, _majority_indices(values, groups, len(firsts)))
         else:
             attrs[name] = _mean(values, groups, len(firsts))
     points = kernels.group_means(frame.points, groups, len(firsts))
@@ -50,8 +50,8 @@ def _mean(values: Tensor, groups: Tensor, count: int) -> Tensor:
     means = kernels.group_means(columns, groups, count)
     if means.sum().isnan():
         known = ~columns.isnan()
-        shares = kernels.group_means(known.to(columns.dtype), groups, count)
-        means = kernels.group_means(columns.where(known, 0), groups, count) / shares
+        fractions = kernels.group_means(known.to(columns.dtype), groups, count)
+        means = kernels.group_means(columns.where(known, 0), groups, count) / fractions
     means = means.reshape(count, *values.shape[1:])
     return (means if values.is_floating_point() else means.round()).to(values.dtype)
 
@@ -64,15 +64,15 @@ def _mean_direction(normals: Tensor, groups: Tensor, firsts: Tensor) -> Tensor:
     return torch.nn.functional.normalize(means, dim=1)
 
 
-def _majority_rows(values: Tensor, groups: Tensor, count: int) -> Tensor:
-    """(count,) for each group, the first row that holds its commonest value."""
+def _majority_indices(values: Tensor, groups: Tensor, count: int) -> Tensor:
+    """Find for each of `count` groups the first index that holds its commonest value."""
     values = signed_view(values).reshape(len(values), -1)
     bits = values.double().view(torch.int64) if values.is_floating_point() else values.long()
     # Equal (group, value) pairs are points in one unit voxel; halves of a value fit a float64.
-    ballots = groups
+    pairs = groups
     for column in bits.unbind(dim=1):
-        keys = torch.stack([ballots, column >> 32, column & 0xFFFFFFFF], dim=1)
-        ballots, firsts = kernels.voxel_groups(keys.double(), 1.0)
-    scores = torch.bincount(ballots) * len(values) - firsts
+        keys = torch.stack([pairs, column >> 32, column & 0xFFFFFFFF], dim=1)
+        pairs, firsts = kernels.voxel_groups(keys.double(), 1.0)
+    scores = torch.bincount(pairs) * len(values) - firsts
     best = scores.new_zeros(count).scatter_reduce_(0, groups[firsts].long(), scores, "amax")
     return -best % len(values)

@@ -9,12 +9,12 @@ from scipy.sparse.csgraph import breadth_first_order, maximum_flow
 from streamgeo.core.tensors import Array
 
 _MOST_ROUNDS = 4
-# The flow is in 32-bit integers, and the dearest node's edges together get this much.
+# The flow is in 32-bit integers, and the costliest node's edges together get this much.
 _FULL = 2**20
 
 
 def expand_labels(costs: Array, tails: Array, heads: Array, weights: Array) -> Array:
-    """(N,) labels that keep low their (N, L) `costs` plus the `weights` of edges between two.
+    """Find (N,) labels that minimise (N, L) `costs` plus the `weights` of the edges they cut.
 
     Each of the (E,) edges is given once. In turn, any set of nodes may change to one label, and a
     minimum cut finds the best set. Once none helps, the total is within twice the least.
@@ -37,7 +37,7 @@ def expand_labels(costs: Array, tails: Array, heads: Array, weights: Array) -> A
 def _movers(
     labels: Array, label: int, rises: Array, tails: Array, heads: Array, weights: Array
 ) -> Array:
-    """(N,) which nodes are best changed to `label`, at the price of (N,) `rises` in their costs."""
+    """Find the (N,) mask of nodes best changed to `label`, whose costs then grow by `rises`."""
     size = len(labels)
     # What an edge costs if neither end moves, only its head, or only its tail.
     neither = weights * (labels[tails] != labels[heads])

@@ -18,7 +18,7 @@ _SPARE = 4
 
 
 def lowest_eigenpairs(matrix: Any, count: int, masses: Array | None = None) -> tuple[Array, Array]:
-    """The `count` lowest solutions of K v = value M v, for a sparse Laplacian K of N >= count rows.
+    """Solve K v = value M v for the `count` lowest pairs of a sparse (N, N) Laplacian K.
 
     Args:
         masses: (N,) positive diagonal of M; by default ones.
@@ -39,7 +39,7 @@ def lowest_eigenpairs(matrix: Any, count: int, masses: Array | None = None) -> t
     labels = connected_components(matrix, directed=False)[1]
     largest = np.argsort(-np.bincount(labels, masses), kind="stable")[:count]
     pieces = [np.flatnonzero(labels == label) for label in largest]
-    solved = [_lowest(matrix[rows][:, rows], count - len(pieces) + 1) for rows in pieces]
+    solved = [_lowest(matrix[indices][:, indices], count - len(pieces) + 1) for indices in pieces]
     found = [(piece, at) for piece, (values, _) in enumerate(solved) for at in range(len(values))]
     values = np.concatenate([np.r_[0, values[1:].clip(min=0)] for values, _ in solved] or [[]])
     order = values.argsort(kind="stable")[:count]

@@ -50,16 +50,16 @@ class Features:
     def count(self) -> int:
         return ATTRIBUTES.start + self.attributes.shape[1]
 
-    def differences(self, graph: Graph, rows: Tensor) -> Tensor:
-        """(M, k, F) float32 differences along the edges from (M,) `rows`.
+    def differences(self, graph: Graph, indices: Tensor) -> Tensor:
+        """Compute (M, k, F) float32 feature differences along the edges of (M,) point `indices`.
 
         Offsets are in units of the distance to the last neighbour.
         """
-        near, radii = (values.index_select(0, rows) for values in (graph.indices, _radii(graph)))
-        return edge_differences(self.points, self.normals, self.attributes, near, radii, rows)
+        near, radii = (values.index_select(0, indices) for values in (graph.indices, _radii(graph)))
+        return edge_differences(self.points, self.normals, self.attributes, near, radii, indices)
 
     def weights(self, metric: Tensor, graph: Graph) -> Tensor:
-        """(N, k) exp(-g' M g) for each edge's differences g."""
+        """Compute (N, k) exp(-g' M g) for each edge's differences g."""
         features = self.points, self.normals, self.attributes
         return edge_costs(*features, graph.indices, _radii(graph), metric).neg_().exp_()
 
@@ -81,15 +81,17 @@ def _radii(graph: Graph) -> Tensor:
 
 
 def scaled_attributes(frame: Frame, graph: Graph, names: tuple[str, ...]) -> Tensor:
-    """(N, A) float32 columns of these attributes, with a typical step of a half along an edge."""
+    """Stack attributes as (N, A) float32, scaled to a typical step of a half along an edge."""
     columns = [_standardised(frame, graph, name) for name in names]
     return torch.cat(columns, dim=1) if columns else graph.distances[:, :0]
 
 
 def _standardised(frame: Frame, graph: Graph, name: str) -> Tensor:
     values = columns_of(attribute(frame, name)).double()
-    rows = stratified_indices(len(values), 1024, values.device)
-    step = (values[graph.indices[rows]] - values[rows, None]).square().nanmean().sqrt()
+    indices = stratified_indices(len(values), 1024, values.device)
+    step = (values[graph.indices[indices]] - values[indices, None]).square().nanmean().sqrt()
     # An attribute that changes only at rare borders, such as a label, shows no step in the sample.
     step = torch.where(step > 0, step, 1e-3 * (values - values.nanmean(dim=0)).abs().nanmean())
-    return ((values - values[rows].nanmean(dim=0)) / (2 * step)).float().nan_to_num_(0.0, 0.0, 0.0)
+    return (
+        ((values - values[indices].nanmean(dim=0)) / (2 * step)).float().nan_to_num_(0.0, 0.0, 0.0)
+    )

@@ -20,7 +20,7 @@ from streamgeo.kernels.devices import upload
 
 MAX_ORDER = 1000
 
-# The automatic order is the lowest whose gains are off by less than this share of the largest.
+# The automatic order is the lowest whose gains are off by less than this fraction of the largest.
 _TOLERANCE = 1e-4
 # A response that no order can follow, such as a step, is smoothed to this order.
 _SMOOTHED_ORDER = 200
@@ -38,7 +38,7 @@ def graph_filter(
     kind: str = "random_walk",
     order: int | None = None,
 ) -> Frame:
-    """The frame with its points, or its attribute `attr`, filtered on its graph.
+    """Filter the frame's points, or its attribute `attr`, on its graph.
 
     An attribute keeps its dtype. With `into`, the result goes to that attribute instead, as floats.
     """
@@ -59,7 +59,7 @@ def graph_filter(
 def filter_signal(
     laplacian: Laplacian, signal: Any, response: Response, *, order: int | None = None
 ) -> Tensor:
-    """The (N, ...) `signal` with each frequency f scaled by response(f).
+    """Scale each graph frequency f of the (N, ...) `signal` by response(f).
 
     A bank, whose response gives B gains for each frequency, adds a last axis of that length.
     """
@@ -91,6 +91,7 @@ def filter_signal(
 def check_filter(
     response: Response, attr: str | None, into: str | None, kind: str, order: int | None
 ) -> None:
+    """Check the options of `graph_filter`."""
     options.choice("kind", kind, KINDS)
     if not isinstance(attr, str | None) or not isinstance(into, str | None):
         raise InputError(f"attr and into must be names of attributes, not {attr!r} and {into!r}.")
@@ -125,7 +126,7 @@ def _series(response: Response, bound: float, order: int | None) -> tuple[NDArra
 
 
 def _jackson(order: int) -> NDArray[Any]:
-    """Factors on a series that keep it from ringing."""
+    """Compute the Jackson damping factors, which keep a Chebyshev series from ringing."""
     degrees, angle = np.arange(order + 1), np.pi / (order + 2)
     falling = (order + 2 - degrees) * np.cos(degrees * angle)
     return (falling + np.sin(degrees * angle) / np.tan(angle)) / (order + 2)

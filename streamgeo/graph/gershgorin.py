@@ -17,8 +17,8 @@ from torch import Tensor
 from streamgeo.core.tensors import Array
 
 _COLD_ALIGNMENTS, _WARM_ALIGNMENTS = 12, 4
-_STEPS_A_FEATURE = 3
-# Frank-Wolfe stops when it could gain no more than this share of the cost.
+_STEPS_PER_FEATURE = 3
+# Frank-Wolfe stops when it could gain no more than this fraction of the cost.
 _TOLERANCE = 1e-4
 
 
@@ -54,7 +54,7 @@ def fit_signed_metric(
             break
         # Discs aligned at the metric itself would hold v, and so the colours, where they are.
         corners = _Corners(trial + stride * descent / descent.trace(), blocks)
-        found = corners.matrix(_frank_wolfe(corners, corners.shares(trial), steps, terms))
+        found = corners.matrix(_frank_wolfe(corners, corners.weights(trial), steps, terms))
         gain = 1 - terms(found).sum() / terms(best).sum()
         best, stride = found if gain > 0 else best, stride if gain > _TOLERANCE else stride / 2
         trial = best
@@ -82,39 +82,39 @@ class _Corners:
         self.features = np.concatenate([np.column_stack([axes, axes]), *pairs])
         self.values = np.concatenate([np.tile((1.0, 0.0), (self.size, 1)), across])
 
-    def matrix(self, shares: Array) -> Array:
-        """The (F, F) mix of the corners in these (K,) shares."""
+    def matrix(self, weights: Array) -> Array:
+        """Mix the corners with (K,) `weights` into an (F, F) matrix."""
         matrix = np.zeros((self.size, self.size))
-        outer = shares[:, None, None] * self.values[:, :, None] * self.values[:, None]
+        outer = weights[:, None, None] * self.values[:, :, None] * self.values[:, None]
         np.add.at(matrix, (self.features[:, :, None], self.features[:, None]), outer)
         return matrix
 
-    def shares(self, matrix: Array) -> Array:
-        """(K,) shares that sum to 1 and, if `matrix` is in the simplex, make it."""
+    def weights(self, matrix: Array) -> Array:
+        """Find (K,) weights that sum to 1 and, if `matrix` is in the simplex, make it."""
         (i, j), (a, b) = self.features[self.size :].T, self.values[self.size :].T
         most = np.minimum(matrix[i, i] / a**2, matrix[j, j] / b**2)
-        shares = np.append(np.zeros(self.size), np.minimum(matrix[i, j] / (a * b), most).clip(0))
-        shares[: self.size] = (matrix - self.matrix(shares)).diagonal().clip(1e-12)
-        return shares / shares.sum()
+        weights = np.append(np.zeros(self.size), np.minimum(matrix[i, j] / (a * b), most).clip(0))
+        weights[: self.size] = (matrix - self.matrix(weights)).diagonal().clip(1e-12)
+        return weights / weights.sum()
 
     def scores(self, matrix: Array) -> Array:
-        """(K,) u' matrix u."""
+        """Compute (K,) u' matrix u."""
         (i, j), (a, b) = self.features.T, self.values.T
         return a * a * matrix[i, i] + 2 * a * b * matrix[i, j] + b * b * matrix[j, j]
 
 
-def _frank_wolfe(corners: _Corners, shares: Array, steps: Array, terms: Any) -> Array:
-    """Move share from the worst corner in use to the best, by a Newton step each time."""
-    costs = terms(corners.matrix(shares))
-    for _ in range(_STEPS_A_FEATURE * min(corners.size, 16)):
+def _frank_wolfe(corners: _Corners, weights: Array, steps: Array, terms: Any) -> Array:
+    """Move weight from the worst corner in use to the best, by a Newton step each time."""
+    costs = terms(corners.matrix(weights))
+    for _ in range(_STEPS_PER_FEATURE * min(corners.size, 16)):
         scores = corners.scores((steps.T * costs) @ steps)
-        if not scores.max() - scores @ shares > _TOLERANCE * costs.sum():
+        if not scores.max() - scores @ weights > _TOLERANCE * costs.sum():
             break
-        ends = scores.argmax(), np.where(shares > 1e-9, scores, np.inf).argmin()
+        ends = scores.argmax(), np.where(weights > 1e-9, scores, np.inf).argmin()
         gained, lost = ((steps[:, corners.features[c]] @ corners.values[c]) ** 2 for c in ends)
         change = gained - lost
-        moved = min(costs @ change / (costs @ change**2), shares[ends[1]])
-        shares[list(ends)] += moved, -moved
+        moved = min(costs @ change / (costs @ change**2), weights[ends[1]])
+        weights[list(ends)] += moved, -moved
         # An edge across a sharp border may underflow, and must not come back as 0 x infinity.
         costs = costs * np.exp(np.minimum(-moved * change, 50))
-    return shares
+    return weights

@@ -21,11 +21,12 @@ SEARCH_TREE: Result[Any] = Result(
 
 
 def check_k(k: int, *, least: int = 1) -> int:
+    """Check a number of neighbours, and return it."""
     return options.integer("k", k, least=least, most=MAX_K)
 
 
 def knn_graph(points: Any, k: int = DEFAULT_K) -> Graph:
-    """The exact graph from each of (N, 3) `points`, or a frame's, to its `k` nearest others."""
+    """Link each of (N, 3) `points`, or a frame's, to exactly its `k` nearest others."""
     points = points.points if isinstance(points, Frame) else as_points("points", points)
     return Graph(*kernels.nearest_neighbors(points, check_k(k)))
 

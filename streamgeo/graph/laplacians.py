@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 KINDS = ("combinatorial", "normalized", "random_walk")
 
-# Lighter edges are cut: they would tie a stray to a surface, and make slow subnormal products.
+# Lighter edges are cut: they would tie an outlier to a surface, and make slow subnormal products.
 _LIGHTEST = 1e-12
 
 
@@ -59,11 +59,11 @@ class Laplacian:
         return self.apply(columns_of(values)).view(values.shape)
 
     def signal(self, signal: Any) -> Tensor:
-        """`signal` as (N, ...) floats on the graph's device."""
+        """Convert `signal` to (N, ...) floats on the graph's device."""
         return as_signal(signal, len(self), self.degrees.device)
 
     def apply(self, values: Tensor) -> Tensor:
-        """The product with (N, C) float `values`, unchecked."""
+        """Multiply (N, C) float `values` by the Laplacian, without checks."""
         if self.kind == "normalized":
             values = values * self._left
         sums = difference_sums(values, self._starts, self._columns, self._weights)
@@ -79,7 +79,7 @@ class Laplacian:
         return max(float((2 * self.degrees - excess).max()), _LIGHTEST)
 
     def to_scipy(self) -> "csr_array":
-        """The (N, N) float64 matrix."""
+        """Build the (N, N) float64 sparse matrix."""
         from scipy.sparse import csr_array, diags_array
 
         parts = self._weights.double(), self._columns, self._starts
@@ -90,7 +90,7 @@ class Laplacian:
 
 
 def smooth(graph: Frame | Graph, signal: Any, *, strength: float = 1.0) -> Tensor:
-    """The x that minimises |x - signal|^2 + strength * x' L x, for an (N, ...) `signal`.
+    """Find the x that minimises |x - signal|^2 + strength * x' L x, for an (N, ...) `signal`.
 
     Values that are not finite count as unobserved, and are filled in from their neighbours; a part
     of the graph with no observation gets the mean.

@@ -19,7 +19,7 @@ from streamgeo.graph.normals import with_normals
 from streamgeo.graph.signals import signal_of
 from streamgeo.kernels.sampling import stratified_indices
 
-# No eigenvalue falls below this, out of a mean of 1: the regulariser alone would gladly ignore a
+# No eigenvalue falls below this, out of a mean of 1: the regulariser alone would ignore a
 # feature, such as the normal, that matters only on the few edges that cross a crease.
 FLOOR = 0.25
 
@@ -41,7 +41,7 @@ def learn_metric(
     solver: str = "multiplicative",
     start: Tensor | None = None,
 ) -> Frame:
-    """The frame with the metric that makes a signal smoothest on its graph, and its weights.
+    """Learn the metric that makes a signal smoothest on the frame's graph, and weight the graph.
 
     The features are position, normal and `attrs`, in that order. The metric has trace F, their
     number, and never gives a higher `regularizer` on the sampled edges than the identity does.
@@ -55,8 +55,8 @@ def learn_metric(
     options.choice("solver", solver, SOLVERS)
     frame, graph, features = _with_features(frame, attrs)
     if signal is None:
-        rows = stratified_indices(len(frame), _SAMPLED_POINTS, frame.device)
-        differences = features.differences(graph, rows).flatten(0, 1)
+        indices = stratified_indices(len(frame), _SAMPLED_POINTS, frame.device)
+        differences = features.differences(graph, indices).flatten(0, 1)
         variation = differences[:, POSITION].square().sum(dim=1)
     else:
         differences, variation = _observed_edges(graph, features, signal_of(frame, signal))
@@ -71,7 +71,7 @@ def learn_metric(
 
 @serial_torch
 def with_metric(frame: Cloud, metric: Any, *, attrs: Sequence[str] = ()) -> Frame:
-    """The frame weighted by an (F, F) `metric` that was learned before, with the same `attrs`."""
+    """Weight the frame's graph by an (F, F) `metric` learned before, with the same `attrs`."""
     frame = as_frame(frame)
     metric = check_metric(metric).to(frame.device)
     frame, _, features = _with_features(frame, attrs)
@@ -84,7 +84,7 @@ def with_metric(frame: Cloud, metric: Any, *, attrs: Sequence[str] = ()) -> Fram
 
 
 def regularizer(frame: Cloud, metric: Any = None, *, signal: Any = None) -> float:
-    """x' L x for the combinatorial Laplacian: half the sum over edges of weight x difference^2.
+    """Compute x' L x for the combinatorial Laplacian: half the sum of weight x difference^2.
 
     Args:
         metric: Gives the weights. By default they are the frame's own.
@@ -124,7 +124,7 @@ def fit_metric(differences: Tensor, variation: Tensor, start: Tensor | None = No
     def terms(metric: Tensor) -> Tensor:
         return variation * torch.exp(-(metric @ across * across).sum(dim=0))
 
-    # A pinch of the identity lets a direction that the last frame gave up grow back.
+    # A little of the identity lets a direction that the last frame gave up grow back.
     free = identity if start is None else start.to(identity) * blocks - 0.98 * FLOOR * identity
     metrics, costs = [identity], [terms(identity).sum()]
     for _ in range(1 + (_COLD_STEPS if start is None else _WARM_STEPS)):
@@ -142,6 +142,7 @@ def fit_metric(differences: Tensor, variation: Tensor, start: Tensor | None = No
 
 
 def check_metric(metric: Any, name: str = "metric") -> Tensor:
+    """Check that `metric` is (F, F), symmetric and positive definite; return a float32 copy."""
     metric = as_tensor(name, metric, copy=True).float()
     if metric.ndim != 2 or not ATTRIBUTES.start <= len(metric) == metric.shape[1]:
         raise InputError(
@@ -162,11 +163,11 @@ def _with_features(frame: Frame, attrs: Sequence[str]) -> tuple[Frame, Graph, Fe
 def _observed_edges(graph: Graph, features: Features, values: Tensor) -> tuple[Tensor, Tensor]:
     """(E, F) differences and (E,) variation of a sample of the edges with both ends observed."""
     observed = values.isfinite().all(dim=1).nonzero()[:, 0]
-    rows = observed[stratified_indices(len(observed), _SAMPLED_OBSERVATIONS, values.device)]
-    variation = _variation(values[rows], values, graph.indices[rows])
+    indices = observed[stratified_indices(len(observed), _SAMPLED_OBSERVATIONS, values.device)]
+    variation = _variation(values[indices], values, graph.indices[indices])
     counts = variation > 0
     variation = variation[counts]
-    return features.differences(graph, rows)[counts], (variation / variation.mean()).float()
+    return features.differences(graph, indices)[counts], (variation / variation.mean()).float()
 
 
 def _variation(mine: Tensor, values: Tensor, near: Tensor) -> Tensor:

@@ -29,7 +29,7 @@ _LOCAL_PLANES = Result("local_planes", _Fit, Depends.POINTS | Depends.COORDINATE
 
 @serial_torch
 def with_normals(frame: Cloud, k: int = DEFAULT_K) -> Frame:
-    """The frame with (N, 3) float32 unit `normals` that face the sensor.
+    """Estimate (N, 3) float32 unit `normals` that face the sensor, and add them to the frame.
 
     Each is that of the best plane through the point and its `k` nearest others. A survey has no
     sensor at its origin, so its normals face up.

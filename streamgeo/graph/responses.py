@@ -15,19 +15,19 @@ Response = Callable[[Tensor], Tensor]
 
 
 def low_pass(cutoff: float) -> Response:
-    """Gain 1 at frequency 0 and a half at `cutoff`. It starts flat, so shapes hardly shrink."""
+    """Make a response of 1 at frequency 0, a half at `cutoff`. Its flat start limits shrinkage."""
     cutoff = options.positive("cutoff", cutoff)
     return lambda frequencies: torch.exp2(-((frequencies / cutoff) ** 4))
 
 
 def high_pass(cutoff: float) -> Response:
-    """What `low_pass` removes."""
+    """Make the response that keeps what `low_pass` removes."""
     low = low_pass(cutoff)
     return lambda frequencies: 1 - low(frequencies)
 
 
 def band_pass(low: float, high: float) -> Response:
-    """What `low_pass(high)` keeps and `low_pass(low)` does not."""
+    """Make the response that keeps what `low_pass(high)` keeps and `low_pass(low)` does not."""
     if options.positive("low", low) >= options.positive("high", high):
         raise InputError(f"low={low} must be below high={high}: swap them.")
     narrow, wide = low_pass(low), low_pass(high)
@@ -35,19 +35,19 @@ def band_pass(low: float, high: float) -> Response:
 
 
 def heat(time: float) -> Response:
-    """exp(-time * f): diffusion along the edges."""
+    """Make the response exp(-time * f): diffusion along the edges."""
     time = options.number("time", time, least=0)
     return lambda frequencies: torch.exp(-time * frequencies)
 
 
 def tikhonov(strength: float) -> Response:
-    """1 / (1 + strength * f): the x that minimises |x - signal|^2 + strength * x' L x."""
+    """Make the response 1 / (1 + strength * f), minimising |x - signal|^2 + strength * x' L x."""
     strength = options.number("strength", strength, least=0)
     return lambda frequencies: 1 / (1 + strength * frequencies)
 
 
 def wavelets(bands: int = 4, *, top: float = 1.0) -> Response:
-    """A bank of `bands` filters an octave apart, coarsest first, whose outputs sum to the signal.
+    """Make a bank of `bands` filters an octave apart, coarsest first, whose gains sum to 1.
 
     The last passes what is above `top`.
     """

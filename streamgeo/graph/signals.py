@@ -12,6 +12,7 @@ from streamgeo.core.tensors import as_tensor, float_type
 
 
 def attribute(frame: Frame, name: str) -> Tensor:
+    """Get the (N, ...) attribute `name`, or raise an error that lists those the frame has."""
     if name not in frame.attrs:
         raise InputError(
             f"Frame {frame.sequence} has no attribute {name!r}. "
@@ -21,13 +22,13 @@ def attribute(frame: Frame, name: str) -> Tensor:
 
 
 def signal_of(frame: Frame, signal: Any) -> Tensor:
-    """(N, C) floats, from values for the frame's points or the name of an attribute."""
+    """Get (N, C) floats from per-point values or from the name of an attribute."""
     values = attribute(frame, signal) if isinstance(signal, str) else signal
     return columns_of(as_signal(values, len(frame), frame.device))
 
 
 def as_signal(signal: Any, count: int, device: torch.device, *, name: str = "signal") -> Tensor:
-    """(count, ...) `signal` on `device`, as float32, or float64 where that could not hold it."""
+    """Convert `signal` to (count, ...) float32 on `device`, or float64 where that is needed."""
     values = as_tensor(name, signal)
     if values.shape[:1] != (count,) or values.is_complex():
         raise InputError(
@@ -38,12 +39,12 @@ def as_signal(signal: Any, count: int, device: torch.device, *, name: str = "sig
 
 
 def columns_of(values: Tensor) -> Tensor:
-    """(N, ...) `values` as (N, C)."""
+    """Reshape (N, ...) `values` to (N, C)."""
     return values.reshape(len(values), values.shape[1:].numel())
 
 
 def stored_as(values: Tensor, dtype: torch.dtype) -> Tensor:
-    """Float `values` as `dtype`, rounded and held to its range if that is of whole numbers."""
+    """Cast float `values` to `dtype`, rounding and clamping them if it is an integer type."""
     if dtype == torch.bool:
         return values > 0.5
     if not dtype.is_floating_point:

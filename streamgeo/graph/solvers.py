@@ -17,18 +17,18 @@ from streamgeo.core.tensors import Array
 
 
 def factorize(matrix: Any) -> Callable[[Array], Array]:
-    """The function from (N,) or (N, C) b to x with `matrix` x = b, for a positive definite one."""
+    """Factor a sparse positive definite `matrix` into a solver for (N,) or (N, C) right sides."""
     return splu(matrix.tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True}).solve
 
 
 def conjugate_gradient(
     product: Callable[[Tensor], Tensor], diagonal: Tensor, *, tolerance: float = 1e-5
 ) -> Callable[[Tensor], Tensor]:
-    """The function from (N, C) b to x with product(x) = b, for a positive semidefinite one.
+    """Make a solver of product(x) = b for (N, C) b, where `product` is positive semidefinite.
 
     Args:
         diagonal: That of the system, or near it, above 0; it broadcasts to (N, C).
-        tolerance: Of the residual, as a share of b.
+        tolerance: Of the residual, as a fraction of b.
     """
 
     def solve(target: Tensor) -> Tensor:
@@ -51,7 +51,7 @@ def conjugate_gradient(
 
 
 class Anchored:
-    """The least of x' E x / 2 - forces' x, over the points of the (N,) mask `free` alone.
+    """A minimiser of x' E x / 2 - forces' x, with points outside the (N,) mask `free` fixed.
 
     The sparse `energy` E is factored once. It has `width` rows for each point.
     """
@@ -63,6 +63,6 @@ class Anchored:
         self._coupling, self._solve = rows[:, self._others].tocsc(), factorize(rows[:, self._rows])
 
     def solve(self, x: Array, forces: Array | None = None) -> Array:
-        """The free rows of x, given its others."""
+        """Solve for the free rows of x, given its fixed ones."""
         pull = -(self._coupling @ x[self._others])
         return self._solve(pull if forces is None else pull + forces[self._rows])

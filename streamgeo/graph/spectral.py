@@ -31,13 +31,13 @@ class FourierBasis:
     masses: Tensor
 
     def transform(self, signal: Any) -> Tensor:
-        """The (B, ...) coefficients of an (N, ...) `signal`."""
+        """Compute the (B, ...) coefficients of an (N, ...) `signal`."""
         values = as_signal(signal, len(self.vectors), self.vectors.device)
         weighted = (values.movedim(0, -1) * self.masses).movedim(-1, 0)
         return torch.tensordot(self.vectors.T, weighted, 1).to(values.dtype)
 
     def inverse(self, coefficients: Any) -> Tensor:
-        """The (N, ...) signal with these (B, ...) `coefficients`."""
+        """Rebuild the (N, ...) signal from its (B, ...) `coefficients`."""
         count, device = len(self.frequencies), self.vectors.device
         values = as_signal(coefficients, count, device, name="coefficients")
         return torch.tensordot(self.vectors, values.double(), 1).to(values.dtype)
@@ -46,7 +46,7 @@ class FourierBasis:
 def fourier_basis(
     graph: Frame | Graph, count: int | None = None, *, kind: str = "combinatorial"
 ) -> FourierBasis:
-    """The `count` lowest frequencies: by default all of up to 4,096 points, and 64 of more."""
+    """Compute the `count` lowest eigenpairs: by default all up to 4,096 points, and 64 beyond."""
     options.choice("kind", kind, KINDS)
     # The random-walk Laplacian is similar to the normalised one, which is symmetric.
     laplacian = Laplacian(graph, "normalized" if kind == "random_walk" else kind)

@@ -8,37 +8,41 @@ from streamgeo.kernels.dispatch import primitive
 
 
 def squared_distances(queries: Tensor, points: Tensor) -> Tensor:
-    """(B, M, N) between (B, M, F) and (B, N, F) that lie near the origin."""
+    """Compute (B, M, N) squared distances between (B, M, F) and (B, N, F) near the origin."""
     with bf16_autocast(points.device, False):
         lengths = queries.square().sum(dim=2, keepdim=True) + points.square().sum(dim=2)[:, None]
         return torch.baddbmm(lengths, queries, points.mT, alpha=-2)
 
 
 def nearest_in_batch(queries: Tensor, points: Tensor, k: int) -> Tensor:
-    """(B, M, k) int64 rows of (B, N, F) `points` nearest each of (B, M, F) `queries`, k <= N."""
+    """Find (B, M, k) int64 indices of the (B, N, F) `points` nearest (B, M, F) `queries`."""
     return topk_smallest(squared_distances(queries.detach().float(), points.detach().float()), k)
 
 
 @primitive
 def topk_smallest(scores: Tensor, k: int) -> Tensor:
-    """(B, M, k) columns of the least of (B, M, N) float32 `scores`, least first."""
+    """Find the (B, M, k) columns of the smallest (B, M, N) float32 `scores`, smallest first."""
     return scores.topk(k, largest=False).indices
 
 
-def gather_in_batch(values: Tensor, rows: Tensor) -> Tensor:
-    """(B, M, k, C) from (B, N, C) `values` and (B, M, k) `rows`."""
+def gather_in_batch(values: Tensor, indices: Tensor) -> Tensor:
+    """Gather (B, M, k, C) from (B, N, C) `values` at (B, M, k) `indices`."""
     starts = torch.arange(len(values), device=values.device)[:, None, None] * values.shape[1]
-    return values.flatten(0, 1).index_select(0, (rows + starts).flatten()).unflatten(0, rows.shape)
+    return (
+        values.flatten(0, 1)
+        .index_select(0, (indices + starts).flatten())
+        .unflatten(0, indices.shape)
+    )
 
 
-def max_in_batch(values: Tensor, rows: Tensor) -> Tensor:
-    """(B, M, C) maxima of (B, N, C) `values` over (B, M, k) `rows`. Gradients flow to `values`."""
+def max_in_batch(values: Tensor, indices: Tensor) -> Tensor:
+    """Take (B, M, C) maxima of (B, N, C) `values` over (B, M, k) `indices`, with gradients."""
     return values.gather(
-        1, argmax_in_batch(values.detach().float().contiguous(), rows.contiguous())
+        1, argmax_in_batch(values.detach().float().contiguous(), indices.contiguous())
     )
 
 
 @primitive
-def argmax_in_batch(values: Tensor, rows: Tensor) -> Tensor:
-    """(B, M, C) int64: which of `rows` holds each of those maxima."""
-    return rows.gather(2, gather_in_batch(values, rows).argmax(dim=2))
+def argmax_in_batch(values: Tensor, indices: Tensor) -> Tensor:
+    """Find which of `indices` holds each maximum of `max_in_batch`, as (B, M, C) int64."""
+    return indices.gather(2, gather_in_batch(values, indices).argmax(dim=2))

@@ -12,12 +12,12 @@ from streamgeo.kernels.dispatch import primitive
 def deproject(rays: Tensor, steps: Tensor) -> tuple[Tensor, Tensor]:
     """Scale (P, 3) float32 `rays` by (P,) uint16 `steps`, but for 0 and 65535.
 
-    The steps are on the CPU wherever the rays are: they are the least that can cross to a card.
+    The steps are on the CPU wherever the rays are: they are the least that can cross to a GPU.
 
     Returns:
         (N, 3) points, and (N,) the pixels that they came from.
     """
-    # Counting here spares the host a wait for the card. Adding 1 wraps 65535 round to 0.
+    # Counting here spares the host a wait for the GPU. Adding 1 wraps 65535 round to 0.
     count = int(np.count_nonzero(steps.numpy() + np.uint16(1) > 1))
     wide = upload(steps, rays.device).int()
     pixels = torch.nonzero_static(wide % 65535, size=count)[:, 0]
@@ -26,7 +26,7 @@ def deproject(rays: Tensor, steps: Tensor) -> tuple[Tensor, Tensor]:
 
 @primitive
 def pixel_neighbors(pixels: Tensor, width: int, height: int, steps: Tensor) -> Tensor:
-    """(N, k) int32 rows of the points seen (k, 2) `steps` down and right of each of (N,) `pixels`.
+    """Find (N, k) int32 indices of the points (k, 2) `steps` down and right of (N,) `pixels`.
 
     Where there is no such point, a point is its own neighbour. `steps` is on the CPU.
     """

@@ -15,7 +15,7 @@ Value = TypeVar("Value")
 
 
 def resolve_device(device: DeviceLike) -> torch.device:
-    """The device that "auto", "cpu", "cuda" or "cuda:N" means on this machine."""
+    """Find the device that "auto", "cpu", "cuda" or "cuda:N" means on this machine."""
     if device == "auto":
         device = "cuda" if torch.cuda.is_available() else "cpu"
     try:
@@ -26,35 +26,35 @@ def resolve_device(device: DeviceLike) -> torch.device:
         raise InputError(f'device must be "auto", "cpu", "cuda" or "cuda:N", not {device!r}.')
     if chosen.type == "cpu":
         return chosen
-    cards = torch.cuda.device_count()
-    if (chosen.index or 0) >= cards:
+    gpus = torch.cuda.device_count()
+    if (chosen.index or 0) >= gpus:
         raise DeviceError(
-            f"device={str(device)!r} was asked for, but torch {torch.__version__} sees {cards} "
-            'CUDA cards. Pass device="cpu", or install the driver and a CUDA build of torch.'
+            f"device={str(device)!r} was asked for, but torch {torch.__version__} sees {gpus} "
+            'CUDA GPUs. Pass device="cpu", or install the driver and a CUDA build of torch.'
         )
     return chosen if chosen.index is not None else torch.device("cuda", torch.cuda.current_device())
 
 
 def device_names() -> dict[str, str]:
-    """What each of this machine's devices is, by the name that `resolve_device` takes."""
+    """Describe each of this machine's devices, by the name that `resolve_device` takes."""
     names = {"cpu": f"{platform.machine()}, {torch.get_num_threads()} threads"}
     for number in range(torch.cuda.device_count()):
-        card = torch.cuda.get_device_properties(number)
-        names[f"cuda:{number}"] = f"{card.name}, {card.total_memory / 2**30:.0f} GiB"
+        gpu = torch.cuda.get_device_properties(number)
+        names[f"cuda:{number}"] = f"{gpu.name}, {gpu.total_memory / 2**30:.0f} GiB"
     return names
 
 
 def by_device(device: torch.device, *, cpu: Value, cuda: Value) -> Value:
-    """A setting, such as the size of a batch, that differs between the two kinds of device."""
+    """Choose a setting, such as a batch size, that differs between a CPU and a GPU."""
     return cuda if device.type == "cuda" else cpu
 
 
 def bf16_autocast(
     device: torch.device, enabled: bool = True, *, on_gpu: bool = False
 ) -> torch.autocast:
-    """A block whose matrix products run in bfloat16, on a processor that does those natively.
+    """Run a block's matrix products in bfloat16, on a processor that does those natively.
 
-    On a card they do so only with `on_gpu`.
+    On a GPU they do so only with `on_gpu`.
     """
     if device.type == "cuda":
         return torch.autocast("cuda", torch.bfloat16, enabled=enabled and on_gpu)
@@ -69,13 +69,13 @@ def wait_for(device: torch.device) -> None:
 
 
 def upload(values: torch.Tensor, device: torch.device) -> torch.Tensor:
-    """CPU `values` on `device`, through pinned memory, so that the host does not wait."""
+    """Copy CPU `values` to `device` through pinned memory, so that the host does not wait."""
     return values if device.type == "cpu" else values.pin_memory().to(device, non_blocking=True)
 
 
 @lru_cache(maxsize=256)
 def constant(values: tuple[float, ...], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
-    """A shared tensor of `values`, which crosses to the device only once. Never write into it."""
+    """Get a cached tensor of `values`, uploaded only once. Never write into it."""
     with torch.inference_mode(False):
         return torch.tensor(values, dtype=dtype, device=device)
 
@@ -88,6 +88,7 @@ class Replicas:
         self._copies: dict[torch.device, Any] = {}
 
     def on(self, device: torch.device) -> Any:
+        """Get the module on `device`, copying it there the first time."""
         if device not in self._copies:
             weight = next(chain(self._module.parameters(), self._module.buffers()), None)
             is_there = weight is None or weight.device == device

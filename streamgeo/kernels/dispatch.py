@@ -23,7 +23,7 @@ def primitive(plain: Function) -> Function:
     def run(first: torch.Tensor, *args: Any, **options: Any) -> Any:
         if not first.is_cuda:
             return form_for("cpu", plain)(first, *args, **options)
-        # Triton launches on the current card, whichever one the tensors are on.
+        # Triton launches on the current GPU, whichever one the tensors are on.
         with torch.cuda.device(first.device):
             return form_for("cuda", plain)(first, *args, **options)
 
@@ -31,12 +31,13 @@ def primitive(plain: Function) -> Function:
 
 
 def torch_form(function: Function) -> Function:
-    """The form that defines a primitive: it runs on any device, and passes gradients."""
+    """Get a primitive's torch implementation, which runs on any device and passes gradients."""
     return cast(Function, unwrap(function))
 
 
 @cache
 def form_for(device_type: str, plain: Callable[..., Any]) -> Callable[..., Any]:
+    """Find the implementation of a primitive for "cpu" or "cuda"; `plain` if there is no other."""
     package, _, name = plain.__module__.rpartition(".")
     module = f"{package}.{device_type}.{name}"
     if find_spec(module) is None or (device_type == "cuda" and find_spec("triton") is None):

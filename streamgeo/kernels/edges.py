@@ -14,7 +14,7 @@ _CHUNK = 2**18
 def edge_differences(
     points: Tensor, normals: Tensor, attributes: Tensor, near: Tensor, radii: Tensor, rows: Tensor
 ) -> Tensor:
-    """(M, k, 6 + A) float32 differences from (M,) `rows` to their (M, k) neighbours `near`.
+    """Compute (M, k, 6 + A) float32 differences from (M,) points `rows` to (M, k) `near`.
 
     Offsets are in units of the (M,) `radii`. A normal has no true sign, so each neighbour's is
     first turned to agree. `normals` (N, 3) and `attributes` (N, A) are float32.
@@ -42,7 +42,7 @@ def edge_costs(
     radii: Tensor,
     metric: Tensor,
 ) -> Tensor:
-    """(N, k) g' M g for the `edge_differences` g of every point, and a symmetric `metric` M."""
+    """Compute (N, k) g' M g for all `edge_differences` g and a symmetric `metric` M."""
     costs = []
     for rows in torch.arange(len(points), device=points.device).split(_CHUNK):
         steps = edge_differences(points, normals, attributes, indices[rows], radii[rows], rows)
@@ -52,7 +52,7 @@ def edge_costs(
 
 @primitive
 def undirected(indices: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The sparse matrix (W + W') / 2 of (N, k) neighbours and their float32 weights.
+    """Build the CSR matrix (W + W') / 2 of (N, k) neighbours and their float32 weights.
 
     Returns:
         (N + 1,) int64 starts of the rows, and each entry's (E,) int32 column and float32 value.
@@ -67,7 +67,7 @@ def undirected(indices: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor
 
 @primitive
 def difference_sums(values: Tensor, starts: Tensor, columns: Tensor, weights: Tensor) -> Tensor:
-    """(N, C) sums of weight x (own value - neighbour's) over the rows of an `undirected` matrix.
+    """Sum weight x (own value - neighbour's) over each row of an `undirected` matrix: (N, C).
 
     This is the Laplacian's product with float `values`, in the form that is exact for a constant.
     """

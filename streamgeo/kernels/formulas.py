@@ -36,42 +36,47 @@ def magnitude(value: Any) -> Any:
 
 
 def safe_divide(value: Any, divisor: Any) -> Any:
-    """value / divisor for a divisor that is not negative, and 0 where it is as good as 0."""
+    """Divide by a divisor that is not negative, giving 0 where it is nearly 0."""
     return where(divisor > 1e-19, value / at_least(divisor, 1e-19), 0.0)
 
 
 def dot(a: Any, b: Any) -> Any:
+    """Compute the dot product of two three-vectors."""
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
 def cross(a: Any, b: Any) -> Any:
+    """Compute the cross product of two three-vectors."""
     return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
 
 
 def scaled(a: Any, factor: Any) -> Any:
+    """Multiply a three-vector by a number."""
     return a[0] * factor, a[1] * factor, a[2] * factor
 
 
 def add_scaled(a: Any, b: Any, factor: Any) -> Any:
+    """Compute a + factor b."""
     return a[0] + b[0] * factor, a[1] + b[1] * factor, a[2] + b[2] * factor
 
 
 def unit(a: Any) -> Any:
-    """The direction of `a`, or zero."""
+    """Normalise `a`; zero stays zero."""
     return scaled(a, safe_divide(1.0, sqrt(dot(a, a))))
 
 
 def choose(condition: Any, a: Any, b: Any) -> Any:
+    """Select the three-vector `a` where `condition` holds, and `b` elsewhere."""
     return where(condition, a[0], b[0]), where(condition, a[1], b[1]), where(condition, a[2], b[2])
 
 
 def align_sign(a: Any, b: Any) -> Any:
-    """`a` or its opposite, whichever points with `b`."""
+    """Flip `a` if it points away from `b`."""
     return scaled(a, where(dot(a, b) < 0, -1.0, 1.0))
 
 
 def add_outer(m: Any, a: Any, factor: Any) -> Any:
-    """m + factor a a'."""
+    """Compute m + factor a a'."""
     x, y, z = scaled(a, factor)
     return (
         m[0] + x * a[0],
@@ -84,19 +89,20 @@ def add_outer(m: Any, a: Any, factor: Any) -> Any:
 
 
 def quadratic(m: Any, a: Any) -> Any:
-    """a' m a."""
+    """Compute a' m a."""
     x, y, z = a
     mixed = x * (y * m[1] + z * m[2]) + y * z * m[4]
     return x * x * m[0] + y * y * m[3] + z * z * m[5] + mixed * 2
 
 
 def unit_trace(m: Any) -> Any:
-    share = 1 / at_least(m[0] + m[3] + m[5], TINY)
-    return m[0] * share, m[1] * share, m[2] * share, m[3] * share, m[4] * share, m[5] * share
+    """Scale a symmetric matrix to a trace of 1."""
+    scale = 1 / at_least(m[0] + m[3] + m[5], TINY)
+    return m[0] * scale, m[1] * scale, m[2] * scale, m[3] * scale, m[4] * scale, m[5] * scale
 
 
 def least_axis(covariance: Any) -> Any:
-    """The unit eigenvector of the smallest eigenvalue, without branches or trigonometry.
+    """Find the unit eigenvector of the smallest eigenvalue, without branches or trigonometry.
 
     It is the adjugate's dominant eigenvector, which repeated squaring brings out.
     """
@@ -120,19 +126,19 @@ def least_axis(covariance: Any) -> Any:
 
 
 def eigenvalues(covariance: Any, least: Any) -> Any:
-    """All three, ascending, from the `least` axis, the trace and the sum of squares."""
+    """Compute all three, ascending, from the `least` axis, the trace and the sum of squares."""
     m = unit_trace(covariance)
     first = at_least(quadratic(m, least), 0.0)
     diagonal, mixed = (m[0], m[3], m[5]), (m[1], m[2], m[4])
     squares = dot(diagonal, diagonal) + dot(mixed, mixed) * 2 - first * first
     half = (1 - first) * 0.5
     split = sqrt(at_least(squares * 0.5 - half * half, 0.0))
-    shares = first, at_least(half - split, first), at_least(half + split, first)
-    return scaled(shares, at_least(covariance[0] + covariance[3] + covariance[5], 0.0))
+    fractions = first, at_least(half - split, first), at_least(half + split, first)
+    return scaled(fractions, at_least(covariance[0] + covariance[3] + covariance[5], 0.0))
 
 
 def approx_exp_neg(cost: Any) -> Any:
-    """(1 - cost / 16)^16: about exp(-cost), but cheaper, and cut off above the slow subnormals."""
+    """Approximate exp(-cost) as (1 - cost / 16)^16, cut off above the slow subnormals."""
     weight = where(cost < 15, 1 - cost * (1 / 16), 0.0)
     for _ in range(4):
         weight = weight * weight
@@ -140,7 +146,7 @@ def approx_exp_neg(cost: Any) -> Any:
 
 
 def height_and_cost(offset: Any, mine: Any, theirs: Any, metrics: Any, reciprocals: Any) -> Any:
-    """An edge of `mean_heights`, given the metric's two blocks, 1 / bandwidth and 1 / tolerance."""
+    """Compute one edge of `mean_heights`; `reciprocals` are 1 / bandwidth and 1 / tolerance."""
     height = dot(offset, add_scaled(mine, theirs, 1.0)) * 0.5
     excess = height * reciprocals[1]
     cost = quadratic(metrics[0], scaled(offset, reciprocals[0])) + excess * excess
@@ -148,7 +154,7 @@ def height_and_cost(offset: Any, mine: Any, theirs: Any, metrics: Any, reciproca
 
 
 def push_from(offset: Any, mine: Any, theirs: Any) -> Any:
-    """An edge of `repulsion`, as a multiple of its offset, given both ends' reaches."""
+    """Compute one edge of `repulsion`, as a multiple of its offset, from both ends' radii."""
     length, reach = sqrt(dot(offset, offset)), (mine + theirs) * 0.5
     overlap = at_least(reach - length, 0.0)
     return 0 - safe_divide(overlap, reach) * safe_divide(overlap, length)

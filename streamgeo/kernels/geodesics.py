@@ -1,7 +1,7 @@
 """Persistence of the geodesic distance from each of several sources.
 
 Union-find is serial, so it always runs on the CPU, one source a thread. The distances come from
-Dijkstra's search there too, unless there are many sources and they are on a card.
+Dijkstra's search there too, unless there are many sources and they are on a GPU.
 """
 
 from collections.abc import Iterator
@@ -21,7 +21,8 @@ _VALUES_AT_ONCE = 2**22
 
 
 class Sweeps(NamedTuple):
-    """
+    """The persistence of the geodesic distance from S sources.
+
     Attributes:
         diagrams: For each source, (M, 2) float64 births and deaths, the longest bar first.
         vectors: (S, length) float32 largest values of min(|p - q|, d(p), d(q)) over the pairs of
@@ -40,16 +41,18 @@ def sweep_geodesics(
     count = len(graph[0]) - 1
     # Untouched pages cost nothing, so each diagram gets room for the most that it could hold.
     pairs = np.empty((len(sources) if keep_diagrams else 0, count, 2))
-    sizes, vectors = np.empty(len(sources), np.int64), np.zeros((len(sources), length), np.float32)
+    sizes, vectors = np.empty(len(sources), np.int64), torch.zeros(len(sources), 1, length)
     for part, *known in _distances(graph, sources):
-        given = *graph, starts[part], *known, pairs[part], sizes[part], vectors[part]
-        sweep_sources(len(sizes[part]), 1 + len(sizes[part]) // 256, *given)
+        given = *graph, starts[part], *known, pairs[part], sizes[part]
+        sweep_sources(
+            len(sizes[part]), 1 + len(sizes[part]) // 256, *given, torch.empty(0, 0), vectors[part]
+        )
     diagrams = (rows[:size].copy() for rows, size in zip(pairs, sizes, strict=False))
-    return Sweeps(tuple(map(torch.from_numpy, diagrams)), torch.from_numpy(vectors))
+    return Sweeps(tuple(map(torch.from_numpy, diagrams)), vectors[:, 0])
 
 
 def adjacency(shape: Graph | Mesh) -> tuple[Any, ...]:
-    """The edges both ways, in NumPy: (N + 1,) starts of each node's, then (E,) ends and lengths."""
+    """List the edges both ways, as NumPy CSR: (N + 1,) starts, then (E,) ends and lengths."""
     edges = _mesh_edges(shape) if isinstance(shape, Mesh) else _graph_edges(shape)
     return undirected(*(part.cpu().contiguous().numpy() for part in edges))
 

@@ -20,7 +20,7 @@ def mean_heights(
     tolerances: Tensor,
     inertia: float,
 ) -> tuple[Tensor, Tensor]:
-    """How far the (M, k) neighbours of `rows`, by default all, lie above each of those points.
+    """Average the heights of the (M, k) neighbours above each point of `rows`, by default all.
 
     An edge's height is its offset d along the mean of its ends' normals, the far one turned to
     agree. That is zero on a plane and on a sphere. With n and a the differences of normal and of

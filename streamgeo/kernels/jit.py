@@ -45,7 +45,7 @@ def parallel(body: Callable[..., None]) -> Callable[..., None]:
 
 
 def copy_for(owner: Callable[..., Any], loop: Any, **names: Any) -> FunctionType:
-    """`loop` with these global names, as part of `owner`'s file, so both are cached together."""
+    """Copy `loop` with these globals into `owner`'s file, so that numba caches both together."""
     code = loop.__code__.replace(co_filename=owner.__code__.co_filename)
     copy = FunctionType(code, {**loop.__globals__, **names, "__name__": owner.__module__})
     copy.__qualname__ = owner.__qualname__ + loop.__name__

@@ -8,12 +8,12 @@ from torch import Tensor
 
 from streamgeo.core.graph import Graph
 from streamgeo.core.mesh import Mesh
-from streamgeo.kernels.cpu.landmarks import sweep_landmarks
+from streamgeo.kernels.cpu.geodesics import sweep_sources
 from streamgeo.kernels.geodesics import adjacency
 
 
 class Views(NamedTuple):
-    """All float32.
+    """Float32 distances and signatures from S landmarks.
 
     Attributes:
         distances: (S, N), or (0, N) if they were not kept.
@@ -36,5 +36,7 @@ def view_from(shape: Any, sources: Tensor, length: int, *, keep_distances: bool 
     distances = torch.empty(len(sources) if keep_distances else 0, len(starts) - 1)
     vectors = torch.zeros(len(sources), 2, length)
     given = starts, ends, np.asarray(spans, np.float64), sources.cpu().long().contiguous()
-    sweep_landmarks(len(sources), 1 + len(sources) // 256, *given, distances, vectors)
+    unused = np.empty((0, 0)), np.empty((0, 0), np.uint32), np.empty((0, 0, 2))
+    sizes = np.empty(len(sources), np.int64)
+    sweep_sources(len(sources), 1 + len(sources) // 256, *given, *unused, sizes, distances, vectors)
     return Views(distances, vectors[:, 0].contiguous(), vectors[:, 1].contiguous())

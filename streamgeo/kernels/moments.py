@@ -8,7 +8,7 @@ from streamgeo.kernels.dispatch import primitive, torch_form
 
 
 def local_moments(clouds: Tensor, centres: int, radii: Tensor) -> Tensor:
-    """Weight, mean and covariance of the points around the first `centres` of each cloud.
+    """Compute weight, mean and covariance around the first `centres` points of each cloud.
 
     A point at distance d weighs (1 - d^2 / radius^2)^2 within the radius. Offsets are in radii,
     along axes that turn with the cloud: away from the z axis, around it, and up.
@@ -27,6 +27,7 @@ def local_moments(clouds: Tensor, centres: int, radii: Tensor) -> Tensor:
 @primitive
 def moments(clouds: Tensor, centres: int, radii: Tensor) -> Tensor:
     # Sums are taken in the cloud's own axes and turned afterwards, so only weights exist per pair.
+    """Run `local_moments` on contiguous `clouds`."""
     squared = squared_distances(clouds[:, :centres], clouds)
     x, y, z = clouds.unbind(dim=2)
     terms = torch.stack([x**0, x, y, z, x * x, y * y, z * z, x * y, x * z, y * z], dim=1)

@@ -8,7 +8,7 @@ from torch import Tensor
 from streamgeo.core.errors import InputError
 from streamgeo.kernels.dispatch import primitive
 
-# A row number has to fit the 29 bits that the search keeps beside each distance.
+# An index has to fit the 29 bits that the search keeps beside each distance.
 MAX_POINTS = 2**29
 
 
@@ -20,15 +20,15 @@ def nearest_neighbors(
     rows: Tensor | None = None,
     tree: Any = None,
 ) -> tuple[Tensor, Tensor]:
-    """The `k` nearest of (N, 3) finite `points`, or all there are, nearest first.
+    """Find the `k` nearest of (N, 3) finite `points`, or all there are, nearest first.
 
     Args:
         queries: (M, 3) places to search from.
-        rows: Instead, (M,) rows of `points` to search from; by default all of them.
+        rows: Instead, (M,) indices of `points` to search from; by default all of them.
             A point is never its own neighbour.
         tree: `search_tree(points)`, which saves building it again. Not with `queries`.
     Returns:
-        (M, k) int32 rows and (M, k) float32 distances.
+        (M, k) int32 indices and (M, k) float32 distances.
     """
     if len(points) > MAX_POINTS:
         raise InputError(f"{len(points):,} points is past the limit of {MAX_POINTS:,}: crop them.")
@@ -58,7 +58,7 @@ def search_tree(points: Tensor) -> Any:
 def search(
     points: Tensor, k: int, queries: Tensor, own_indices: Tensor, tree: Any = None
 ) -> tuple[Tensor, Tensor]:
-    """`nearest_neighbors` where there are k to find; each query skips its int32 `own_indices`."""
+    """Run `nearest_neighbors` where k exist; each query skips its int32 `own_indices`."""
     indices = torch.empty(len(queries), k, dtype=torch.int32, device=points.device)
     distances = torch.empty(len(queries), k, device=points.device)
 

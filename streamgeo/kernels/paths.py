@@ -5,12 +5,12 @@ from torch import Tensor
 
 from streamgeo.kernels.dispatch import primitive
 
-# The host looks at the result only this often.
-_SWEEPS_A_LOOK = 32
+# The host checks for convergence only this often.
+_SWEEPS_PER_CHECK = 32
 
 
 def geodesic_distances(starts: Tensor, ends: Tensor, spans: Tensor, sources: Tensor) -> Tensor:
-    """(S, N) float64 distances from (S,) `sources`; infinite where there is no path.
+    """Compute (S, N) float64 distances from (S,) `sources`; infinite where there is no path.
 
     Node i has the edges from `starts[i]` to `starts[i + 1]`, to int32 `ends`, of lengths `spans`.
     """
@@ -18,7 +18,7 @@ def geodesic_distances(starts: Tensor, ends: Tensor, spans: Tensor, sources: Ten
     distances = spans.new_full(shape, torch.inf, dtype=torch.float64).scatter_(0, sources[None], 0)
     while True:
         before = distances.clone()
-        relax_edges(distances, starts, ends, spans, _SWEEPS_A_LOOK)
+        relax_edges(distances, starts, ends, spans, _SWEEPS_PER_CHECK)
         if torch.equal(distances, before):
             return distances.T.contiguous()
 

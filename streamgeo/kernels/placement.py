@@ -12,20 +12,20 @@ from streamgeo.kernels.dispatch import primitive
 
 @primitive
 def affine_map(points: Tensor, matrix: NDArray[Any]) -> Tensor:
-    """(N, 3) `points` through a (4, 4) float64 `matrix` that acts on column vectors."""
+    """Apply a (4, 4) float64 `matrix`, which acts on column vectors, to (N, 3) `points`."""
     columns = constant(tuple(matrix[:3].T.flat), points.dtype, points.device).view(4, 3)
     return torch.addmm(columns[3], points, columns[:3])
 
 
 @primitive
 def moved_along(points: Tensor, directions: Tensor, lengths: Tensor) -> Tensor:
-    """(N, 3) `points` plus (N, 3) float32 `directions` times (N,) float32 `lengths`."""
+    """Move (N, 3) `points` along (N, 3) float32 `directions` by (N,) float32 `lengths`."""
     return torch.addcmul(points, directions, lengths[:, None])
 
 
 @primitive
 def within(points: Tensor, box: NDArray[Any], centre: NDArray[Any], shell: NDArray[Any]) -> Tensor:
-    """(N,) whether each point lies in the (2, 3) `box`, at (2,) `shell` distances from `centre`.
+    """Test which (N, 3) `points` lie in the (2, 3) `box`, at (2,) `shell` ranges from `centre`.
 
     Bounds count as inside, and may be infinite.
     """

@@ -29,7 +29,7 @@ class Planes(NamedTuple):
 def fit_planes(
     points: Tensor, indices: Tensor, viewpoint: tuple[float, ...], rows: Tensor | None = None
 ) -> Planes:
-    """Principal components of each of (M,) `rows`, by default all, with its (M, k) neighbours.
+    """Fit a plane by PCA to each point of (M,) `rows`, by default all, and its (M, k) `indices`.
 
     The normals face `viewpoint`.
     """

@@ -32,17 +32,19 @@ def pointwise(formula: Formula) -> Callable[..., tuple[Tensor, ...]]:
 
 @primitive
 def apply(first: Any, formula: Formula, inputs: tuple[Any, ...]) -> tuple[Tensor, ...]:
+    """Evaluate `formula` on the `inputs` of `pointwise`; `first` selects the device."""
     results = formula(*(x.unbind(dim=1) if rank_of(x) == 2 else x for x in inputs))
     return tuple(torch.stack(x, dim=1) if isinstance(x, tuple) else x for x in results)
 
 
 def rank_of(value: Tensor | float) -> int:
+    """Count a tensor's dimensions; -1 for a float."""
     return value.ndim if isinstance(value, Tensor) else -1
 
 
 @cache
 def result_shapes(formula: Formula, ranks: tuple[int, ...]) -> tuple[tuple[int, ...], ...]:
-    """() or (3,) for each result, for arguments with these `rank_of`."""
+    """Find each result's shape per point, () or (3,), for arguments with these `rank_of`."""
     one = torch.ones(1)
     results = formula(*((one, one, one) if rank == 2 else one for rank in ranks))
     return tuple((3,) if isinstance(result, tuple) else () for result in results)

@@ -13,12 +13,13 @@ FADE = 2.5
 # In units: longer edges are seen as this long, so that a far neighbour swamps nothing.
 LONGEST = 4.0
 # A "mean" is the sum times this, whatever the number of neighbours.
-SHARE = 1 / 8
+MEAN_SCALE = 1 / 8
 TINY = 1e-30
 
 
 class Edges(NamedTuple):
-    """
+    """A k-NN graph with its points.
+
     Attributes:
         points: (N, 3).
         indices, distances: (N, k), as from `nearest_neighbors`.
@@ -32,7 +33,7 @@ class Edges(NamedTuple):
 
 
 def edge_taper(distances: Tensor) -> Tensor:
-    """(N, k) weights for sorted `distances`, from 1 down to 0 for the last.
+    """Compute (N, k) weights for sorted `distances`, from 1 down to 0 for the last.
 
     So a neighbour comes and goes without a jump, and ties cannot matter.
     """
@@ -40,7 +41,7 @@ def edge_taper(distances: Tensor) -> Tensor:
 
 
 def pool_neighbors(values: Tensor, slopes: Tensor, graph: Edges, *, mean: bool) -> Tensor:
-    """(N, C) maxima, or means, over neighbours j of taper * relu(values[j] + edge @ slopes).
+    """Pool taper * relu(values[j] + edge @ slopes) over neighbours j: (N, C) maxima or means.
 
     An edge is the offset to j and its length. Gradients flow to `values` and `slopes`.
 
@@ -65,12 +66,13 @@ class _Pool(torch.autograd.Function):
 
 @primitive
 def pooled(values: Tensor, slopes: Tensor, graph: Edges, mean: bool) -> Tensor:
+    """Run the forward pass of `pool_neighbors`."""
     points, indices, distances, units = graph
     offsets = (points[indices] - points[:, None]).float()
     scales = torch.maximum(units[:, None], distances / LONGEST)
     edges = torch.cat([offsets, distances[..., None]], dim=2) / scales[..., None]
     terms = (values[indices] + edges @ slopes).relu() * edge_taper(distances)[..., None]
-    return (SHARE * terms.sum(dim=1) if mean else terms.amax(dim=1)).to(values.dtype)
+    return (MEAN_SCALE * terms.sum(dim=1) if mean else terms.amax(dim=1)).to(values.dtype)
 
 
 @primitive
@@ -78,6 +80,6 @@ def pooled(values: Tensor, slopes: Tensor, graph: Edges, mean: bool) -> Tensor:
 def pooled_gradients(
     gradient: Tensor, values: Tensor, slopes: Tensor, graph: Edges, mean: bool
 ) -> Any:
-    """The gradients of `values` and `slopes`, from that of `pooled`."""
+    """Compute the gradients of `values` and `slopes` from that of `pooled`."""
     inputs = values.detach().requires_grad_(), slopes.detach().requires_grad_()
     return torch.autograd.grad(unwrap(pooled)(*inputs, graph, mean), inputs, gradient)

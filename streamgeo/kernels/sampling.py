@@ -1,4 +1,4 @@
-"""Choosing points: one from each stretch of a cloud, or by farthest-point sampling."""
+"""Choosing points: by stratified or farthest-point sampling."""
 
 import numpy as np
 import torch
@@ -13,20 +13,20 @@ _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 def stratified_indices(count: int, n: int, device: torch.device) -> Tensor:
-    """(min(n, count),) ascending rows out of `count`, one from each stretch.
+    """Pick (min(n, count),) ascending indices below `count`, one from each equal stratum.
 
-    The place within a stretch wanders, since a fixed stride would pick one column of an image.
+    The place within a stratum varies, since a fixed stride would pick one column of an image.
     """
     if count <= n:
         return torch.arange(count, device=device)
     steps = np.arange(n)
     places = steps * _GOLDEN_RATIO
-    rows = steps * count // n + ((places - np.floor(places)) * (count // n)).astype(np.int64)
-    return upload(torch.from_numpy(rows), device)
+    indices = steps * count // n + ((places - np.floor(places)) * (count // n)).astype(np.int64)
+    return upload(torch.from_numpy(indices), device)
 
 
 def farthest_points(points: Tensor, n: int) -> Tensor:
-    """(min(n, N),) distinct rows of (N, 3) `points`: row 0, then always the farthest from those."""
+    """Pick (min(n, N),) distinct indices of (N, 3) `points`: 0, then always the farthest."""
     n = min(n, len(points))
     if n <= 1:
         return torch.zeros(n, dtype=torch.int64, device=points.device)
@@ -35,7 +35,7 @@ def farthest_points(points: Tensor, n: int) -> Tensor:
 
 @primitive
 def pick_farthest(points: Tensor, n: int) -> Tensor:
-    """`farthest_points` for 1 < n <= N."""
+    """Run `farthest_points` for 1 < n <= N."""
     return _farthest_in_batch(points[None], n)[0][0]
 
 
@@ -43,14 +43,14 @@ def pick_farthest(points: Tensor, n: int) -> Tensor:
 def grouped_farthest_points(
     points: Tensor, groups: Tensor | None, count: int, n: int, candidates: int
 ) -> tuple[Tensor, Tensor]:
-    """A farthest-point sample of each group, among `candidates` rows drawn from all over it.
+    """Sample each group by farthest points, among `candidates` drawn from all over it.
 
     Args:
         points: (N, 3), N at least 1.
         groups: (N,) int32 numbers below `count`, negative for none. None makes all one group.
     Returns:
-        (count, n) int64 rows in the order picked, starting over when a group runs out of distinct
-        points; and (count,) int64, how many are distinct. An empty group has 0 and any rows.
+        (count, n) int64 indices in the order picked, repeating when a group runs out of distinct
+        points; and (count,) int64, how many are distinct. An empty group has 0 and any indices.
     """
     device = points.device
     if groups is None:
@@ -60,16 +60,16 @@ def grouped_farthest_points(
     sizes, j = edges.diff(dim=0), torch.arange(candidates, device=device)
     drawn = (j * sizes + ((j * SCATTER & 0xFFFF) * sizes >> 16)) // candidates
     places = torch.where(sizes > candidates, drawn, j.minimum(sizes - 1))
-    rows = order[(edges[:-1] + places).clamp(0, len(points) - 1)]
+    indices = order[(edges[:-1] + places).clamp(0, len(points) - 1)]
 
-    picks, reaches = _farthest_in_batch((points[rows] - points[rows[:, :1]]).float(), n)
+    picks, reaches = _farthest_in_batch((points[indices] - points[indices[:, :1]]).float(), n)
     distinct = (reaches > 0).sum(dim=1, keepdim=True)
     cycle = torch.arange(n, device=device) % distinct
-    return rows.gather(1, picks.gather(1, cycle)), (distinct * (sizes > 0))[:, 0]
+    return indices.gather(1, picks.gather(1, cycle)), (distinct * (sizes > 0))[:, 0]
 
 
 def _farthest_in_batch(clouds: Tensor, n: int) -> tuple[Tensor, Tensor]:
-    """(B, n) rows of (B, P, 3) `clouds` from row 0, and each one's squared gap to those before."""
+    """Pick (B, n) indices of (B, P, 3) `clouds`, with each one's squared gap to earlier picks."""
     gaps = torch.full(clouds.shape[:2], torch.inf, device=clouds.device)
     picks, reaches = [], []
     for _ in range(n):

@@ -13,7 +13,7 @@ from streamgeo.kernels.formulas import add_outer, choose, cross, dot, safe_divid
 def sightline_moments(
     points: Tensor, others: Tensor, indices: Tensor, softness: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Weighted moments of the (N, k) `indices` of `others`, as seen along the rays to `points`.
+    """Compute weighted moments of the (N, k) `indices` of `others`, along the rays to `points`.
 
     Both clouds are float32, about the sensor. Each other point gives (x, y, u): two slopes from the
     ray, and the point's range over the other's depth along it, less 1. On a plane, u is linear in
@@ -31,7 +31,7 @@ def sightline_moments(
 
 
 def ray_axes(point: Any) -> Any:
-    """Two axes across the ray to `point` and one along it, all of length 1 / range."""
+    """Make two axes across the ray to `point` and one along it, all of length 1 / range."""
     x, y, z = point
     along = scaled(point, safe_divide(1.0, dot(point, point)))
     side = unit(choose(x * x > z * z, (y, 0 - x, z * 0), (x * 0, z, 0 - y)))
@@ -40,7 +40,7 @@ def ray_axes(point: Any) -> Any:
 
 
 def sighted(axes: Any, other: Any, softness: Any) -> Any:
-    """(x, y, u) and the weight."""
+    """Project `other` on `ray_axes`, giving the (x, y, u) and weight of `sightline_moments`."""
     nearness = safe_divide(1.0, dot(other, axes[2]))
     x, y = dot(other, axes[0]) * nearness, dot(other, axes[1]) * nearness
     return (x, y, nearness - 1), 1 / (x * x + y * y + softness * softness + 1e-14)

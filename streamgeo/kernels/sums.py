@@ -7,13 +7,13 @@ from streamgeo.kernels.dispatch import primitive
 
 @primitive
 def neighbor_mean(values: Tensor, indices: Tensor) -> Tensor:
-    """Means of (N,) or (N, 3) float32 `values` over each row of (M, k) `indices`, k > 0."""
+    """Average (N,) or (N, 3) float32 `values` over each row of (M, k) `indices`, k > 0."""
     return values[indices].mean(dim=1)
 
 
 @primitive
 def repulsion(points: Tensor, indices: Tensor, reaches: Tensor) -> Tensor:
-    """(N, 3) float32 push on each point from its (N, k) neighbours, as between soft discs.
+    """Sum the (N, 3) float32 push on each point from its (N, k) neighbours, as of soft discs.
 
     A neighbour at distance d pushes with (reach - d)^2 / reach, for the mean of the two ends'
     (N,) float32 `reaches`. Of two copies of a point, neither pushes.

@@ -5,7 +5,7 @@ thread, even one that another program keeps off its core. Here the caller works 
 itself, helpers take what they get to, and the caller waits only for pieces that were begun.
 Helpers never take the GIL, and sleep when there is no work.
 
-A team is an int64 array. Row 0 describes the job, row 1 is the caller's bell, and each later row
+A team is an int64 array. Row 0 is the job, row 1 the caller's semaphore, and each later row
 is a helper's. A row fills a cache line.
 """
 
@@ -22,8 +22,8 @@ from streamgeo.kernels.compiling import inline, intrinsic, serial
 
 _JOB, _CALLER, _FIRST_HELPER = range(3)
 _FUNCTION, _ARGUMENTS, _COUNT, _GRAIN, _TAKEN, _IS_OPEN, _WORKING, _FAILURES = range(8)
-_RINGS, _LOCK, _SPINS = range(3)
-# Checks of a bell before sleeping, about 5 ns each. The caller waits for at most one piece.
+_POSTS, _LOCK, _SPINS = range(3)
+# Checks of a semaphore before sleeping, about 5 ns each. The caller waits for at most one piece.
 _HELPER_SPINS, _CALLER_SPINS = 10_000, 40_000
 
 _WORD = ir.IntType(64)
@@ -49,7 +49,7 @@ def start_team(threads: int) -> Any:
     for member in range(_CALLER, len(team)):
         team[member, _LOCK] = _new_lock()
         team[member, _SPINS] = _CALLER_SPINS if member == _CALLER else _HELPER_SPINS
-    _lock_bells(team)
+    _lock_semaphores(team)
     # Here and not on the helpers, which would hold numba's lock across a fork.
     _help.compile((numba.typeof(team), numba.int64))
     for member in range(_FIRST_HELPER, len(team)):
@@ -73,7 +73,7 @@ def _lead(team: Any, function: int, arguments: int, count: int, grain: int) -> N
     job[_TAKEN] = job[_FAILURES] = 0
     _add(job, _IS_OPEN, 1)
     for member in range(_FIRST_HELPER, min(len(team), _FIRST_HELPER + (count - 1) // grain)):
-        _ring(team[member])
+        _post(team[member])
     _take_pieces(job)
     _add(job, _IS_OPEN, -1)
     while _add(job, _WORKING, 0):
@@ -92,7 +92,7 @@ def _help(team: Any, member: int) -> None:
         if _add(job, _IS_OPEN, 0):
             _take_pieces(job)
         if _add(job, _WORKING, -1) == 1 and not _add(job, _IS_OPEN, 0):
-            _ring(team[_CALLER])
+            _post(team[_CALLER])
 
 
 @inline
@@ -106,24 +106,24 @@ def _take_pieces(job: Any) -> None:
 
 
 @serial
-def _lock_bells(team: Any) -> None:
+def _lock_semaphores(team: Any) -> None:
     for member in range(_CALLER, len(team)):
         _acquire(team[member, _LOCK], 1)
 
 
 @inline
-def _ring(bell: Any) -> None:
-    if _add(bell, _RINGS, 1) < 0:
-        _release(bell[_LOCK])
+def _post(semaphore: Any) -> None:
+    if _add(semaphore, _POSTS, 1) < 0:
+        _release(semaphore[_LOCK])
 
 
 @inline
-def _wait(bell: Any) -> None:
-    for _ in range(bell[_SPINS]):
-        if _add(bell, _RINGS, 0) > 0:
+def _wait(semaphore: Any) -> None:
+    for _ in range(semaphore[_SPINS]):
+        if _add(semaphore, _POSTS, 0) > 0:
             break
-    if _add(bell, _RINGS, -1) <= 0:
-        _acquire(bell[_LOCK], 1)
+    if _add(semaphore, _POSTS, -1) <= 0:
+        _acquire(semaphore[_LOCK], 1)
 
 
 @intrinsic

@@ -13,7 +13,7 @@ _MAX_PAIRS = 2**19
 
 @primitive
 def squared_to_triangles(points: Tensor, corners: Tensor) -> Tensor:
-    """(N,) squared distances from (N, 3) `points` to the nearest of (F, 3, 3) triangles, F > 0.
+    """Compute (N,) squared distances from (N, 3) `points` to the nearest of (F, 3, 3), F > 0.
 
     Both are float64. A triangle with no area counts as its edges.
     """
@@ -23,7 +23,7 @@ def squared_to_triangles(points: Tensor, corners: Tensor) -> Tensor:
 
 
 def to_triangle(point: Any, a: Any, b: Any, c: Any) -> Any:
-    """The squared distance, as a formula."""
+    """Compute the squared distance from `point` to the triangle abc, as a formula."""
     u, v, offset = add_scaled(b, a, -1), add_scaled(c, a, -1), add_scaled(point, a, -1)
     uu, uv, vv, ou, ov = dot(u, u), dot(u, v), dot(v, v), dot(offset, u), dot(offset, v)
     area = uu * vv - uv * uv
@@ -35,6 +35,7 @@ def to_triangle(point: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 def to_edge(offset: Any, edge: Any) -> Any:
+    """Compute the squared distance from `offset` to the segment from the origin to `edge`."""
     along = at_most(at_least(dot(offset, edge) / at_least(dot(edge, edge), 1e-300), 0.0), 1.0)
     rest = add_scaled(offset, edge, 0 - along)
     return dot(rest, rest)

@@ -21,7 +21,7 @@ _MDS_ANCHORS = 512
 
 
 def bottleneck(first: Any, second: Any) -> float:
-    """The exact bottleneck distance of two (M, 2) diagrams of finite births and deaths.
+    """Compute the exact bottleneck distance of two (M, 2) diagrams of finite births and deaths.
 
     It is the least e for which the points can be paired up, or sent to the diagonal, with none
     moving more than e in the maximum norm.
@@ -51,7 +51,7 @@ def bottleneck(first: Any, second: Any) -> float:
 
 
 def mds(signatures: Any, *, dimensions: int = 3) -> Tensor:
-    """(N, dimensions) float32 places about as far apart as the (N, C) `signatures`.
+    """Embed (N, C) `signatures` as (N, dimensions) float32 points, about as far apart.
 
     This is classical multidimensional scaling of up to 512 of them, among which the rest are
     placed. Stack the signatures of several shapes to draw them in one picture.
@@ -65,15 +65,15 @@ def mds(signatures: Any, *, dimensions: int = 3) -> Tensor:
         means = squared.mean(axis=0)
         values, axes = linalg.eigh((means + means[:, None] - means.mean() - squared) / 2)
         kept = np.flatnonzero(values > 1e-9 * values[-1])[::-1][:dimensions]
-        for rows in np.array_split(np.arange(len(table)), 1 + len(table) // 8192):
-            gaps = means - cdist(table[rows], table[anchors], "chebyshev") ** 2
+        for indices in np.array_split(np.arange(len(table)), 1 + len(table) // 8192):
+            gaps = means - cdist(table[indices], table[anchors], "chebyshev") ** 2
             found = gaps @ axes[:, kept] / (2 * np.sqrt(values[kept]))
-            places[rows, : len(kept)] = torch.from_numpy(found).float()
+            places[indices, : len(kept)] = torch.from_numpy(found).float()
     return places.to(as_tensor("signatures", signatures).device)
 
 
 def transfer_labels(known: Any, labels: Any, signatures: Any, *, k: int = 1) -> Tensor:
-    """For each of (N, C) `signatures`, the commonest of the `labels` of its `k` nearest `known`.
+    """Label each of (N, C) `signatures` by a majority vote of its `k` nearest `known` ones.
 
     Args:
         known: (M, C) signatures of the labelled points.
@@ -87,9 +87,9 @@ def transfer_labels(known: Any, labels: Any, signatures: Any, *, k: int = 1) -> 
         )
     ranks = range(1, options.integer("k", k, most=len(table)) + 1)
     queries = _table("signatures", signatures, table.shape[1])
-    rows = torch.from_numpy(KDTree(table).query(queries, list(ranks), p=np.inf)[1])
+    indices = torch.from_numpy(KDTree(table).query(queries, list(ranks), p=np.inf)[1])
     names, numbers = map(torch.from_numpy, np.unique(labels.cpu().numpy(), return_inverse=True))
-    voted = take_indices(names, numbers[rows].mode(dim=1).values)
+    voted = take_indices(names, numbers[indices].mode(dim=1).values)
     return voted.to(as_tensor("signatures", signatures).device)
 
 

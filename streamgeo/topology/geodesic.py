@@ -16,7 +16,7 @@ from streamgeo.kernels.landmarks import view_from
 
 
 def diagram(shape: Shape, source: int) -> Tensor:
-    """The persistence diagram of the distance along the shape from point `source`.
+    """Compute the persistence diagram of the geodesic distance from point `source`.
 
     Distances run along a mesh's edges, or both ways along a frame's graph (of 16 neighbours, if
     it has none), over the source's connected component. Each local maximum gives a pair: the
@@ -32,7 +32,7 @@ def diagram(shape: Shape, source: int) -> Tensor:
 def signatures(
     shape: Shape, sources: Any = None, *, length: int = 16, scale_invariant: bool = False
 ) -> Tensor:
-    """A vector for the diagram of each of (S,) `sources`, by default every point.
+    """Compute a vector from the diagram of each of (S,) `sources`, by default every point.
 
     For each two points of a diagram take the least of their distance and their distances to the
     diagonal; the vector is the largest `length` of those, descending, padded with zeros. It moves
@@ -54,25 +54,27 @@ def signatures(
 
 
 def _linked(shape: Shape, sources: Any) -> tuple[Mesh | Graph, Tensor, Tensor]:
-    """What has the shape's edges, its points, and the rows of `sources`, by default all."""
+    """Get the shape's mesh or graph, its points, and the indices of `sources`, by default all."""
     shape = as_shape(shape)
     points = points_of(shape)
-    rows = _checked_sources(range(len(points)) if sources is None else sources, len(points))
+    indices = _checked_sources(range(len(points)) if sources is None else sources, len(points))
     if isinstance(shape, Mesh):
         mesh, firsts = merge_duplicate_vertices(shape)
-        return mesh, points, firsts.to(rows.device)[rows]
-    return shape.graph or graph_of(shape)[1], points, rows
+        return mesh, points, firsts.to(indices.device)[indices]
+    return shape.graph or graph_of(shape)[1], points, indices
 
 
 def _checked_sources(sources: Any, count: int) -> Tensor:
-    rows = as_tensor("sources", sources)
-    if rows.ndim != 1 or (len(rows) and (rows.is_floating_point() or rows.dtype == torch.bool)):
+    indices = as_tensor("sources", sources)
+    if indices.ndim != 1 or (
+        len(indices) and (indices.is_floating_point() or indices.dtype == torch.bool)
+    ):
         raise InputError(f"sources must be a list of point numbers, not {sources!r}.")
-    rows = rows.long()
-    outside = rows[(rows < 0) | (rows >= count)]
+    indices = indices.long()
+    outside = indices[(indices < 0) | (indices >= count)]
     if len(outside):
         raise InputError(
             f"source {int(outside[0])} is not a point of this shape, which has {count}, "
             "numbered from 0."
         )
-    return rows
+    return indices

@@ -13,7 +13,7 @@ from streamgeo.kernels.sampling import stratified_indices
 
 LANDMARKS = 8
 SAMPLES = 1024
-_CANDIDATES_A_SAMPLE = 8
+_CANDIDATES_PER_SAMPLE = 8
 _NEIGHBORS = 8
 _VECTOR_LENGTH = 15
 
@@ -21,13 +21,14 @@ SIGNATURE_LENGTH = 2 * (1 + _VECTOR_LENGTH)
 
 
 def check_persistence_options(landmarks: int, samples: int) -> tuple[int, int]:
+    """Check the options of `with_persistence`, and return them."""
     landmarks = options.integer("landmarks", landmarks, most=1024)
     return landmarks, options.integer("samples", samples, least=2, most=100_000)
 
 
 @serial_torch
 def with_persistence(frame: Cloud, *, landmarks: int = LANDMARKS, samples: int = SAMPLES) -> Frame:
-    """The frame with a diagram for each landmark, and a signature that pools them.
+    """Give the frame a diagram for each landmark, and a signature that pools them.
 
     The diagrams are taken on the 8-neighbour graph of `samples` evenly spread points, so that
     they see the shape and not the sensor's density. A landmark is described by its largest
@@ -40,9 +41,9 @@ def with_persistence(frame: Cloud, *, landmarks: int = LANDMARKS, samples: int =
         return frame.replace(
             diagrams=(), signature=torch.zeros(SIGNATURE_LENGTH, device=frame.device)
         )
-    rows = stratified_indices(len(frame), _CANDIDATES_A_SAMPLE * samples, frame.device)
-    # Sampling and sweeping are serial, so a card sends the CPU a bounded share of its points.
-    points = frame.points.index_select(0, rows).cpu()
+    indices = stratified_indices(len(frame), _CANDIDATES_PER_SAMPLE * samples, frame.device)
+    # Sampling and sweeping are serial, so a GPU sends the CPU a bounded number of its points.
+    points = frame.points.index_select(0, indices).cpu()
     points = points.index_select(0, kernels.farthest_points(points, samples))
     graph = Graph(*kernels.nearest_neighbors(points, _NEIGHBORS))
     # The sample is in farthest-point order, so its first points are the best spread.
@@ -58,7 +59,7 @@ def with_persistence(frame: Cloud, *, landmarks: int = LANDMARKS, samples: int =
 
 
 def frame_signature(frame: Frame) -> Tensor:
-    """The frame's own `signature`, computed if it has none."""
+    """Get the frame's (32,) `signature`, computing it if it has none."""
     signature = with_persistence(frame).signature if frame.signature is None else frame.signature
     assert signature is not None
     return signature

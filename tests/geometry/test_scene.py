@@ -32,11 +32,12 @@ def test_depth_follows_the_pinhole_formula(device):
         sg.from_depth(depth[::2, ::2], CAMERA)
 
 
-def test_a_depth_frame_is_the_same_on_any_device(device):
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="pinned uploads need a GPU")
+def test_a_depth_frame_is_the_same_after_its_upload():
     depth = np.random.default_rng(0).integers(0, 3, (30, 40)).astype(np.uint16) * 30_000
     frame = sg.from_depth(depth, CAMERA, {"steps": depth})
-    there = geometry.to_device(frame, device)
-    assert there.device.type == device.type
+    there = geometry.to_device(frame, "cuda")
+    assert there.device.type == "cuda"
     assert torch.equal(there.points.cpu(), frame.points)
     assert there.index.tolist() == frame.index.tolist()
     assert there.attrs["steps"].tolist() == frame.attrs["steps"].tolist()

@@ -42,7 +42,7 @@ def main():
 
     triton.runtime.driver.set_active(Hopper())
     JITFunction.run, dispatch.form_for = compile_only, both_forms
-    # Results that were never computed must still be valid row numbers.
+    # Results that were never computed must still be valid indices.
     torch.Tensor.new_empty = torch.Tensor.new_zeros
     for count in (100, 256):
         for run in LAUNCHES.values():

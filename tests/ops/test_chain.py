@@ -92,7 +92,7 @@ def test_each_operator_works_alone_on_troublesome_frames(device, make):
         (lambda: ops.denoise(method="mls"), "method"),
         (lambda: ops.persistence(landmarks=0), "landmarks"),
         (lambda: ops.to_device("gpu"), "device"),
-        (lambda: ops.to_device("cuda:99"), "CUDA cards"),
+        (lambda: ops.to_device("cuda:99"), "CUDA GPUs"),
     ],
 )
 def test_bad_options_are_refused_when_the_operator_is_built(make, cause):

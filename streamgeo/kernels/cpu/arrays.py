@@ -1,13 +1,10 @@
 """Memory for the kernels' results."""
 
-from typing import Any
-
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-Array = NDArray[Any]
+from streamgeo.core.tensors import Array as Array
 
 _DTYPES = {
     torch.float32: np.float32,
@@ -18,10 +15,10 @@ _DTYPES = {
 
 
 def empty(shape: int | tuple[int, ...], dtype: torch.dtype = torch.float32) -> Tensor:
-    """`torch.empty` on NumPy's allocator, whose huge pages make first writes cheaper."""
+    """Do `torch.empty` on NumPy's allocator, whose huge pages make first writes cheaper."""
     return torch.from_numpy(np.empty(shape, _DTYPES[dtype]))
 
 
 def index_array(rows: Tensor | None) -> Array:
-    """`rows` as int32, with an empty array for None, so that one compiled kernel serves both."""
+    """Convert indices to int32, and None to an empty array, so one compiled kernel serves both."""
     return np.empty(0, np.int32) if rows is None else rows.int().contiguous().numpy()

@@ -46,7 +46,7 @@ def tangent_cells(
             cell[at, 0], cell[at, 1], cell[at, 2] = reach * np.cos(angle), reach * np.sin(angle), -1
             flat[k + at, 0], flat[k + at, 1] = _RIM * cell[at, 0], _RIM * cell[at, 1]
         for rank in range(k + _SIDES):
-            # A cell that the neighbours leave open is on the rim, and made-up ones close it.
+            # A cell that the neighbours leave open is on the boundary; virtual ones close it.
             if rank == k and cell[:size, 2].min() >= 0:
                 break
             x, y, kept = flat[rank, 0], flat[rank, 1], 0
@@ -58,9 +58,9 @@ def tangent_cells(
                     cut[kept, 0], cut[kept, 1], cut[kept, 2] = cell[at, 0], cell[at, 1], cell[at, 2]
                     kept += 1
                 if (here <= 0) != (there <= 0) and kept < len(cut):
-                    share = here / (here - there)
+                    t = here / (here - there)
                     for axis in range(2):
-                        cut[kept, axis] = cell[at, axis] + share * (cell[to, axis] - cell[at, axis])
+                        cut[kept, axis] = cell[at, axis] + t * (cell[to, axis] - cell[at, axis])
                     cut[kept, 2] = rank if here <= 0 else cell[at, 2]
                     kept += 1
             cell, cut, size = cut, cell, kept

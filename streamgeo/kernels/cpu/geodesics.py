@@ -6,9 +6,12 @@ from streamgeo.kernels.cpu.arrays import Array
 from streamgeo.kernels.cpu.groups import find_root
 from streamgeo.kernels.jit import inline, parallel, serial
 
+# A birth at 0 has no logarithm, so values count as at least this fraction of the largest.
+LOG_FLOOR = 1e-3
+
 
 def undirected(tails: Array, heads: Array, lengths: Array, radii: Array) -> tuple[Array, ...]:
-    """Each node's span of edges, their far ends and their lengths, with every edge both ways."""
+    """List every edge both ways, as CSR: (N + 1,) starts, then (E,) ends and lengths."""
     starts = _count_edges(tails, heads, lengths, radii)
     ends, spans = np.empty(starts[-1], np.uint32), np.empty(starts[-1], lengths.dtype)
     _list_edges(tails, heads, lengths, radii, starts[:-1].copy(), ends, spans)
@@ -124,7 +127,7 @@ def pair_up(starts: Array, ends: Array, distances: Array, order: Array, pairs: A
 
 @inline
 def sort_by_persistence(pairs: Array, size: int) -> None:
-    # Shell's sort: a few lines, where numba's argsort would take seconds to compile.
+    """Shell-sort the first `size` pairs, longest first; numba's argsort is slow to compile."""
     gap = size
     while gap > 1:
         gap = max(1, gap * 5 // 11)
@@ -138,6 +141,7 @@ def sort_by_persistence(pairs: Array, size: int) -> None:
 
 @inline
 def vectorise(pairs: Array, size: int, vector: Array) -> None:
+    """Fill a zeroed `vector` with the signature of the first `size` sorted `pairs`."""
     for later in range(1, size if len(vector) else 0):
         to_diagonal = (pairs[later, 1] - pairs[later, 0]) / 2
         if to_diagonal <= vector[-1]:
@@ -166,8 +170,14 @@ def sweep_sources(
     orders: Array,
     kept: Array,
     sizes: Array,
+    kept_distances: Array,
     vectors: Array,
 ) -> None:
+    """Sweep from each source, into zeroed (S, 1, length) `vectors`.
+
+    With (S, 2, length), the second is of the diagram's logarithm, which overwrites the diagram.
+    `known` distances with their `orders`, `kept` diagrams and `kept_distances` may be empty.
+    """
     count = len(starts) - 1
     distances, order = np.empty(count), np.empty(count, np.uint32)
     for at in range(start, stop):
@@ -179,5 +189,12 @@ def sweep_sources(
         else:
             reached = settle(starts, ends, spans, sources[at], distances, order)
         sizes[at] = pair_up(starts, ends, distances, order[:reached], pairs)
-        sort_by_persistence(pairs, sizes[at])
-        vectorise(pairs, sizes[at], vectors[at])
+        for node in range(count if len(kept_distances) else 0):
+            kept_distances[at, node] = distances[node]
+        floor = LOG_FLOOR * pairs[0, 1]
+        for form in range(vectors.shape[1]):
+            for row in range(sizes[at] if form else 0):
+                for end in range(2):
+                    pairs[row, end] = np.log(max(pairs[row, end], floor))
+            sort_by_persistence(pairs, sizes[at])
+            vectorise(pairs, sizes[at], vectors[at, form])

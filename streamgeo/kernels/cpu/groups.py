@@ -98,6 +98,7 @@ def _average(values: Array, groups: Array, means: Array) -> None:
 
 @inline
 def find_root(parents: Array, node: int) -> int:
+    """Find the root of `node` in the union-find forest `parents`."""
     while parents[node] != node:
         parents[node] = parents[parents[node]]
         node = parents[node]

@@ -1,45 +1,8 @@
-"""What a landmark sees of its shape: along the surface, and through the inside."""
-
-import numpy as np
+"""Casting rays from landmarks through the inside of a shape."""
 
 from streamgeo.kernels.cpu.arrays import Array
-from streamgeo.kernels.cpu.geodesics import pair_up, settle, sort_by_persistence, vectorise
 from streamgeo.kernels.cpu.lanes import load, store, where
 from streamgeo.kernels.jit import parallel
-
-# A birth at 0 has no logarithm, so values count as at least this share of the largest.
-LOG_FLOOR = 1e-3
-
-
-@parallel
-def sweep_landmarks(
-    start: int,
-    stop: int,
-    starts: Array,
-    ends: Array,
-    spans: Array,
-    sources: Array,
-    kept: Array,
-    vectors: Array,
-) -> None:
-    """Fill zeroed (S, 2, length) `vectors` of each diagram and of its logarithm.
-
-    The distances go to (S, N) `kept`, unless that has no rows.
-    """
-    count = len(starts) - 1
-    distances, order, pairs = np.empty(count), np.empty(count, np.uint32), np.empty((count, 2))
-    for at in range(start, stop):
-        reached = settle(starts, ends, spans, sources[at], distances, order)
-        for node in range(count if len(kept) else 0):
-            kept[at, node] = distances[node]
-        size = pair_up(starts, ends, distances, order[:reached], pairs)
-        floor = LOG_FLOOR * pairs[0, 1]
-        for form in range(2):
-            sort_by_persistence(pairs, size)
-            vectorise(pairs, size, vectors[at, form])
-            for row in range(size if form == 0 else 0):
-                for end in range(2):
-                    pairs[row, end] = np.log(max(pairs[row, end], floor))
 
 
 @parallel

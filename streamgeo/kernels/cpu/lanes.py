@@ -36,7 +36,7 @@ class _LanesModel(models.PrimitiveModel):
 
 
 def emits(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], Any]:
-    """What an `intrinsic` returns, from its types and `emit(context, builder, *values)`."""
+    """Build an `intrinsic`'s return value from its types and `emit(context, builder, *values)`."""
     return lambda emit: (result(*arguments), lambda c, b, _, values: emit(c, b, *values))
 
 
@@ -124,19 +124,20 @@ for _function, _symbol in (
 
 @intrinsic
 def splat(_: Any, value: Any) -> Any:
-    """The scalar `value` in every lane."""
+    """Broadcast the scalar `value` to every lane."""
     lanes = Lanes(value)
     return emits(lanes, value)(lambda c, b, scalar: _as_lanes(c, b, scalar, value, lanes))
 
 
 @intrinsic
 def lane_numbers(_: Any) -> Any:
-    """0, 1, ... 15 as int32."""
+    """Give 0, 1, ... 15 as int32."""
     return emits(Lanes(types.int32))(lambda c, b: ir.VectorType(_INT32, LANES)(list(range(LANES))))
 
 
 @intrinsic
 def where(_: Any, mask: Any, yes: Any, no: Any) -> Any:
+    """Select `yes` in the lanes where `mask` is set, and `no` in the others."""
     lanes = _common(yes, no) or Lanes(types.float32)
     return emits(lanes, mask, yes, no)(
         lambda c, b, m, y, n: b.select(
@@ -147,6 +148,7 @@ def where(_: Any, mask: Any, yes: Any, no: Any) -> Any:
 
 @intrinsic
 def any_lane(_: Any, mask: Any) -> Any:
+    """Test whether `mask` is set in any lane."""
     bits = ir.IntType(LANES)
     return emits(types.boolean, mask)(
         lambda c, b, value: b.icmp_unsigned("!=", b.bitcast(value, bits), bits(0))
@@ -185,7 +187,7 @@ lowest, highest = _reduction("min"), _reduction("max")
 
 @intrinsic
 def convert(_: Any, lanes: Any, dtype: Any) -> Any:
-    """The same numbers as `dtype`, such as np.float32. Floats are cut toward zero."""
+    """Convert the numbers to `dtype`, such as np.float32. Floats are cut toward zero."""
     result = Lanes(dtype.dtype)
     floats = tuple(isinstance(kind.dtype, types.Float) for kind in (lanes, result))
     wider = result.dtype.bitwidth > lanes.dtype.bitwidth
@@ -202,7 +204,7 @@ def convert(_: Any, lanes: Any, dtype: Any) -> Any:
 
 @intrinsic
 def reinterpret(_: Any, lanes: Any, dtype: Any) -> Any:
-    """The same bits as `dtype`."""
+    """Reinterpret the bits as `dtype`."""
     result = Lanes(dtype.dtype)
     return emits(result, lanes, dtype)(lambda c, b, v, _: b.bitcast(v, c.get_value_type(result)))
 
@@ -217,7 +219,7 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, wid
 
 @intrinsic
 def load(_: Any, array: Any, row: Any) -> Any:
-    """Row `row` of an array seen as (-1, 16)."""
+    """Read row `row` of an array seen as (-1, 16)."""
 
     @emits(Lanes(array.dtype), array, types.intp)
     def emit(context: Any, builder: Any, data: Any, at: Any) -> Any:
@@ -250,7 +252,7 @@ def _rows(context: Any, builder: Any, kind: Any, table: Any, at: Any) -> list[An
 
 @intrinsic
 def gather(_: Any, values: Any, table: Any, row: Any) -> Any:
-    """`values[table[row]]` for (N,) values and a (-1, 16) table of row numbers."""
+    """Gather `values[table[row]]` for (N,) values and a (-1, 16) table of indices."""
     result = Lanes(values.dtype)
 
     @emits(result, values, table, types.intp)
@@ -267,7 +269,7 @@ def gather(_: Any, values: Any, table: Any, row: Any) -> Any:
 
 @intrinsic
 def gather3(_: Any, values: Any, table: Any, row: Any) -> Any:
-    """The three columns of `values[table[row]]`, for (N, 3) values.
+    """Gather the three columns of `values[table[row]]`, for (N, 3) values.
 
     Whole rows are loaded and transposed, which beats the processor's gather instruction.
     """
@@ -300,7 +302,7 @@ def gather3(_: Any, values: Any, table: Any, row: Any) -> Any:
 
 @intrinsic
 def scatter(_: Any, values: Any, table: Any, row: Any, column: Any, lanes: Any) -> Any:
-    """`values[table[row], column] = lanes`, for (N,) or (N, C) values."""
+    """Scatter: `values[table[row], column] = lanes`, for (N,) or (N, C) values."""
 
     @emits(types.none, values, table, types.intp, types.intp, Lanes(values.dtype))
     def emit(context: Any, builder: Any, data: Any, numbers: Any, at: Any, to: Any, v: Any) -> Any:

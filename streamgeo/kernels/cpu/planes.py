@@ -43,7 +43,7 @@ def _fit_planes(
 ) -> None:
     k = indices.shape[1]
     table = np.empty((k + 2, LANES), np.int32)
-    share = 1 / (k + 1)
+    weight = 1 / (k + 1)
     for group in range(start, stop):
         load_neighborhoods(table, group, indices, rows)
         centre = gather3(points, table, k)
@@ -51,7 +51,7 @@ def _fit_planes(
         moments = mean + mean
         for rank in range(k):
             offset = offsets_from(centre, points, table, rank)
-            mean, moments = add_scaled(mean, offset, share), add_outer(moments, offset, share)
+            mean, moments = add_scaled(mean, offset, weight), add_outer(moments, offset, weight)
         covariance = add_outer(moments, mean, -1.0)
         view = viewpoint[0] - centre[0], viewpoint[1] - centre[1], viewpoint[2] - centre[2]
         normal = align_sign(least_axis(covariance), single(view))

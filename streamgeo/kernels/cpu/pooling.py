@@ -9,7 +9,7 @@ from torch import Tensor
 from streamgeo.kernels.cpu.arrays import Array, empty
 from streamgeo.kernels.cpu.lanes import LANES, load, splat, store, where
 from streamgeo.kernels.jit import inline, parallel, serial
-from streamgeo.kernels.pooling import FADE, LONGEST, SHARE, TINY, Edges
+from streamgeo.kernels.pooling import FADE, LONGEST, MEAN_SCALE, TINY, Edges
 
 
 def pooled(values: Tensor, slopes: Tensor, graph: Edges, mean: bool) -> Tensor:
@@ -71,7 +71,7 @@ def _pool(
             best = splat(np.float32(0))
             for rank in range(len(edges)):
                 term = _term(values, slopes, edges, rank, indices[row, rank], group)
-                best = best + term * SHARE if mean else max(best, term)
+                best = best + term * MEAN_SCALE if mean else max(best, term)
             store(result, row * groups + group, best)
 
 
@@ -105,7 +105,7 @@ def _spread(
                 if mean:
                     flow = where(
                         _term(values, slopes, edges, rank, other, group) > 0,
-                        given * edge[4] * SHARE,
+                        given * edge[4] * MEAN_SCALE,
                         0,
                     )
                 else:

@@ -114,7 +114,7 @@ def grouped_farthest_points(
 
 @serial
 def _by_group(groups: Array, count: int) -> tuple[Array, Array]:
-    """The rows in order of their group, and where each group starts among them."""
+    """Sort the indices by group, and find where each group starts among them."""
     edges = np.zeros(count + 2, np.int64)
     for group in groups:
         if 0 <= group < count:

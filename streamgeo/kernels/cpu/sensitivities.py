@@ -28,13 +28,13 @@ def add_sensitivities(
     for element in range(len(rows)):
         area, g[:], squares[:] = areas[element], 0.0, 0.0
         for corner, row in enumerate(rows[element]):
-            share = area / lumped * (corner < lumped)
+            fraction = area / lumped * (corner < lumped)
             for axis in range(3):
                 slope = slopes[element, corner, axis]
                 for i in range(k):
                     g[axis, i] += slope * functions[row, i]
             for i in range(k):
-                squares[i] += share * functions[row, i] ** 2
+                squares[i] += fraction * functions[row, i] ** 2
         for i in range(k):
             steepness[i] = area * (g[0, i] ** 2 + g[1, i] ** 2 + g[2, i] ** 2)
             energies[i] += steepness[i]

@@ -19,14 +19,15 @@ from streamgeo.kernels.cpu.lanes import (
 from streamgeo.kernels.jit import inline, parallel, serial
 
 # A cell of the curve that holds more points than this is ordered again inside its own box, so
-# that a stray point far away, which coarsens the grid, costs one more sort and no more.
+# that an outlier far away, which coarsens the grid, costs one more sort and no more.
 _CROWDED = 64
 
 
 class Tree(NamedTuple):
-    """
+    """A bounding-box hierarchy over points sorted along a space-filling curve.
+
     Attributes:
-        order: (L, 16) int32 rows of the points in each leaf; the last point fills the last leaf.
+        order: (L, 16) int32 indices of the points in each leaf; the last point fills the last leaf.
         leaves: (L, 3, 16) their coordinates.
         boxes: (B, 6, 16) for each node, its children's lowest and highest x, y and z.
         levels: Where each level's nodes start in `boxes`, from the leaves' parents to the root.
@@ -39,7 +40,7 @@ class Tree(NamedTuple):
 
 
 def build_tree(points: Array, extents: tuple[Array, Array] | None = None) -> Tree:
-    """The tree over (N, 3) points, N > 0, or over things at them with these corners."""
+    """Build the tree over (N, 3) points, N > 0, or over things at them with these corners."""
     order = grouped(hilbert_order(points))
     sizes = [-(-len(order) // LANES)]
     while sizes[-1] > 1:
@@ -51,28 +52,28 @@ def build_tree(points: Array, extents: tuple[Array, Array] | None = None) -> Tre
     return Tree(order, leaves, boxes, levels)
 
 
-def grouped(rows: Array) -> Array:
-    """(N,) row numbers as (L, 16) int32, the last one repeated to fill the last group."""
-    table = np.empty(-(-len(rows) // LANES) * LANES, np.int32)
-    table[: len(rows)], table[len(rows) :] = rows, rows[-1]
+def grouped(indices: Array) -> Array:
+    """Reshape (N,) indices to (L, 16) int32, the last one repeated to fill the last group."""
+    table = np.empty(-(-len(indices) // LANES) * LANES, np.int32)
+    table[: len(indices)], table[len(indices) :] = indices, indices[-1]
     return table.reshape(-1, LANES)
 
 
 def hilbert_order(points: Array) -> Array:
-    """(N,) the rows of (N, 3) points along a space-filling curve."""
+    """Sort the indices of (N, 3) points along a space-filling curve."""
     box = bounding_box(points)
     extent = (box[1] - box[0]).max()
     if extent < 1e-30:
         return np.arange(len(points))
-    # The row rides in the key's low bits, since NumPy's vectorised sort is for plain numbers.
-    row_bits = (len(points) - 1).bit_length()
-    depth = min((63 - row_bits) // 3, 14)
+    # The index is packed in the key's low bits, since NumPy's vectorised sort is for plain numbers.
+    index_bits = (len(points) - 1).bit_length()
+    depth = min((63 - index_bits) // 3, 14)
     keys = np.empty(-(-len(points) // LANES) * LANES, np.int64)
     scale = ((1 << depth) - 0.5) / extent
-    _hilbert_keys(len(keys) // LANES, 256, points, box[0], scale, depth, row_bits, keys)
+    _hilbert_keys(len(keys) // LANES, 256, points, box[0], scale, depth, index_bits, keys)
     order = keys[: len(points)]
     order.sort()
-    for start, stop in _strip_keys(order, row_bits):
+    for start, stop in _strip_keys(order, index_bits):
         rows = order[start:stop]
         rows[:] = rows[hilbert_order(points[rows])]
     return order
@@ -80,7 +81,7 @@ def hilbert_order(points: Array) -> Array:
 
 @serial
 def bounding_box(points: Array) -> Array:
-    """(2, 3) float64 lowest and highest corner of (N, 3) points, N > 0."""
+    """Find the (2, 3) float64 lowest and highest corner of (N, 3) points, N > 0."""
     box = np.empty((2, 3))
     rows = np.empty(LANES, np.int32)
     store(rows, 0, min(lane_numbers(), len(points) - 1))
@@ -118,7 +119,7 @@ def _hilbert_keys(
     corner: Array,
     scale: float,
     depth: int,
-    row_bits: int,
+    index_bits: int,
     keys: Array,
 ) -> None:
     rows = np.empty(LANES, np.int32)
@@ -136,24 +137,24 @@ def _hilbert_keys(
         key = _spread_bits(x) << 2 | _spread_bits(y) << 1 | _spread_bits(z)
         for power in range(6):
             key ^= key >> (1 << power)
-        store(keys, group, key << row_bits | convert(load(rows, 0), np.int64))
+        store(keys, group, key << index_bits | convert(load(rows, 0), np.int64))
 
 
 @serial
-def _strip_keys(keys: Array, row_bits: int) -> Array:
-    """Leave only the rows in sorted `keys`, and return the (R, 2) spans of crowded cells."""
+def _strip_keys(keys: Array, index_bits: int) -> Array:
+    """Leave only the indices in sorted `keys`, and return the (R, 2) spans of crowded cells."""
     spans = np.empty((len(keys) // _CROWDED + 1, 2), np.int64)
     found = start = 0
-    cell = keys[0] >> row_bits
+    cell = keys[0] >> index_bits
     for at in range(len(keys) + 1):
-        following = keys[at] >> row_bits if at < len(keys) else -1
+        following = keys[at] >> index_bits if at < len(keys) else -1
         if at - start > _CROWDED and following != cell:
             spans[found, 0], spans[found, 1] = start, at
             found += 1
         start = start if following == cell else at
         cell = following
     for at in range(len(keys)):
-        keys[at] &= (1 << row_bits) - 1
+        keys[at] &= (1 << index_bits) - 1
     return spans[:found]
 
 
@@ -182,12 +183,13 @@ def _fill_tree(
 
 @inline
 def squared_length(x: Any, y: Any, z: Any) -> Any:
+    """Compute x^2 + y^2 + z^2 as float32 lanes."""
     return convert(x * x + y * y + z * z, np.float32)
 
 
 @inline
 def gaps_to_children(boxes: Array, node: int, low: Any, high: Any) -> Any:
-    """Squared distances from the box between `low` and `high` to each child of `node`."""
+    """Compute squared distances from the box `low` to `high` to each child of `node`."""
     row = 6 * node
     return squared_length(
         max(max(load(boxes, row) - high[0], low[0] - load(boxes, row + 3)), 0),

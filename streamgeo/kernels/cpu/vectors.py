@@ -47,18 +47,20 @@ def load_neighborhoods(table: Array, group: int, indices: Array, rows: Array) ->
 
 @inline
 def offsets_from(centre: Any, points: Array, table: Array, row: int) -> Any:
-    """Gathered points less `centre`. Subtracting first keeps float64's precision in float32."""
+    """Gather points minus `centre`. Subtracting first keeps float64's precision in float32."""
     x, y, z = gather3(points, table, row)
     return single((x - centre[0], y - centre[1], z - centre[2]))
 
 
 @inline
 def single(a: Any) -> Any:
+    """Convert a three-vector of lanes to float32."""
     return convert(a[0], np.float32), convert(a[1], np.float32), convert(a[2], np.float32)
 
 
 @inline
 def scatter3(values: Array, table: Array, row: int, a: Any) -> None:
+    """Write the three-vector `a` to (N, 3) `values` at the indices `table[row]`."""
     scatter(values, table, row, 0, a[0])
     scatter(values, table, row, 1, a[1])
     scatter(values, table, row, 2, a[2])
@@ -66,4 +68,5 @@ def scatter3(values: Array, table: Array, row: int, a: Any) -> None:
 
 @inline
 def zero() -> Any:
+    """Give float32 zeros in every lane."""
     return splat(np.float32(0))

@@ -22,6 +22,7 @@ Block: TypeAlias = tl.tensor
 
 
 def blocks(count: int, size: int = BLOCK) -> tuple[int]:
+    """Compute the launch grid that covers `count` items in blocks of `size`."""
     return (-(-count // size),)
 
 
@@ -61,7 +62,7 @@ _ON_BLOCKS = {
 
 @cache
 def on_blocks(formula: Any) -> Any:
-    """A formula, with the formulas and constants that it names, compiled by Triton."""
+    """Compile a formula with Triton, with the formulas and constants that it names."""
     if formula in _ON_BLOCKS:
         return _ON_BLOCKS[formula]
     names = {"__name__": formula.__module__, "tl": tl, "Any": Block}
@@ -73,12 +74,13 @@ def on_blocks(formula: Any) -> Any:
 
 @jit
 def block_places(count: Block, size: tl.constexpr) -> Block:
-    """This program's places in range(count). The last one repeats, so no access needs a mask."""
+    """Give this program's indices below `count`. The last repeats, so no access needs a mask."""
     return tl.minimum(tl.program_id(0).to(tl.int64) * size + tl.arange(0, size), count - 1)
 
 
 @jit
 def own_indices(rows: Block, places: Block) -> Block:
+    """Look up the point indices `rows[places]`; with no `rows`, they are `places`."""
     if rows is None:
         return places
     else:
@@ -86,20 +88,22 @@ def own_indices(rows: Block, places: Block) -> Block:
 
 
 @jit
-def load3(values: Block, rows: Block) -> Block:
-    at = values + 3 * rows
+def load3(values: Block, indices: Block) -> Block:
+    """Load the three columns of (N, 3) `values` at `indices`."""
+    at = values + 3 * indices
     return tl.load(at), tl.load(at + 1), tl.load(at + 2)
 
 
 @jit
-def store3(values: Block, rows: Block, a: Block) -> None:
+def store3(values: Block, indices: Block, a: Block) -> None:
+    """Store the three-vector `a` in (N, 3) `values` at `indices`."""
     for axis in tl.static_range(3):
-        tl.store(values + 3 * rows + axis, a[axis])
+        tl.store(values + 3 * indices + axis, a[axis])
 
 
 @jit
 def difference(a: Block, b: Block) -> Block:
-    """a - b. Subtracting first keeps float64's precision in float32."""
+    """Compute a - b. Subtracting first keeps float64's precision in float32."""
     return (a[0] - b[0]).to(tl.float32), (a[1] - b[1]).to(tl.float32), (a[2] - b[2]).to(tl.float32)
 
 

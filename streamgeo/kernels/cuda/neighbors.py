@@ -65,7 +65,7 @@ def _children_in_reach(
 
 @jit
 def _first_child(node: Block, bits: Block) -> Block:
-    """The child of the lowest bit, and the other bits."""
+    """Pop the lowest set bit, and return its child and the remaining bits."""
     lowest = (bits & -bits).to(tl.float32).to(tl.int32, bitcast=True)
     return node * 32 + (lowest >> 23 & 255) - 127, bits & (bits - 1)
 
@@ -74,7 +74,7 @@ def _first_child(node: Block, bits: Block) -> Block:
 def _scan(
     points: Block, order: Block, start: Block, stop: Block, query: Block, own: Block, best: Block
 ) -> Block:
-    """`best`, which is squared distances and rows, after meeting the points from `start` on."""
+    """Merge the points from `start` to `stop` into `best`: squared distances and indices."""
     squares, rows = best
     for place in range(start, stop):
         offset = difference(load3(points, place), query)
@@ -100,8 +100,8 @@ def _search(
     points: Block,
     order: Block,
     leaves: Block,
-    twigs: Block,
-    branches: Block,
+    lower_nodes: Block,
+    upper_nodes: Block,
     queries: Block,
     query_order: Block,
     homes: Block,
@@ -131,18 +131,18 @@ def _search(
     stop = tl.minimum(last * 32 + 32, total)
     best = _scan(points, order, first * 32, stop, query, own, (squares, rows))
 
-    for branch in range(tl.cdiv(total, 32768)):
-        if _any(gap_between(branches, branch, query, query) < best[0][kept - 1]):
+    for upper in range(tl.cdiv(total, 32768)):
+        if _any(gap_between(upper_nodes, upper, query, query) < best[0][kept - 1]):
             some = _children_in_reach(
-                twigs, branch, tl.cdiv(total, 1024), low, high, best[0][kept - 1]
+                lower_nodes, upper, tl.cdiv(total, 1024), low, high, best[0][kept - 1]
             )
             while some != 0:
-                twig, some = _first_child(branch, some)
+                lower, some = _first_child(upper, some)
                 reach = best[0][kept - 1]
-                if _any(gap_between(twigs, twig, query, query) < reach):
-                    more = _children_in_reach(leaves, twig, tl.cdiv(total, 32), low, high, reach)
+                if _any(gap_between(lower_nodes, lower, query, query) < reach):
+                    more = _children_in_reach(leaves, lower, tl.cdiv(total, 32), low, high, reach)
                     while more != 0:
-                        leaf, more = _first_child(twig, more)
+                        leaf, more = _first_child(lower, more)
                         wanted = _any(gap_between(leaves, leaf, query, query) < best[0][kept - 1])
                         if wanted & ((leaf < first) | (leaf > last)):
                             stop = tl.minimum(leaf * 32 + 32, total)

@@ -55,11 +55,11 @@ def _fit_planes(
 ) -> None:
     places = block_places(count, size)
     centre, near = load3(points, own_indices(rows, places)), indices + places * k
-    zero, share = tl.zeros((size,), tl.float32), 1.0 / (k + 1)
+    zero, weight = tl.zeros((size,), tl.float32), 1.0 / (k + 1)
     mean, moments = (zero, zero, zero), (zero, zero, zero, zero, zero, zero)
     for rank in range(k):
         offset = difference(load3(points, tl.load(near + rank)), centre)
-        mean, moments = add_scaled(mean, offset, share), add_outer(moments, offset, share)
+        mean, moments = add_scaled(mean, offset, weight), add_outer(moments, offset, weight)
     covariance = add_outer(moments, mean, -1.0)
     normal = align_sign(least_axis(covariance), difference(load3(eye, 0), centre))
     spreads = eigenvalues(covariance, normal)

@@ -10,7 +10,7 @@ from streamgeo.kernels import pooling
 from streamgeo.kernels.cuda.language import Block, blocks, difference, jit, load3, scaled
 
 _FADE, _LONGEST = tl.constexpr(pooling.FADE), tl.constexpr(pooling.LONGEST)
-_SHARE, _TINY = tl.constexpr(pooling.SHARE), tl.constexpr(pooling.TINY)
+_MEAN_SCALE, _TINY = tl.constexpr(pooling.MEAN_SCALE), tl.constexpr(pooling.TINY)
 _ROWS = 16
 
 
@@ -36,8 +36,8 @@ def _edge(graph: Block, rows: Block, rank: Block, k: Block) -> Block:
     """Each row's neighbour of that `rank`, its weight, and the four numbers of its edge."""
     points, indices, distances, units = graph
     other, length = tl.load(indices + rows * k + rank), tl.load(distances + rows * k + rank)
-    share = length / (tl.load(distances + rows * k + k - 1) + _TINY)
-    weight = tl.minimum(tl.maximum(_FADE - _FADE * share * share, 0.0), 1.0)
+    fraction = length / (tl.load(distances + rows * k + k - 1) + _TINY)
+    weight = tl.minimum(tl.maximum(_FADE - _FADE * fraction * fraction, 0.0), 1.0)
     scale = 1 / tl.maximum(tl.load(units + rows), length / _LONGEST)
     x, y, z = scaled(difference(load3(points, other), load3(points, rows)), scale)
     return other, weight, (x, y, z, length * scale)
@@ -71,7 +71,7 @@ def _forward(
     for rank in range(k):
         other, weight, edge = _edge((points, indices, distances, units), rows, rank, k)
         term = weight * _term(values + other * width + columns, slopes + columns, edge, width)
-        best = best + term * _SHARE if mean else tl.maximum(best, term)
+        best = best + term * _MEAN_SCALE if mean else tl.maximum(best, term)
     tl.store(result + rows * width + columns, best)
 
 
@@ -101,7 +101,7 @@ def _backward(
         other, weight, edge = _edge((points, indices, distances, units), rows, rank, k)
         term = weight * _term(values + other * width + columns, slopes + columns, edge, width)
         if mean:
-            flow = tl.where(term > 0, given * weight * _SHARE, 0.0)
+            flow = tl.where(term > 0, given * weight * _MEAN_SCALE, 0.0)
             tl.atomic_add(of_values + other * width + columns, flow, weight > 0, sem="relaxed")
             x, y = x + flow * edge[0], y + flow * edge[1]
             z, length = z + flow * edge[2], length + flow * edge[3]

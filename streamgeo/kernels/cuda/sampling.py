@@ -24,11 +24,11 @@ def pick_farthest(points: Tensor, n: int) -> Tensor:
         )
         return picks
     tree = build_tree(points)
-    twigs = tree.boxes[1]
+    nodes = tree.boxes[1]
     nearest = torch.full((count,), torch.inf, device=points.device)
-    # For each twig, its farthest point as a key; to begin with, infinitely far.
-    farthest = torch.full((len(twigs),), 0x7F800000 << 32, device=points.device)
-    given = points, tree.points, tree.order, twigs, nearest, farthest
+    # For each node, its farthest point as a key; to begin with, infinitely far.
+    farthest = torch.full((len(nodes),), 0x7F800000 << 32, device=points.device)
+    given = points, tree.points, tree.order, nodes, nearest, farthest
     _pick_pruned[(1,)](*given, picks, count, n, _LEAF, num_warps=8)
     return picks
 
@@ -39,13 +39,13 @@ def _block_size(count: int) -> int:
 
 @jit
 def _farthest_key(squared: Block, rows: Block) -> Block:
-    """The largest distance, and among equals the lowest row, as one number."""
+    """The largest distance, and among equals the lowest index, as one number."""
     bits = squared.to(tl.int32, bitcast=True).to(tl.int64)
     return tl.max(bits << 32 | (0x7FFFFFFF - rows).to(tl.int64))
 
 
 @jit
-def _row_of(key: Block) -> Block:
+def _index_of(key: Block) -> Block:
     return 0x7FFFFFFF - key.to(tl.int32)
 
 
@@ -81,7 +81,7 @@ def _pick_pruned(
     points: Block,
     ordered: Block,
     order: Block,
-    twigs: Block,
+    nodes: Block,
     nearest: Block,
     farthest: Block,
     picks: Block,
@@ -89,19 +89,19 @@ def _pick_pruned(
     n: Block,
     size: tl.constexpr,
 ) -> None:
-    """Visits only the twigs that a new pick can bring closer."""
-    slots, twig_count = tl.arange(0, size), tl.cdiv(count, size)
+    """Visit only the nodes that a new pick can bring closer."""
+    slots, node_count = tl.arange(0, size), tl.cdiv(count, size)
     pick = tl.zeros((), tl.int32)
     for step in range(1, n):
         point, best = load3(points, pick), tl.full((), -(1 << 62), tl.int64)
-        for first in range(0, twig_count, size):
-            these = tl.minimum(first + slots, twig_count - 1)
+        for first in range(0, node_count, size):
+            these = tl.minimum(first + slots, node_count - 1)
             keys = tl.load(farthest + these)
-            touched = gap_between(twigs, these, point, point) <= _squared_of(keys)
-            waiting = tl.where(touched, these, twig_count)
-            twig = tl.min(waiting)
-            while twig < twig_count:
-                places = twig * size + slots
+            touched = gap_between(nodes, these, point, point) <= _squared_of(keys)
+            waiting = tl.where(touched, these, node_count)
+            node = tl.min(waiting)
+            while node < node_count:
+                places = node * size + slots
                 inside = tl.minimum(places, count - 1)
                 offset, rows = difference(load3(ordered, inside), point), tl.load(order + inside)
                 squared = tl.minimum(
@@ -109,12 +109,12 @@ def _pick_pruned(
                 )
                 squared = tl.where(rows == pick, -1.0, squared)
                 tl.store(nearest + places, squared, places < count)
-                keys = tl.where(these == twig, _farthest_key(squared, rows), keys)
-                waiting = tl.where(waiting == twig, twig_count, waiting)
-                twig = tl.min(waiting)
+                keys = tl.where(these == node, _farthest_key(squared, rows), keys)
+                waiting = tl.where(waiting == node, node_count, waiting)
+                node = tl.min(waiting)
             tl.store(farthest + these, keys)
             best = tl.maximum(best, tl.max(keys))
-        pick = _row_of(best)
+        pick = _index_of(best)
         tl.store(picks + step, pick)
         tl.debug_barrier()
 

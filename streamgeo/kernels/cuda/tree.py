@@ -23,11 +23,12 @@ _SAMPLE = 512
 
 
 class Tree(NamedTuple):
-    """
+    """A bounding-box hierarchy over points sorted along a space-filling curve.
+
     Attributes:
         grid: (4,) centre and scale of the curve.
         keys: (N,) the points' places on it, ascending.
-        order: (N,) int64 their rows.
+        order: (N,) int64 their indices.
         points: (N, 3) their coordinates.
         boxes: Three times (B, 2, 3) lowest and highest corners: of the leaves, and two levels up.
     """
@@ -40,6 +41,7 @@ class Tree(NamedTuple):
 
 
 def build_tree(points: Tensor) -> Tree:
+    """Build the tree over (N, 3) points, N > 0."""
     count, grid = points.shape[0], points.new_empty(4)
     _fit_grid[(1,)](points, grid, count, _SAMPLE)
     keys, order = hilbert_keys(points, grid).sort(stable=True)
@@ -56,6 +58,7 @@ def build_tree(points: Tensor) -> Tree:
 
 
 def hilbert_keys(points: Tensor, grid: Tensor) -> Tensor:
+    """Compute the (N,) int64 positions of (N, 3) `points` on the Hilbert curve of `grid`."""
     count = points.shape[0]
     keys = points.new_empty(count, dtype=torch.int64)
     _hilbert_keys[blocks(count)](points, grid, keys, count, BLOCK)
@@ -64,7 +67,7 @@ def hilbert_keys(points: Tensor, grid: Tensor) -> Tensor:
 
 @jit(do_not_specialize=["count"])
 def _fit_grid(points: Block, grid: Block, count: Block, size: tl.constexpr) -> None:
-    # From quantiles of a sample, which no stray point can stretch.
+    # From quantiles of a sample, which no outlier can stretch.
     ranks = tl.arange(0, size)
     sample = load3(points, ranks.to(tl.int64) * 2654435761 % count)
     extent = tl.zeros((), points.dtype.element_ty)
@@ -119,7 +122,7 @@ def _bound(points: Block, boxes: Block, count: Block, size: tl.constexpr) -> Non
 
 @jit
 def gap_between(boxes: Block, box: Block, low: Block, high: Block) -> Block:
-    """The squared distance between a box of the tree and the one from `low` to `high`."""
+    """Compute the squared distance between a box of the tree and the one from `low` to `high`."""
     below = difference(load3(boxes, 2 * box), high)
     above = difference(low, load3(boxes, 2 * box + 1))
     x = tl.maximum(tl.maximum(below[0], above[0]), 0.0)
