@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import reactivex
@@ -7,7 +9,7 @@ import streamgeo as sg
 from streamgeo import geometry, kernels, ops, sim
 from streamgeo.denoise.corruption import add_noise, add_outliers
 from streamgeo.denoise.field import Field, denoise_field, inference, load_field, upsample
-from streamgeo.denoise.field.files import SHIPPED
+from streamgeo.denoise.field.files import SHIPPED, field_on
 from streamgeo.denoise.metrics import chamfer, point_to_mesh
 from streamgeo.models.files import SHIPPED as CLASSIFIERS
 from tests.clouds import AWKWARD, awkward, noisy, sheet, sphere
@@ -100,7 +102,7 @@ def test_a_plane_stays_flat(even):
 
 
 @both_modes
-def test_strays_do_not_spoil_the_surface(even):
+def test_outliers_do_not_spoil_the_surface(even):
     frame = add_outliers(add_noise(sphere(4000), 0.015), 0.1)
     kept, result = ~frame.attrs["outlier"], denoise_field(frame, even=even)
     assert off_sphere(result.points[kept]) < 0.5 * off_sphere(frame.points[kept])
@@ -115,10 +117,10 @@ def test_the_faces_of_a_thin_plate_stay_apart(deviation, even):
     assert np.abs(heights - 0.006).mean() < 0.0003 + 0.5 * deviation
 
 
-# Without its rays, a scan's sparse parts get somewhat noisier, but stay where they are.
-@pytest.mark.parametrize(("kind", "whole", "parts"), [("lidar", 0.97, 1.15), ("unknown", 1.1, 2)])
-def test_a_lidar_scan_keeps_its_poles_and_kerbs(kind, whole, parts):
-    scene = sim.scene("street", seed=7)
+@pytest.mark.parametrize("seed", [7, 8])
+@pytest.mark.parametrize(("kind", "whole"), [("lidar", 0.9), ("unknown", 1.0)])
+def test_a_lidar_scan_keeps_its_poles_and_kerbs(kind, whole, seed):
+    scene = sim.scene("street", seed=seed)
     scan = (
         sim.Lidar(beams=32, columns=512)
         .scan(scene, truth=True)
@@ -132,7 +134,22 @@ def test_a_lidar_scan_keeps_its_poles_and_kerbs(kind, whole, parts):
     assert after.mean() < whole * before.mean()
     for part in (poles, kerbs):
         assert part.sum() > 20
-        assert after[part].mean() < parts * before[part].mean()
+        assert after[part].mean() < 1.01 * before[part].mean()
+
+
+def test_noise_on_a_third_of_a_cloud_is_removed():
+    points = sphere(6000)
+    cap = points[:, 2] > 1 / 3
+    points[cap] = noisy(points[cap], 0.02)
+    assert off_sphere(denoised(points)[cap]) < 0.5 * off_sphere(points[cap])
+
+
+def test_a_field_is_copied_to_another_device_once():
+    field, other = Field(steps=1, width=16), torch.device("meta")
+    assert field_on(other, field) is field_on(other, field) is not field
+    assert field_on(torch.device("cpu"), field) is field
+    clone = copy.deepcopy(field)
+    assert clone.replicas.on(torch.device("cpu")) is clone
 
 
 def test_a_camera_s_points_keep_their_pixels():

@@ -7,7 +7,6 @@ import torch
 
 from streamgeo.core import disk
 from streamgeo.denoise.field.network import Field
-from streamgeo.kernels.devices import Replicas
 
 SHIPPED = Path(__file__).with_name("field.safetensors")
 
@@ -22,10 +21,9 @@ def load_field(path: FieldLike = None) -> Field:
 
 
 def field_on(device: torch.device, model: FieldLike) -> Field:
-    """The field to run on `device`. The caller's own stays where it is."""
-    return (_shipped() if model is None else Replicas(load_field(model))).on(device)
+    """Return the field to run on `device`. The caller's own stays where it is."""
+    field = _shipped() if model is None else load_field(model)
+    return field if next(field.parameters()).device == device else field.replicas.on(device)
 
 
-@cache
-def _shipped() -> Replicas:
-    return Replicas(load_field())
+_shipped = cache(load_field)

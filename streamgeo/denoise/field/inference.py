@@ -12,6 +12,7 @@ from streamgeo.denoise.field.files import FieldLike, field_on
 from streamgeo.denoise.field.network import STRIDES, Field, K, Moves, Search
 from streamgeo.denoise.field.step_limits import restrained
 from streamgeo.geometry.placement import rays
+from streamgeo.kernels.neighbors import sort_along_longest_axis
 
 # Among fewer points than this, shape cannot be told from noise.
 LEAST = 400
@@ -86,9 +87,10 @@ def _tiles(points: Tensor, draws: Tensor) -> Iterator[tuple[Tensor, Tensor | sli
     """The rows of each tile with its halo, and which of them are the tile's own.
 
     The halo is counted in hops, not metres, so it suits both near and far parts of a scan.
+    The indices are sorted in space, which keeps neighbours' features in the cache.
     """
     if len(points) <= TILE:
-        yield _in_line(points, torch.arange(len(points), device=points.device)), slice(None)
+        yield sort_along_longest_axis(points, torch.arange(len(points), device=points.device)), slice(None)
         return
     sites = points[draws < 1 / STRIDES[-1]]
     links = kernels.nearest_neighbors(sites, K)[0]
@@ -104,17 +106,11 @@ def _tiles(points: Tensor, draws: Tensor) -> Iterator[tuple[Tensor, Tensor | sli
             seen[links[seen]] = True
         rows = seen.index_select(0, cells).nonzero()[:, 0]
         if len(rows):
-            rows = _in_line(points, rows)
+            rows = sort_along_longest_axis(points, rows)
             yield rows, own[cells[rows]]
 
 
 def _halved(sites: Tensor, rows: Tensor) -> list[Tensor]:
     if len(rows) * STRIDES[-1] <= TILE:
         return [rows]
-    return [tile for half in _in_line(sites, rows).chunk(2) for tile in _halved(sites, half)]
-
-
-def _in_line(points: Tensor, rows: Tensor) -> Tensor:
-    """`rows` in order along their longest side, which keeps neighbours' features in the cache."""
-    points = points[rows]
-    return rows[points[:, (points.amax(dim=0) - points.amin(dim=0)).argmax()].argsort()]
+    return [tile for half in sort_along_longest_axis(sites, rows).chunk(2) for tile in _halved(sites, half)]

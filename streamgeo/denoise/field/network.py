@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize, rms_norm
 
 from streamgeo.core import options
+from streamgeo.kernels.devices import Replicas
 from streamgeo.kernels.pooling import TINY, Edges, edge_taper, pool_neighbors
 from streamgeo.learning.layers import perceptron
 from streamgeo.learning.storage import Description, Saved, Weights, assembled
@@ -50,6 +51,7 @@ class Field(nn.Module, Saved):
         )
         self.settings = {"steps": steps, "width": width, "regularize": bool(regularize)}
         self.report: dict[str, Any] = {}
+        self.replicas = Replicas(self)
         self.steps = nn.ModuleList(_Step(width, regularize) for _ in range(steps))
         self.direct = perceptron(width, width, 8, activation=nn.ReLU)
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from streamgeo import kernels
 from streamgeo.core.frame import Frame
 from streamgeo.denoise.field.network import Moves
-from streamgeo.denoise.spatial.noise import estimate_noise
+from streamgeo.denoise.spatial.noise import Noise, estimate_noise
 from streamgeo.denoise.spatial.prior import denoise_graph
 from streamgeo.denoise.spatial.sensors import stereo_neighbors
 from streamgeo.geometry.placement import rays
@@ -23,6 +23,16 @@ LONGEST_MOVE, BEND = 4.0, 1.0
 PLATE, SINGLE = 0.7, 0.88
 # The middle variance over the greatest, where a neighbourhood is surely a line.
 LINE = 0.15
+# Each pair is the start and the end of a ramp. In units of the median noise: the pooled and the
+# local thickness at which a neighbourhood is taken for structure, such as a kerb.
+POOLED_THICKNESS, LOCAL_THICKNESS = (1.4, 2.0), (1.3, 2.0)
+# In units of a neighbourhood's radius: the median noise and the local noise at which the sampling
+# is dense enough for the network to resolve that structure.
+DENSE, ROUGH = (0.03, 0.05), (0.1, 0.15)
+# The fraction of a point's neighbours on structure, at which it counts as structure too.
+SURROUNDED = (0.2, 0.5)
+# The ninth decile of the radii over the first, past which a cloud is taken for a scan.
+SCAN = 2.5
 
 
 def restrained(frame: Frame, moves: Moves, *, even: bool) -> Tensor:
@@ -48,10 +58,42 @@ def restrained(frame: Frame, moves: Moves, *, even: bool) -> Tensor:
     plates = (SINGLE - kernels.neighbor_mean(shares, graph.indices)) / (SINGLE - PLATE)
     lines = 2 - kernels.neighbor_mean(breadths, graph.indices) / LINE
     doubts = torch.maximum(plates, lines).clamp(0, 1)
-    if not doubts.any():
+    if doubts.any():
+        prior = (denoise_graph(frame, even=even).points - frame.points).float()
+        if not even and frame.sensor.kind != "unknown":
+            along = rays(frame)
+            prior = along * (prior * along).sum(dim=1, keepdim=True)
+        chosen = chosen.lerp(prior, doubts[:, None])
+    # A depth camera's noise grows with range, so its median says little about any one place.
+    if even or frame.sensor.kind == "depth":
         return chosen
-    prior = (denoise_graph(frame, even=even).points - frame.points).float()
-    if not even and frame.sensor.kind != "unknown":
-        along = rays(frame)
-        prior = along * (prior * along).sum(dim=1, keepdim=True)
-    return chosen.lerp(prior, doubts[:, None])
+    if frame.sensor.kind == "unknown":
+        # Without the rays, a line of points has no normal to move along.
+        trust = noise.certainty * _ramp(breadths, LINE, 2 * LINE)
+    else:
+        trust = noise.certainty
+    holds = _undersampled(noise, variances, trust)
+    # A point amid such structure may have a neighbourhood that is flat only by chance.
+    holds = holds.maximum(_ramp(kernels.neighbor_mean(holds, graph.indices), *SURROUNDED))
+    return chosen * (1 - holds)[:, None]
+
+
+def _undersampled(noise: Noise, variances: Tensor, trust: Tensor) -> Tensor:
+    """Score (N,) points from 0 to 1 for lying on structure that is finer than their spacing.
+
+    Both the network and the prior would flatten it, as on a scan's poles and kerbs.
+    """
+    median = noise.deviation.median() + TINY
+    structure = torch.maximum(
+        _ramp(noise.deviation / median, *POOLED_THICKNESS),
+        _ramp(variances[:, 0].relu().sqrt() / median, *LOCAL_THICKNESS),
+    )
+    dense = _ramp(median / noise.radius, *DENSE)
+    # A rough part of an evenly sampled cloud is noisier than the rest. In a scan it is foliage.
+    low, high = noise.radius.quantile(noise.radius.new_tensor([0.1, 0.9]))
+    dense = torch.maximum(dense, _ramp(noise.roughness, *ROUGH) * (high < SCAN * low))
+    return (1 - dense) * (1 - trust * (1 - structure))
+
+
+def _ramp(values: Tensor, start: float, end: float) -> Tensor:
+    return ((values - start) / (end - start)).nan_to_num(1.0).clamp(0, 1)
