@@ -62,7 +62,7 @@ def record_simulated_scans(folder):
 
 
 def watch(frames, model, count):
-    """The last frame, and the label of each."""
+    """Classify the stream, and return the last frame and the label of each."""
     results = frames.pipe(
         *PREPARE, ops.classify(model), ops.stabilize(), ops.measure(print), operators.take(count)
     )

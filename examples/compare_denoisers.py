@@ -37,7 +37,7 @@ def generated(points):
 
 
 def split(takes):
-    """Frames to train and to test on. A take stays whole, since its frames are nearly the same."""
+    """Split into training and test frames. A take stays whole, since its frames are alike."""
     by_label = defaultdict(list)
     for take in takes:
         by_label[take[0].label].append(take)
@@ -52,7 +52,7 @@ def radius(frame):
 
 
 def level_slice(frame):
-    """The middle third by height, in one colour: from above, it shows how thick the walls are."""
+    """Keep the middle third by height, in one colour, to show the walls' thickness from above."""
     heights = frame.points.numpy() @ frame.sensor.up
     low, high = np.percentile(heights, (33, 67))
     inside = frame.select((low <= heights) & (heights <= high))
@@ -65,7 +65,9 @@ def main():
     parser.add_argument("--source", action="append", help="a recording, capture, file or folder")
     parser.add_argument("--frames", type=int, default=5, help="to take of each source")
     parser.add_argument("--points", type=int, default=3000, help="to keep of each frame")
-    parser.add_argument("--noise", type=float, default=0.02, help="as a share of a frame's radius")
+    parser.add_argument(
+        "--noise", type=float, default=0.02, help="as a fraction of a frame's radius"
+    )
     parser.add_argument("--steps", type=int, default=100, help="batches to train on")
     parser.add_argument("--results", type=Path, help="a folder for a recording of each method")
     given = parser.parse_args()

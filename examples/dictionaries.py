@@ -11,7 +11,7 @@ from streamgeo.sim.surfaces import box
 
 
 def chair(seed):
-    """Its points, the number of the piece that each is on, and its corners."""
+    """Generate a chair's points, the number of the piece that each is on, and its corners."""
     rng = np.random.default_rng(seed)
     half, seat, back = rng.uniform((0.18, 0.35, 0.3), (0.35, 0.6, 0.6))
     feet = [(x * half, y * half, 0) for x in (-1, 1) for y in (-1, 1)]

@@ -34,7 +34,7 @@ LIDAR, CAMERA = sim.Lidar(beams=32, columns=256), sim.DepthCamera(width=160, hei
 
 
 def simulated_building(seed):
-    """A corridor along x, which at x = 0 opens through a door into a hall."""
+    """Build a corridor along x, which at x = 0 opens through a door into a hall."""
     width, door = np.random.default_rng(seed).uniform((1.6, 0.9), (2.6, 1.2))
     parts = [surfaces.box((0, 0, z), (40, 20, 0.1)) for z in (-0.1, 2.7)]
     for side in (-1, 1):
@@ -59,7 +59,7 @@ def record_simulated(path, sensor, building, places, rate=10):
 
 
 def drive(lidar, camera, model, log, count):
-    """Each result of either branch. Live, the slow branch skips scans and the log skips none."""
+    """Run both branches. Live, the slow branch skips scans and the log skips none."""
     scans, depth = sg.open_stream(lidar, record=log), sg.open_stream(camera)
     # Two sensors' own clocks have nothing in common, but their times of arrival do.
     by = "arrival" if isinstance(scans, sg.stream.LiveStream) else "timestamp"

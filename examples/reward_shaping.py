@@ -66,7 +66,7 @@ class World:
         return (places - self.goal).norm(dim=-1) < 0.9 * self.unit
 
     def distance_to_goal(self, steps):
-        """The function that the embedding gives, learned from 30,000 random moves."""
+        """Learn an embedding from 30,000 random moves, and return its distance to the goal."""
         walks = [self.starts(600)]
         for _ in range(EPISODE):
             walks.append(self.step(walks[-1], self.random_moves(600)))
@@ -114,7 +114,7 @@ class Ddpg(nn.Module):
 
 
 def learn(world, distance, runs, steps, every=200):
-    """The steps at each check, and (2, runs, checks) shares of starts that reach the goal.
+    """Return the steps at each check, and (2, runs, checks) success rates.
 
     The first `runs` agents have the sparse reward: -1 until the goal. The others have the paper's
     mix of half that, and half the distance.
@@ -123,7 +123,7 @@ def learn(world, distance, runs, steps, every=200):
     agent = (Ddpg if world.continuous else Dqn)(agents)
     slow, optimizer = copy.deepcopy(agent), torch.optim.Adam(agent.parameters(), 2e-3, fused=True)
     memory, own = torch.zeros(agents, steps, 7), torch.arange(agents)[:, None]
-    checks, shares = range(every, steps + 1, every), []
+    checks, fractions = range(every, steps + 1, every), []
     for done in range(COPIES, steps + 1, COPIES):
         with torch.no_grad():
             if (done - COPIES) % (EPISODE * COPIES) == 0:
@@ -144,8 +144,8 @@ def learn(world, distance, runs, steps, every=200):
         with torch.no_grad():
             torch._foreach_lerp_(list(slow.parameters()), list(agent.parameters()), 0.03)
             if done in checks:
-                shares.append(success(world, agent, agents))
-    return checks, torch.stack(shares, dim=1).view(2, runs, -1)
+                fractions.append(success(world, agent, agents))
+    return checks, torch.stack(fractions, dim=1).view(2, runs, -1)
 
 
 def success(world, agent, agents):
@@ -167,8 +167,8 @@ def main(path="reward_shaping.png"):
         picture[world.free] = distance(world.cells)
         above.imshow(picture)
         above.set(title=f"{kind}: distance to the goal", xticks=[], yticks=[])
-        checks, shares = learn(world, distance, runs=2, steps=10_000)
-        below.plot(checks, shares.mean(dim=1).T, label=["sparse", "shaped"])
+        checks, fractions = learn(world, distance, runs=2, steps=10_000)
+        below.plot(checks, fractions.mean(dim=1).T, label=["sparse", "shaped"])
         below.set(title="DDPG, continuous" if continuous else "DQN", xlabel="steps", ylim=(0, 1.02))
     axes[1, 0].set_ylabel("starts that reach the goal")
     axes[1, 0].legend()

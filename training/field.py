@@ -35,7 +35,7 @@ def train(field, patches, output, *, seconds, steps=10**6, rate=0.003):
     field.to(device)
 
     def after_step(step, loss):
-        losses.append(loss.clone())
+        losses.append(loss)
         if step % 2000 == 1999:
             print(f"step {step + 1}: loss {torch.stack(losses[-2000:]).mean():.3f}", flush=True)
             field.save(output, overwrite=True)

@@ -16,7 +16,7 @@ from streamgeo.sim.surfaces import Surface, any_turn, log_uniform, waves
 
 
 def polyhedron(rng):
-    """Flat faces at all angles, half of the time with a spike on each."""
+    """Generate flat faces at all angles, half of the time with a spike on each."""
     corners = rng.normal(size=(int(log_uniform(rng, 5, 40)), 3))
     corners /= np.linalg.norm(corners, axis=1, keepdims=True)
     hull = ConvexHull(corners)
@@ -29,7 +29,7 @@ def polyhedron(rng):
 
 
 def plate(rng):
-    """A thin slab with two faces: flat or bent, with a blunt or a tapering rim."""
+    """Generate a thin slab with two faces: flat or bent, with a blunt or a tapering rim."""
     x, y = np.meshgrid(np.linspace(-1, 1, 48), np.linspace(-1, 1, 48))
     half = log_uniform(rng, 0.008, 0.08) * np.ones_like(x)
     if rng.random() < 0.4:
@@ -46,7 +46,7 @@ def plate(rng):
 
 
 def cup(rng):
-    """A turned vessel with a thin wall."""
+    """Generate a turned vessel with a thin wall."""
     heights, wall = np.linspace(0, rng.uniform(0.4, 2.5), 40), log_uniform(rng, 0.03, 0.2)
     radii = np.exp(rng.choice([0, 0.25]) * waves(rng, heights[:, None], 1.5))
     inner = heights > wall
@@ -56,7 +56,7 @@ def cup(rng):
 
 
 def fins(rng):
-    """Plates that cross or stand close, as in a propeller or a bracket."""
+    """Generate plates that cross or stand close, as in a propeller or a bracket."""
     plates = [plate(rng) for _ in range(rng.integers(2, 5))]
     return surfaces.merge(
         Surface(vertices @ any_turn(rng) + rng.normal(0, 0.15, 3), faces)
@@ -65,7 +65,7 @@ def fins(rng):
 
 
 def wheel(rng):
-    """A turned part with a thin web, smooth or in steps, like a pulley or a housing."""
+    """Generate a turned part with a thin web, smooth or in steps, like a pulley or a housing."""
     turns = rng.choice([0, 1, 1, 2], 8) * rng.choice([-1, 1], 8) * np.pi / 4
     if rng.random() < 0.5:
         headings = 0.8 * waves(rng, np.linspace(0, 1, 48)[:, None], 4.0) + rng.uniform(-1, 1)
@@ -82,7 +82,7 @@ def wheel(rng):
 
 
 def casting(rng):
-    """Slabs, ribs and bosses at right angles, with holes through them."""
+    """Generate slabs, ribs and bosses at right angles, with holes through them."""
     slabs = [(rng.uniform(-0.35, 0.35, 3), rng.uniform(0.15, 0.6, 3)) for _ in range(5)]
     for _, half in slabs[: rng.integers(2, 6)]:
         half[rng.integers(3)] = rng.uniform(0.03, 0.1)
@@ -104,7 +104,7 @@ def casting(rng):
 
 
 def sculpture(rng):
-    """A smooth mass with folds, handles and hollows."""
+    """Generate a smooth mass with folds, handles and hollows."""
     seed, frequency, depth = rng.integers(2**31), rng.uniform(1.5, 4.5), rng.uniform(0.15, 0.4)
 
     def field(points):
@@ -115,7 +115,7 @@ def sculpture(rng):
 
 
 def figure(rng):
-    """Ellipsoids and limbs that blend like muscles, with flat parts like ears and fins."""
+    """Generate ellipsoids and limbs that blend like muscles, with flat parts like ears and fins."""
     joints, parts = [(np.zeros(3), rng.uniform(0.2, 0.35))], []
     for _ in range(rng.integers(6, 16)):
         start, radius = joints[rng.integers(len(joints))]
@@ -156,7 +156,7 @@ KINDS = [
 
 
 def mesh_of(rng):
-    """A shape in the unit ball, perhaps stretched, bent and embossed."""
+    """Generate a shape in the unit ball, perhaps stretched, bent and embossed."""
     kind = rng.choice(KINDS)
     if kind in OWN:
         vertices, faces = OWN[kind](rng)
@@ -165,12 +165,12 @@ def mesh_of(rng):
         vertices, faces = mesh.vertices.numpy(), mesh.faces.numpy()
     vertices = _fitted(vertices * (rng.uniform(0.55, 1, 3) if rng.random() < 0.4 else 1))
     organic = kind in ("figure", "creature", "sculpture", "blob")
-    for frequency, chance in (
+    for frequency, generator in (
         (2, 0.4 if organic else 0.15),
         (7, 0.5 * organic),
         (18, 0.3 * organic),
     ):
-        if len(vertices) > 1000 and rng.random() < chance:
+        if len(vertices) > 1000 and rng.random() < generator:
             bends = np.stack([waves(rng, vertices, frequency) for _ in range(3)], axis=1)
             vertices = vertices + bends * rng.uniform(0.03, 0.16) / frequency
     return Surface(_fitted(vertices), faces).mesh()
@@ -186,7 +186,7 @@ def seed_from(rng):
 
 
 def poisson_disk(rng, mesh, count):
-    """Sample elimination, one point at a time.
+    """Sample `count` points by sample elimination, one at a time.
 
     `sample_surface(even=True)` removes many at once, and is less regular than the samplers of
     other tools. The field learns how regular a clean cloud can be, so here that matters.
@@ -220,7 +220,7 @@ def _least_crowded(starts, others, weights, count):
 
 
 def shape_patches(rng, generator):
-    """Patches of one shape: evenly sampled, randomly sampled, and upsampled."""
+    """Cut patches of one shape: evenly sampled, randomly sampled, and upsampled."""
     sizes = [(150, 5000), (7000, 14000), (14000, 35000), (35000, 60000)]
     count = int(log_uniform(rng, *sizes[rng.choice(4, p=[0.2, 0.55, 0.06, 0.19])]))
     mesh, patches = mesh_of(rng), 2 + count // 2500
@@ -242,7 +242,7 @@ def shape_patches(rng, generator):
 
 
 def scan_patches(rng, generator):
-    """Patches of one simulated scan, thinned or not, with its sensor known or not."""
+    """Cut patches of one simulated scan, thinned or not, with its sensor known or not."""
     if rng.random() < 0.5:
         width = int(rng.choice([320, 480, 640]))
         sensor = sim.DepthCamera(width=width, height=width * 3 // 4, noise=log_uniform(rng, 0.3, 2))
@@ -259,15 +259,15 @@ def scan_patches(rng, generator):
         kind = rng.choice(["street", "street", "street", "open ground", "room"])
     scan = sensor.scan(sim.scene(kind, seed=seed_from(rng)), seed=seed_from(rng), truth=True)
     for known in (True, True, False):
-        share = 1 if rng.random() < 0.6 else log_uniform(rng, 0.03, 0.5)
-        frame = scan.select(rng.random(len(scan)) < share)
+        fraction = 1 if rng.random() < 0.6 else log_uniform(rng, 0.03, 0.5)
+        frame = scan.select(rng.random(len(scan)) < fraction)
         frame = frame if known else frame.replace(sensor=sg.Sensor())
         if len(frame) >= examples.PATCH:
             yield examples.of_pair(frame, frame.attrs["true_points"], 3, generator)
 
 
 def generated(seed):
-    """The patches of one shape or scan, as arrays, which pass between processes cheaply."""
+    """Generate one shape's or scan's patches, as arrays, which pass between processes cheaply."""
     torch.set_num_threads(1)
     rng, generator = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
     maker = scan_patches if seed % 8 == 7 else shape_patches

@@ -13,14 +13,14 @@ from streamgeo.shapes.segmentation.examples import bent
 
 
 def figure_pair(seed):
-    """Two poses of one figure, meshed apart. Most are bipeds, whose front and back are alike."""
+    """Generate two poses of a figure, meshed apart. Most are bipeds, with front and back alike."""
     legs = 4 if seed % 3 == 0 else 2
     first, second = (sim.figure(legs, seed=seed, pose=p, cells=72 + 8 * p) for p in (0, 1))
     return first.mesh, second.mesh, KDTree(second.rest).query(first.rest)[1]
 
 
 def creature_pair(seed):
-    """A lopsided creature, and points drawn from it after space was bent, which stretches it."""
+    """Generate a lopsided creature, and points from a bent and stretched copy of it."""
     mesh, rng = sim.shape("creature", seed=seed), np.random.default_rng(seed)
     points = sim.sample_surface(mesh, 4000, even=True).points.numpy()
     return mesh, sg.Frame(bent(points, rng, 4)), KDTree(points).query(mesh.vertices)[1]

@@ -12,7 +12,7 @@ INDOORS = ("box", "chair", "table")
 
 
 def scan(rng, scene, label):
-    """The object as `split_objects` would leave it, in the coordinates of the scene."""
+    """Scan the object as `split_objects` would leave it, in the coordinates of the scene."""
     corners = scene.mesh.vertices.numpy()
     radius, height = np.linalg.norm(corners[:, :2], axis=1).max(), corners[:, 2].max()
     camera = rng.random() < (0.6 if label in INDOORS else 0.25 if label == "person" else 0.04)
@@ -52,7 +52,7 @@ def scan(rng, scene, label):
 
 
 def spoiled(rng, points, seen, height):
-    """Less its foot and what something hides, plus strays and scraps of ground."""
+    """Remove the object's foot and occluded parts, and add outliers and scraps of ground."""
     kept = points[:, 2] > rng.uniform(0, min(0.35, height / 4))
     if len(points) and rng.random() < 0.25:
         across = seen[:, 1] / seen[:, 0] * rng.choice([-1, 1])
@@ -61,8 +61,8 @@ def spoiled(rng, points, seen, height):
         kept &= points[:, 2] > rng.uniform(0.1, 0.4) * height
     points = points[kept]
     if len(points) and rng.random() < 0.3:
-        strays = rng.choice(points, 1 + int(len(points) * rng.uniform(0, 0.03)))
-        points = np.concatenate([points, strays + rng.normal(0, 0.1, strays.shape)])
+        outliers = rng.choice(points, 1 + int(len(points) * rng.uniform(0, 0.03)))
+        points = np.concatenate([points, outliers + rng.normal(0, 0.1, outliers.shape)])
     if len(points) and rng.random() < 0.25:
         ground = rng.choice(points, 1 + int(len(points) * rng.uniform(0, 0.12))) * (1, 1, 0)
         spread = log_uniform(rng, 0.08, 0.4)
@@ -73,7 +73,7 @@ def spoiled(rng, points, seen, height):
 
 
 def not_an_object(rng):
-    """Nonsense, or a patch of ground that plane removal left."""
+    """Generate nonsense, or a patch of ground that plane removal left."""
     if rng.random() < 0.6:
         return nonsense(rng, log_uniform(rng, 0.1, 15), least=150)
     rings, size = int(rng.integers(1, 8)), log_uniform(rng, 0.5, 12)
@@ -85,7 +85,7 @@ def not_an_object(rng):
 
 
 def scans(rng, label):
-    """`VIEWS` scans of one generated object."""
+    """Simulate `VIEWS` scans of one generated object."""
     if label is None:
         return [not_an_object(rng) for _ in range(VIEWS)]
     scene = sim.Scene(sim.object_mesh(label, seed=seed(rng)))

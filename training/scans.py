@@ -15,7 +15,7 @@ SMALL = {"width": 64, "radii": (0.2, 0.4, 0.8, 2.5), "levels": 0}
 
 
 def train(name, classes, scans, *, views, count, steps, **design):
-    """The command that trains the shipped model `name` on the `views` of `scans(rng, label)`."""
+    """Run the command that trains the shipped model `name` on `views` of `scans(rng, label)`."""
     parser = argparse.ArgumentParser(description=f"Train the shipped model {name!r}.")
     parser.add_argument("--count", type=int, default=count, help="generated examples a class")
     parser.add_argument("--steps", type=int, default=steps, help="batches to train on")
@@ -37,7 +37,7 @@ def train(name, classes, scans, *, views, count, steps, **design):
 
 
 def nonsense(rng, size, least):
-    """Points about `size` metres across that no sensor would give for a place or a thing."""
+    """Generate points about `size` metres across that no sensor would give for a place or a thing."""
     count, style = int(log_uniform(rng, least, 6000)), rng.integers(4)
     if style == 0:
         points = rng.normal(0, 0.3, (count, 3))

@@ -29,7 +29,7 @@ def camera_scan(rng, scene):
 
 
 def lidar_scan(rng, scene):
-    """From 8 to 128 beams, with few columns: the model draws only some thousands of points."""
+    """Scan with 8 to 128 beams and few columns: the model draws only some thousands of points."""
     outdoors = scene.label in OUTDOORS
     beams = int(rng.choice([8, 16, 16, 32, 32, 64, 64, 128]))
     usual = [(-15, 15), (-24.8, 2), (-30.7, 10.7), (-22.5, 22.5), (-45, 45), (-25, 15), (-11, 11)]
@@ -60,25 +60,25 @@ def wobble(rng, angle):
 
 
 def processed(rng, frame, label):
-    """The frame as cropping and downsampling may have left it, with ghost returns."""
+    """Crop and downsample the frame at random, and add ghost returns."""
     ghosts = 0.02
     if label in OUTDOORS and rng.random() < 0.2:
         frame = frame.select(frame.points.norm(dim=1) < rng.uniform(25, 70))
     if rng.random() < 0.6:
         most = {"tabletop": 0.22, "room": 0.35, "corridor": 0.35}.get(label, 0.8)
         frame = geometry.voxel_downsample(frame, log_uniform(rng, most / 12, most))
-        # Each ghost keeps a voxel to itself, so downsampling raises their share.
+        # Each ghost keeps a voxel to itself, so downsampling raises their fraction.
         ghosts = 0.05 if label in OUTDOORS else 0.3
     points = frame.points.numpy()
     if len(points) and rng.random() < 0.5:
         count = 1 + int(len(points) * log_uniform(rng, ghosts / 40, ghosts))
         # Scattered all over, or streaking away from one spot that confuses the sensor.
         spot = np.linalg.norm(points - rng.choice(points), axis=1).argsort()
-        rows = rng.choice(spot[: 1 + int(len(spot) * log_uniform(rng, 0.01, 1))], count)
+        indices = rng.choice(spot[: 1 + int(len(spot) * log_uniform(rng, 0.01, 1))], count)
         reach = rng.normal(0.5, 1, (count, 1)) * log_uniform(
             rng, 0.1, 0.5 if label in OUTDOORS else 2
         )
-        points = np.concatenate([points, points[rows] * np.exp(reach.clip(-1, 4))])
+        points = np.concatenate([points, points[indices] * np.exp(reach.clip(-1, 4))])
     return sg.Frame(points.astype(np.float32), sensor=frame.sensor)
 
 
@@ -100,7 +100,7 @@ def not_a_scene(rng):
 
 
 def scans(rng, label):
-    """`VIEWS` scans of one generated scene."""
+    """Simulate `VIEWS` scans of one generated scene."""
     if label is None:
         return [not_a_scene(rng) for _ in range(VIEWS)]
     scene = sim.scene(label, seed=seed(rng))

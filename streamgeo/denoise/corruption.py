@@ -16,7 +16,7 @@ _DRAWS = {
 
 @usual_defaults
 def add_noise(cloud: Cloud, deviation: float, *, kind: str = "gaussian", seed: int = 0) -> Frame:
-    """A frame or (N, 3) array with noise of that standard `deviation` on each coordinate.
+    """Add noise of that standard `deviation`, in metres, to a frame or (N, 3) array.
 
     Args:
         kind: "gaussian", "laplace" or "uniform".
@@ -29,7 +29,7 @@ def add_noise(cloud: Cloud, deviation: float, *, kind: str = "gaussian", seed: i
 
 @usual_defaults
 def add_range_noise(cloud: Cloud, deviation: float, *, power: float = 0.0, seed: int = 0) -> Frame:
-    """The cloud with Gaussian noise along the sensor's rays, of `deviation` * range ** `power`.
+    """Add Gaussian noise along the sensor's rays, of `deviation` * range ** `power` metres.
 
     The power is about 0 for a LiDAR and 2 for a stereo camera.
     """
@@ -42,7 +42,7 @@ def add_range_noise(cloud: Cloud, deviation: float, *, power: float = 0.0, seed:
 
 @usual_defaults
 def add_outliers(cloud: Cloud, share: float, *, seed: int = 0) -> Frame:
-    """The cloud with that `share` of its points thrown anywhere in its bounding cube.
+    """Move the fraction `share` of the points to random places in the bounding cube.
 
     The attribute `outlier` marks them.
     """

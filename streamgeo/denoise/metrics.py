@@ -17,19 +17,19 @@ from streamgeo.kernels.triangles import squared_to_triangles
 
 @usual_defaults
 def chamfer(cloud: Any, reference: Any) -> float:
-    """The mean squared distance to the other cloud, summed over both ways, in square metres."""
+    """Sum the mean squared distances from each cloud to the other, in square metres."""
     return float(sum(gaps.double().square().mean() for gaps in _both_ways(cloud, reference)))
 
 
 @usual_defaults
 def hausdorff(cloud: Any, reference: Any) -> float:
-    """The greatest distance from a point of either cloud to the other cloud, in metres."""
+    """Find the greatest distance from a point of either cloud to the other cloud, in metres."""
     return max(float(gaps.max()) for gaps in _both_ways(cloud, reference))
 
 
 @usual_defaults
 def point_to_mesh(cloud: Any, mesh: Mesh) -> float:
-    """The mean squared distance from the cloud's points to the triangles, in square metres."""
+    """Measure the mean squared distance from the points to the triangles, in square metres."""
     points = _points("cloud", cloud).double()
     if not isinstance(mesh, Mesh) or len(mesh.faces) == 0:
         raise InputError(f"mesh must be an sg.Mesh with at least one face, not {mesh!r}.")
@@ -38,16 +38,16 @@ def point_to_mesh(cloud: Any, mesh: Mesh) -> float:
 
 @usual_defaults
 def normal_error(cloud: Any, reference: Any) -> float:
-    """The mean angle in degrees, 0 to 90, between each normal and the nearest reference point's.
+    """Measure the mean angle, 0 to 90 degrees, between each normal and the nearest reference's.
 
     Which way a normal faces does not count. A cloud that has none gets them from 16 neighbours.
     """
     points = _points("cloud", cloud)
     others = _points("reference", reference).to(points.device)
-    rows = kernels.nearest_neighbors(others, 1, points)[0][:, 0]
+    indices = kernels.nearest_neighbors(others, 1, points)[0][:, 0]
     ours, theirs = (
         _normals("cloud", cloud),
-        _normals("reference", reference).to(points.device)[rows],
+        _normals("reference", reference).to(points.device)[indices],
     )
     sines, cosines = torch.linalg.cross(ours, theirs).norm(dim=1), torch.linalg.vecdot(ours, theirs)
     return float(sines.atan2(cosines.abs()).mean().rad2deg())

@@ -28,6 +28,7 @@ class Checkpoint:
             self.run = zlib.crc32(data, self.run)
 
     def save(self, optimizers: Sequence[Optimizer], step: int, seconds: float) -> None:
+        """Write the weights, the optimizers' state and the progress."""
         weights = {f"module/{name}": value for name, value in self.module.state_dict().items()}
         for number, optimizer in enumerate(optimizers):
             for weight, state in optimizer.state_dict()["state"].items():
@@ -36,7 +37,7 @@ class Checkpoint:
         write_model(self.path, progress, weights, overwrite=True)
 
     def restore(self, optimizers: Sequence[Optimizer]) -> tuple[int, float]:
-        """The steps and seconds already spent. With no file yet, this starts one."""
+        """Load the state, and return the steps and seconds spent. With no file yet, start one."""
         if not self.path.exists():
             self.save(optimizers, 0, 0.0)
             return 0, 0.0

@@ -17,7 +17,7 @@ _SECONDS_BETWEEN_CHECKPOINTS = 10
 
 
 def check_limits(steps: int | None, seconds: float | None) -> tuple[int | None, float]:
-    """A training function's `steps` and `seconds`, for `fit`. None leaves it the usual steps."""
+    """Check a training's `steps` and `seconds` for `fit`. Steps of None mean the default."""
     limit = math.inf if seconds is None else options.positive("seconds", seconds)
     if steps is None:
         return None if seconds is None else _ENDLESS, limit
@@ -41,7 +41,7 @@ def fit(
     end of `steps` or of `seconds`, whichever comes first.
 
     Args:
-        clip: The longest that the gradient may be.
+        clip: The limit on the gradient's norm.
         after_step: Is given each step's number and loss.
         checkpoint: Resumed if it exists, and saved every few seconds, on Ctrl-C and at the end.
     """
@@ -49,15 +49,6 @@ def fit(
     groups = [group for optimizer in optimizers for group in optimizer.param_groups]
     peaks = [group["lr"] for group in groups]
     weights = [weight for group in groups for weight in group["params"]]
-
-    def differentiate(step: int) -> Tensor:
-        for weight in weights:
-            weight.grad = None
-        value = loss(step)
-        value.backward()
-        if clip is not None:
-            torch.nn.utils.clip_grad_norm_(weights, clip)
-        return value.detach()
 
     def save() -> float:
         if checkpoint is not None:
@@ -75,12 +66,17 @@ def fit(
                 update(completed=done)
                 for group, peak in zip(groups, peaks, strict=True):
                     group["lr"] = peak * min(rising, 1 - done)
-                value = differentiate(step)
+                for weight in weights:
+                    weight.grad = None
+                value = loss(step)
+                value.backward()
+                if clip is not None:
+                    torch.nn.utils.clip_grad_norm_(weights, clip)
                 for optimizer in optimizers:
                     optimizer.step()
                 step += 1
                 if after_step is not None:
-                    after_step(step - 1, value)
+                    after_step(step - 1, value.detach())
                 if time.monotonic() - saved > _SECONDS_BETWEEN_CHECKPOINTS:
                     saved = save()
     except KeyboardInterrupt:

@@ -11,7 +11,7 @@ from streamgeo.kernels import batches
 
 
 class Encoder(nn.Module):
-    """From (B, P, 3) normalised clouds and (B, 1) log sizes to (B, `features`).
+    """A network from (B, P, 3) normalised clouds and (B, 1) log sizes to (B, `features`).
 
     A subclass is built from P and its options. Every prefix of a cloud is an even sample of it.
 
@@ -31,25 +31,25 @@ class Encoder(nn.Module):
 
 
 def perceptron(*widths: int, activation: Callable[[], nn.Module] = nn.SiLU) -> nn.Sequential:
-    """Linear layers from each of `widths` to the next, with an `activation` between them."""
+    """Build linear layers from each of `widths` to the next, with an `activation` between them."""
     layers = [part for pair in pairwise(widths) for part in (nn.Linear(*pair), activation())]
     return nn.Sequential(*layers[:-1])
 
 
 def dense(inputs: int, outputs: int) -> nn.Module:
-    """One layer with batch normalisation, for networks that see many points at once."""
+    """Build one layer with batch normalisation, for networks that see many points at once."""
     return nn.Sequential(
         nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs), nn.ReLU(inplace=True)
     )
 
 
-def on_rows(layer: nn.Module, values: Tensor) -> Tensor:
-    """A layer for (N, C) applied to (..., C)."""
+def per_point(layer: nn.Module, values: Tensor) -> Tensor:
+    """Apply a layer for (N, C) to (..., C)."""
     return layer(values.flatten(0, -2)).unflatten(0, values.shape[:-1])
 
 
 def pooled(nodes: Tensor) -> Tensor:
-    """(B, 2 C) maximum and mean of (B, N, C)."""
+    """Pool (B, N, C) features into their (B, 2 C) maximum and mean."""
     # `max` has the cheaper gradient, and `amax` the cheaper value.
     most = nodes.max(dim=1).values if nodes.requires_grad else nodes.amax(dim=1)
     return torch.cat([most, nodes.mean(dim=1)], dim=1)
@@ -68,14 +68,16 @@ class Level(nn.Module):
             nn.BatchNorm1d(outputs),
         )
 
-    def forward(self, nodes: Tensor, rows: Tensor) -> Tensor:
-        own = self.own(nodes[:, : rows.shape[1]].contiguous())
-        nodes = on_rows(self.norm, batches.max_in_batch(self.theirs(nodes), rows) + own).relu_()
-        return (nodes + on_rows(self.block, nodes)).relu_()
+    def forward(self, nodes: Tensor, indices: Tensor) -> Tensor:
+        own = self.own(nodes[:, : indices.shape[1]].contiguous())
+        nodes = per_point(
+            self.norm, batches.max_in_batch(self.theirs(nodes), indices) + own
+        ).relu_()
+        return (nodes + per_point(self.block, nodes)).relu_()
 
 
 def descriptors(moments: Tensor) -> Tensor:
-    """(B, C, 13 S) from (B, S, 10, C) moments: where the points lie, and in what shape."""
+    """Turn (B, S, 10, C) local moments into (B, C, 13 S) descriptors of position and shape."""
     weight, mean, covariance = moments.split([1, 3, 6], dim=2)
     trace = covariance[:, :, :3].sum(dim=2, keepdim=True) + 1e-4
     covariance = covariance / trace

@@ -44,12 +44,12 @@ class Saved:
         usual_defaults(cls)
 
     def contents(self) -> tuple[Description, Weights]:
-        """What JSON can hold of the model, and its tensors."""
+        """Return the model's JSON description and its tensors."""
         raise NotImplementedError
 
     @classmethod
     def rebuilt(cls, description: Description, weights: Weights) -> Self:
-        """The model with these `contents`. They come from a file, and may be anything."""
+        """Build the model from its `contents`, which come from a file and are not to be trusted."""
         raise NotImplementedError
 
     def save(self, path: disk.PathLike, *, overwrite: bool = False) -> None:
@@ -59,7 +59,7 @@ class Saved:
 
     @classmethod
     def opened(cls, model: Any, *, otherwise: str = "") -> Self:
-        """`model` if it is of this kind, or the one saved at that path; see `read_model`."""
+        """Return `model` if it is of this kind, or load it from that path; see `read_model`."""
         if isinstance(model, cls):
             return model
         if not isinstance(model, str | PathLike):
@@ -70,7 +70,7 @@ class Saved:
 
 
 def assembled(make: Callable[[], Module], weights: Weights) -> Module:
-    """The module that `make` builds, with `weights` in its own dtypes."""
+    """Build a module with `make`, and load `weights` into it in its own dtypes."""
     # On the meta device nothing is allocated, and the caller's random numbers are left alone.
     with torch.device("meta"):
         module = make()
@@ -111,7 +111,7 @@ def read_model(
     *,
     otherwise: str = "",
 ) -> Model:
-    """What the builder for the file's kind makes of its description and weights.
+    """Read a model file, and pass its description and weights to the builder for its kind.
 
     `otherwise` ends the advice for a missing file, as in ", or leave it out".
     """

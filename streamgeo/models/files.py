@@ -29,7 +29,7 @@ KINDS: dict[str, Callable[[], type[Saved]]] = {
 
 
 def load(path: disk.PathLike, *, kinds: Iterable[str] = KINDS) -> Any:
-    """The model that was saved at `path`, or the shipped "scenes" or "objects".
+    """Load the model that was saved at `path`, or the shipped "scenes" or "objects".
 
     Args:
         kinds: Those that will do; by default any.
@@ -46,7 +46,7 @@ def load(path: disk.PathLike, *, kinds: Iterable[str] = KINDS) -> Any:
 
 
 def model_with(method: str, model: Any) -> Any:
-    """`model`, or the one saved at that path, which has to have `method`."""
+    """Return `model`, loaded if it is a path, or raise unless it has `method`."""
     found = load(model) if isinstance(model, str | PathLike) else model
     if not callable(getattr(found, method, None)):
         raise InputError(

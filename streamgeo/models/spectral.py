@@ -14,7 +14,7 @@ from streamgeo.graph.laplacians import Laplacian
 
 
 def batch_graph(clouds: Tensor, k: int = 9) -> Graph:
-    """One graph on the B x P points of (B, P, 3) `clouds`, with no edge between two clouds."""
+    """Build one k-NN graph on (B, P, 3) `clouds`, with no edge between two clouds."""
     k = options.integer("k", k)
     if not isinstance(clouds, Tensor) or clouds.shape[2:] != (3,) or len(clouds) == 0:
         raise InputError("clouds must be a (B, P, 3) tensor. For one cloud use graph.knn_graph.")
@@ -37,7 +37,7 @@ class ChebyshevConv(nn.Module):
         self.linear = nn.Linear(inputs * (order + 1), options.integer("outputs", outputs))
 
     def forward(self, features: Tensor, graph: Frame | Graph | Laplacian) -> Tensor:
-        """(..., outputs) from (..., inputs) `features`, which have a row for each point of `graph`.
+        """Filter (..., inputs) `features`, a row for each point of `graph`, to (..., outputs).
 
         Layers on one graph can share a `graph.Laplacian(graph, "normalized")`.
         """

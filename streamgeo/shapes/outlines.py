@@ -9,13 +9,13 @@ from streamgeo.shapes.surfaces.domains import boundary_loops
 
 
 def outline_of(mesh: Mesh) -> list[Array]:
-    """Each boundary as a closed loop of complex points."""
+    """Trace each boundary as a closed loop of complex points."""
     points = mesh.vertices.numpy()[:, :2] @ (1, 1j)
     return [points[loop] for loop in boundary_loops(mesh.faces.numpy(), "mesh")]
 
 
 def filled(loops: list[Array], count: int) -> Mesh | None:
-    """An even mesh of about `count` vertices within the `loops`; None if they cross or touch."""
+    """Mesh the inside of `loops` evenly with about `count` vertices; None if they cross."""
     area = abs(sum((loop.conj() * np.roll(loop, -1)).imag.sum() for loop in loops)) / 2
     length = sum(np.abs(loop - np.roll(loop, 1)).sum() for loop in loops)
     # A hexagonal lattice has 2 / (3^0.5 spacing^2) points a unit area; the outline's count half.

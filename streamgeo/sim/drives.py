@@ -17,7 +17,7 @@ _RADIUS = 40.0
 
 
 def drive(frames: int = 200, *, lap: int = 0, seed: int = 0) -> Iterator[Frame]:
-    """`frames` scans from one lap of a ring road of 251 m, with the true `info["position"]`.
+    """Simulate `frames` scans over a lap of a 251 m ring road, with the true `info["position"]`.
 
     `seed` fixes the houses and trees. Each `lap` has its own parked cars, line and noise.
     """

@@ -58,7 +58,8 @@ _BLEND = 0.015
 
 
 class Figure(NamedTuple):
-    """
+    """A posed body with its ground truth.
+
     Attributes:
         mesh: Closed, and about 1.5 m long.
         labels: (F,) the place of each face's part in `FIGURE_PARTS`.
@@ -71,7 +72,7 @@ class Figure(NamedTuple):
 
 
 def figure(legs: int = 2, *, seed: int = 0, pose: int = 0, cells: int = 64) -> Figure:
-    """A left-right symmetric body on 2 or 4 `legs`, built by `seed` and bent by `pose`.
+    """Generate a left-right symmetric body on 2 or 4 `legs`, built by `seed` and bent by `pose`.
 
     `cells` is the grid that meshes it: 64 gives about 3,000 vertices, and twice that 12,000.
     """

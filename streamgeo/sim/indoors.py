@@ -12,7 +12,7 @@ Parts = list[tuple[str, Surface]]
 
 
 def room(rng: Generator) -> tuple[Parts, Array]:
-    """From a box room to an open office, seen across its floor."""
+    """Lay out anything from a box room to an open office, and a pose that looks across it."""
     size = log_uniform(rng, 3.2, 11) * rng.uniform(0.85, 1.35, 2)
     low = -size * rng.uniform((0.12, 0.2), (0.45, 0.8))
     parts = _furnished(rng, low, low + size, clear=0.8)
@@ -39,7 +39,7 @@ def room(rng: Generator) -> tuple[Parts, Array]:
 
 
 def tabletop(rng: Generator) -> tuple[Parts, Array]:
-    """Things on a table, seen from within arm's reach or a little more."""
+    """Lay out things on a table, seen from within arm's reach or a little more."""
     size = rng.uniform((0.6, 0.8, 0.65), (1.4, 2.2, 0.95))
     distance, pitch = rng.uniform(0.4, 1.3), np.radians(rng.uniform(15, 60))
     pitch = np.radians(rng.uniform(60, 89)) if rng.random() < 0.2 else pitch
@@ -59,7 +59,7 @@ def tabletop(rng: Generator) -> tuple[Parts, Array]:
 
 
 def corridor(rng: Generator) -> tuple[Parts, Array]:
-    """A long passage with doors and junctions, seen along its length."""
+    """Lay out a long passage with doors and junctions, seen along its length."""
     width, height = rng.uniform(1.1, 3.2), rng.uniform(2.3, 3.6)
     low = np.array([-log_uniform(rng, 1, 25), -width * rng.uniform(0.3, 0.7)])
     high = np.array([width * log_uniform(rng, 4, 18), low[1] + width])

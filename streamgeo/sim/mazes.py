@@ -63,7 +63,7 @@ class Maze:
         self.moves = np.where(reached < 0, own[:, None], reached)
 
     def walks(self, count: int, steps: int, *, seed: int = 0) -> Array:
-        """(count, steps, 2) places on random walks, each from a random cell."""
+        """Draw (count, steps, 2) places on random walks, each from a random cell."""
         rng, count = numpy_generator(seed), options.integer("count", count)
         visits = [rng.integers(len(self.cells), size=count)]
         for _ in range(options.integer("steps", steps) - 1):

@@ -15,12 +15,12 @@ _CORNERS = ((-1, -1), (-1, 1), (1, -1), (1, 1))
 
 
 def object_mesh(kind: str, *, seed: int = 0) -> Mesh:
-    """A random object of one of `OBJECTS`, in metres. Its parts overlap: it is for scanning."""
+    """Generate one of `OBJECTS`, in metres. Its parts overlap, so it is only for scanning."""
     return MAKERS[options.choice("kind", kind, OBJECTS)](numpy_generator(seed)).mesh()
 
 
 def person(rng: Generator) -> Surface:
-    """Standing, walking or sitting, perhaps with a coat or a bag."""
+    """Generate a person standing, walking or sitting, perhaps with a coat or a bag."""
     if rng.random() < 0.15:
         return seated_person(rng)
     stride = rng.uniform(-0.42, 0.42) * (rng.random() < 0.7)
@@ -35,6 +35,7 @@ def person(rng: Generator) -> Surface:
 
 
 def seated_person(rng: Generator) -> Surface:
+    """Generate a person who sits at the height of a chair."""
     legs = [((0.43, 0.52), (rng.uniform(0.25, 0.7), 0.05)) for _ in _SIDES]
     return _body(rng, 0.52, rng.uniform(-0.12, 0.2), legs, 0.0)
 
@@ -62,7 +63,7 @@ def _body(rng: Generator, hip: float, lean: float, legs: list, swing: float) -> 
 
 
 def cyclist(rng: Generator) -> Surface:
-    """A rider on a bicycle or a scooter."""
+    """Generate a rider on a bicycle or a scooter."""
     tyre, hip = rng.choice([0.03, 0.04, 0.12]), rng.uniform(0.85, 1.0)
     legs = [((0.33 - 0.1 * s, 0.68 - 0.1 * s), (0.2, 0.3 - 0.15 * s)) for s in _SIDES]
     parts = [
@@ -78,7 +79,7 @@ def cyclist(rng: Generator) -> Surface:
 
 
 def car(rng: Generator) -> Surface:
-    """A saloon, hatchback, estate or van, whose windows mostly return nothing."""
+    """Generate a saloon, hatchback, estate or van, whose windows mostly return nothing."""
     tall = rng.random() < 0.35
     length, width = rng.uniform(3.5, 5.1), rng.uniform(1.6, 1.95)
     height = rng.uniform(1.6, 2.05) if tall else rng.uniform(1.35, 1.6)
@@ -86,7 +87,7 @@ def car(rng: Generator) -> Surface:
     boot = rng.uniform(0.1, 0.2) if not tall and rng.random() < 0.6 else 0.02
     bonnet = rng.uniform(0.12 if tall else 0.22, 0.3)
     slope = rng.uniform(0.1, 0.17) if boot > 0.05 else rng.uniform(0.02, 0.13)
-    # Horizontal sections with rounded corners: height, rear, front (as shares of length), width.
+    # Horizontal sections with rounded corners: height, rear, front (as fractions of length), width.
     sections = [
         (floor, 0.04, 0.97, 0.95),
         (floor + 0.22, 0, 1, 1),
@@ -108,7 +109,7 @@ def car(rng: Generator) -> Surface:
 
 
 def truck(rng: Generator) -> Surface:
-    """A lorry or a bus."""
+    """Generate a lorry or a bus."""
     length, width, height = rng.uniform((6, 2.1, 2.6), (13, 2.55, 3.9))
     parts = _wheels(0.32 * length, width, 0.5)
     if rng.random() < 0.35:
@@ -124,7 +125,7 @@ def _wheels(axle: float, width: float, radius: float) -> list[Surface]:
 
 
 def pole(rng: Generator) -> Surface:
-    """A post, lamp, sign or bare trunk."""
+    """Generate a post, lamp, sign or bare trunk."""
     height, radius = log_uniform(rng, 1.2, 10), log_uniform(rng, 0.035, 0.25)
     top = np.append(rng.normal(0, 0.025 * height, 2), height)
     parts = [rod((0, 0, 0), top, min(radius, height / 14), rng.uniform(0.6, 1))]
@@ -141,11 +142,12 @@ def pole(rng: Generator) -> Surface:
 
 
 def plant(rng: Generator) -> Surface:
+    """Generate a bush or a tree."""
     return bush(rng) if rng.random() < 0.7 else tree(rng)
 
 
 def bush(rng: Generator) -> Surface:
-    """A clipped ball, a hedge or a wild shrub."""
+    """Generate a clipped ball, a hedge or a wild shrub."""
     height = rng.uniform(0.4, 3.2)
     radii = height * rng.uniform(0.35, 1) * rng.uniform(0.8, 1.2, 3)
     radii[2] = 0.55 * height
@@ -155,6 +157,7 @@ def bush(rng: Generator) -> Surface:
 
 
 def tree(rng: Generator) -> Surface:
+    """Generate a trunk with branches and a crown."""
     trunk, spread = rng.uniform(0.8, 4), log_uniform(rng, 0.8, 4.5)
     radii = spread * rng.uniform((0.8, 0.8, 0.7), (1.1, 1.1, 1.6))
     centre = np.array([*rng.normal(0, 0.2, 2), trunk + 0.9 * radii[2]])
@@ -181,7 +184,7 @@ def _foliage(rng: Generator, centre: Array, radii: Array) -> Surface:
 
 
 def wall(rng: Generator) -> Surface:
-    """A free wall, a fence, or the corner of a building."""
+    """Generate a free wall, a fence, or the corner of a building."""
     length, height = log_uniform(rng, 2, 25), log_uniform(rng, 1, 7)
     parts = [box((0, 0, 0), (rng.uniform(0.05, 0.4), length, height))]
     if rng.random() < 0.3:
@@ -194,7 +197,7 @@ def wall(rng: Generator) -> Surface:
 
 
 def crate(rng: Generator) -> Surface:
-    """A carton, crate or cabinet, closed or open at the top."""
+    """Generate a carton, crate or cabinet, closed or open at the top."""
     size = log_uniform(rng, 0.25, 1.1) * rng.uniform(0.65, 1.4, 3)
     vertices, faces = box((0, 0, 0), size)
     lid = (vertices[faces, 2] > 0).all(axis=1)
@@ -202,6 +205,7 @@ def crate(rng: Generator) -> Surface:
 
 
 def chair(rng: Generator) -> Surface:
+    """Generate a chair on legs or a swivel base, perhaps with armrests."""
     width, seat, back, pad = rng.uniform((0.4, 0.4, 0.3, 0.03), (0.6, 0.5, 0.65, 0.1))
     gap = rng.uniform(0, 0.5) * back
     parts = [box((0, 0, seat - pad), (width, width, pad))]
@@ -216,7 +220,7 @@ def chair(rng: Generator) -> Surface:
 
 
 def table(rng: Generator, size: Array | None = None) -> Surface:
-    """A table whose top is (depth, width, height) `size`."""
+    """Generate a table whose top is (depth, width, height) `size`."""
     depth, width, height = (
         rng.uniform((0.55, 0.7, 0.45), (1.1, 2.2, 0.95)) if size is None else size
     )
@@ -232,7 +236,7 @@ def _legs(depth: float, width: float, height: float, thickness: float) -> list[S
 
 
 def clutter(rng: Generator, size: float) -> Surface:
-    """Something about `size` across that lies around: a carton, bottle, bowl, screen or bag."""
+    """Generate a carton, bottle, bowl, screen or bag about `size` metres across."""
     extent, style = size * rng.uniform(0.4, 1.3, 3), rng.random()
     if style < 0.4:
         return box((0, 0, 0), extent * (1, 1, rng.choice([0.2, 1, 1])))

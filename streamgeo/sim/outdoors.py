@@ -14,18 +14,18 @@ from streamgeo.sim.world import look_at
 
 
 def street(rng: Generator) -> tuple[Parts, Array]:
-    """A road along x, lined with some mix of buildings, fences, trees, parked cars and poles."""
+    """Lay out a road along x, lined with buildings, fences, trees, parked cars and poles."""
     width = log_uniform(rng, 5.5, 22)
     middle = rng.uniform(-0.5, 0.5) * (width - 4)
     crossing = rng.uniform(-30, 30) if rng.random() < 0.4 else np.inf
-    stock = _Stock(rng)
+    pool = _ObjectPool(rng)
     parts = [("ground", _terrain(rng, np.zeros_like))]
     town = rng.random() < 0.8
     for side in (-1, 1):
         kerb, setback = middle + side * width / 2, log_uniform(rng, 1.5, 14)
         slab = box((0, kerb + side * 1.5, -0.1), (10, 3, rng.uniform(0.1, 0.25)))
         parts.append(("ground", merge(slab.placed((x, 0, 0)) for x in range(-60, 61, 10))))
-        # Kind, share of streets that have it, distance from the kerb, and least and most spacing.
+        # Kind, fraction of streets that have it, distance from the kerb, and least and most spacing.
         rows = [
             ("building", 0.92 if town else 0.1, setback, 12, 30),
             ("fence", 0.5 if town else 0.8, rng.uniform(0.3, 1) * min(setback, 4), 8, 20),
@@ -36,18 +36,18 @@ def street(rng: Generator) -> tuple[Parts, Array]:
             ("pole", 0.9, 0.5, 12, 40),
             ("person", 0.4, 1.3, 8, 50),
         ]
-        for kind, share, offset, least, most in rows:
-            if rng.random() < share:
+        for kind, fraction, offset, least, most in rows:
+            if rng.random() < fraction:
                 gaps = log_uniform(rng, least, most) * rng.uniform(0.9, 1.5, 40)
                 for x in np.cumsum(gaps) - 90:
                     at = (x, kerb + side * (offset + rng.normal(0, 0.06) * offset), 0)
                     if x < 80 and abs(x - crossing) > 10 and np.hypot(*at[:2]) > 3:
-                        parts.append(stock.take(kind, at, 0 if side > 0 else np.pi))
+                        parts.append(pool.take(kind, at, 0 if side > 0 else np.pi))
     for _ in range(rng.poisson(width / 3)):
         at = (rng.uniform(-60, 60), middle + rng.uniform(-0.4, 0.4) * width, 0)
         kind = str(rng.choice(["car", "truck", "cyclist"], p=[0.75, 0.15, 0.1]))
         if abs(at[0]) > 9 or abs(at[1]) > 2.5:
-            parts.append(stock.take(kind, at, rng.integers(2) * np.pi))
+            parts.append(pool.take(kind, at, rng.integers(2) * np.pi))
     # The road bends and climbs, and the land beside it slopes.
     bend, climb, bank = rng.normal(0, (0.002, 0.0002, 0.03))
     for _, (vertices, _) in parts:
@@ -57,7 +57,7 @@ def street(rng: Generator) -> tuple[Parts, Array]:
 
 
 def open_ground(rng: Generator) -> tuple[Parts, Array]:
-    """A field or an empty yard: flat or rolling, with a few things scattered or far off."""
+    """Lay out a field or an empty yard: flat or rolling, with a few things scattered or far off."""
     relief, frequency = log_uniform(rng, 0.02, 2.5), log_uniform(rng, 0.015, 0.06)
     hills = int(rng.integers(2**31))
 
@@ -71,15 +71,15 @@ def open_ground(rng: Generator) -> tuple[Parts, Array]:
         xy = np.stack([spots.real, spots.imag], axis=1)
         return np.concatenate([xy, height(xy)], axis=1)
 
-    stock = _Stock(rng)
+    pool = _ObjectPool(rng)
     parts = [("ground", _terrain(rng, height))]
     if rng.random() < 0.5:
         grass = surfaces.flakes(rng, scattered(2000, 1.5, 30), log_uniform(rng, 0.04, 0.25))
         parts.append(("ground", grass))
     kinds = ["bush", "bush", "tree", "tree", "pole", "person", "car"]
     for at in [*scattered(rng.poisson(2), 5, 40), *scattered(int(rng.integers(16)), 35, 100)]:
-        parts.append(stock.take(str(rng.choice(kinds)), at, rng.uniform(0, 2 * np.pi)))
-    parts += [stock.take("building", at, 0) for at in scattered(rng.poisson(0.5), 55, 100)]
+        parts.append(pool.take(str(rng.choice(kinds)), at, rng.uniform(0, 2 * np.pi)))
+    parts += [pool.take("building", at, 0) for at in scattered(rng.poisson(0.5), 55, 100)]
     return parts, _mount(rng, heading=0)
 
 
@@ -129,7 +129,7 @@ _FIXTURES = {
 }
 
 
-class _Stock:
+class _ObjectPool:
     """A few objects of each kind, placed over and over, which is quicker than making each."""
 
     def __init__(self, rng: Generator) -> None:
@@ -137,6 +137,7 @@ class _Stock:
         self._made: dict[tuple[str, int], Surface] = {}
 
     def take(self, kind: str, at: Array | tuple[float, ...], heading: float) -> tuple[str, Surface]:
+        """Place an object of this `kind`, and return its label with it."""
         label, make = _FIXTURES.get(kind) or (kind, objects.MAKERS[kind])
         key = kind, int(self._rng.integers(3))
         if key not in self._made:

@@ -5,8 +5,10 @@ from functools import reduce
 import numpy as np
 
 from streamgeo.core.tensors import Array
+from streamgeo.kernels.formulas import cross, dot
 from streamgeo.kernels.jit import inline, serial
 
+_cross, _dot = inline(cross), inline(dot)
 _LEAF = 4
 _DEPTH = 96
 
@@ -140,13 +142,3 @@ def _entry(boxes: Array, node: int, start: Vector, inverse: Vector) -> float:
 def _slab(low: float, high: float, start: float, inverse: float) -> tuple[float, float]:
     a, b = (low - start) * inverse, (high - start) * inverse
     return (a, b) if inverse > 0 else (b, a)
-
-
-@inline
-def _cross(a: Vector, b: Vector) -> Vector:
-    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
-
-
-@inline
-def _dot(a: Vector, b: Vector) -> float:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]

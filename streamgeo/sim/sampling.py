@@ -13,7 +13,7 @@ _CANDIDATES = 4
 
 
 def sample_surface(mesh: Mesh, n: int, *, even: bool = False, seed: int = 0) -> Frame:
-    """`n` points on `mesh` in random order, uniform by area, with their faces' true `normals`.
+    """Sample `n` points uniformly by area, in random order, with their faces' true `normals`.
 
     With `even`, no two are close together, as in Poisson-disk sampling.
     """
@@ -31,14 +31,14 @@ def sample_surface(mesh: Mesh, n: int, *, even: bool = False, seed: int = 0) -> 
     offsets = np.einsum("ne,ned->nd", rng.dirichlet((1, 1, 1), count)[:, 1:], edges[faces])
     points = corners[faces, 0] + offsets
     if even:
-        rows = _thin(points, n, spacing=np.sqrt(2 * areas.sum() / (np.sqrt(3) * n)))
-        points, faces = points[rows], faces[rows]
+        indices = _thin(points, n, spacing=np.sqrt(2 * areas.sum() / (np.sqrt(3) * n)))
+        points, faces = points[indices], faces[indices]
     normals = normals[faces] / (2 * areas[faces, None])
     return Frame(points.astype(corners.dtype), {"normals": normals.astype(np.float32)})
 
 
 def _thin(points: Array, n: int, spacing: float) -> Array:
-    """Rows of the `n` points left when the most crowded go (Yuksel's sample elimination).
+    """Pick the indices of `n` points by removing the most crowded (Yuksel's sample elimination).
 
     `spacing` is that of `n` points in a hexagonal lattice of the same area.
     """

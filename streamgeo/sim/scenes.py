@@ -16,6 +16,6 @@ SCENES = tuple(_LAYOUTS)
 
 
 def scene(kind: str = "room", *, seed: int = 0) -> Scene:
-    """A random place of one of `SCENES`, with a pose from which a sensor sees it as such."""
+    """Generate a place of one of `SCENES`, with a pose from which a sensor sees it as such."""
     parts, pose = _LAYOUTS[options.choice("kind", kind, SCENES)](numpy_generator(seed))
     return assemble(parts, kind, pose)

@@ -35,7 +35,7 @@ class DepthCamera:
     Attributes:
         fov: Degrees across the image.
         max_range: Greatest depth in metres.
-        noise: 1 is 2.2 mm at 1 m, growing with depth squared. 0 also turns off holes and strays,
+        noise: 1 is 2.2 mm at 1 m, growing with depth squared. 0 also turns off holes and outliers,
             and leaves only the rounding to millimetres.
         imu: Whether frames know the true up axis. Otherwise it is -y, however the camera tilts.
     """
@@ -71,7 +71,7 @@ class DepthCamera:
         truth: bool = False,
         **fields: Any,
     ) -> Frame:
-        """One frame, in the camera's coordinates, with its `depth` image.
+        """Simulate one frame, in the camera's coordinates, with its `depth` image.
 
         Args:
             pose: (4, 4) of the mount, from `look_at`. By default the scene's.
@@ -107,8 +107,8 @@ class DepthCamera:
         # A matching window that straddles an edge gives a value between the two sides.
         for axis in (0, 1):
             jump = np.diff(disparity, axis=axis, append=np.nan)
-            stray = (np.abs(jump) > 0.1 * disparity) & (rng.random(depth.shape) < 0.4)
-            disparity[stray] += jump[stray] * rng.random(stray.sum())
+            outliers = (np.abs(jump) > 0.1 * disparity) & (rng.random(depth.shape) < 0.4)
+            disparity[outliers] += jump[outliers] * rng.random(outliers.sum())
 
         error = 0.85 * self._blobs(rng, 80) + 0.5 * self._blobs(rng, 20)
         error += 0.15 * rng.standard_normal(depth.shape, dtype=np.float32)
@@ -133,7 +133,7 @@ class Lidar:
         azimuth: Degrees at which the scan starts and ends.
         max_range: In metres.
         noise: Standard deviation along the ray, in metres.
-        dropout: Share of returns lost; more are lost far off and at grazing angles, unless it is 0.
+        dropout: Fraction of returns lost; more are lost far off and at grazing angles, unless it is 0.
         imu: Whether frames know the true up axis. Otherwise it is +z, however the sensor tilts.
     """
 
@@ -150,14 +150,12 @@ class Lidar:
         vars(self).update(
             beams=options.integer("beams", self.beams, most=1024),
             columns=options.integer("columns", self.columns, most=16384),
-        )
-        options.array("elevation", self.elevation, (2,))
-        options.array("azimuth", self.azimuth, (2,))
-        vars(self).update(
             max_range=options.positive("max_range", self.max_range),
             noise=options.number("noise", self.noise, least=0),
             dropout=options.number("dropout", self.dropout, least=0, most=1),
         )
+        options.array("elevation", self.elevation, (2,))
+        options.array("azimuth", self.azimuth, (2,))
 
     def scan(
         self,
@@ -168,7 +166,7 @@ class Lidar:
         truth: bool = False,
         **fields: Any,
     ) -> Frame:
-        """One turn, in the sensor's coordinates, with `intensity`, `ring` and `time` in seconds.
+        """Simulate a turn, in sensor coordinates, with `intensity`, `ring` and `time` in seconds.
 
         The arguments are those of `DepthCamera.scan`, but the scene's own pose is levelled.
         """

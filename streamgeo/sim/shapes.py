@@ -13,7 +13,7 @@ from streamgeo.sim.surfaces import Surface, log_uniform, waves
 
 
 def shape(kind: str | None = None, *, seed: int = 0) -> Mesh:
-    """A random shape of one of `SHAPES`, or of any, that just fits the unit ball.
+    """Generate a random shape of one of `SHAPES`, or of any, that just fits the unit ball.
 
     Faces wind outwards. All but "sheet" are closed, and none has faces hidden inside it.
     """

@@ -16,7 +16,7 @@ _HEIGHTS = np.array([0.05, 0.22, 0.42, 0.6, 0.76, 0.9])
 
 
 def skittle(*, seed: int = 0, bend: float = 0.0) -> Mesh:
-    """A skittle of 578 vertices, about 2 m tall. `seed` picks its height, depth and six radii.
+    """Generate a 2 m bowling pin of 578 vertices. `seed` picks its height, depth and six radii.
 
     `bend` is the degrees by which it bows towards +x, which hardly changes its spectrum.
     """

@@ -13,7 +13,7 @@ Field = Callable[[Array], Array]
 
 
 def union(rng: Generator) -> Surface:
-    """Boxes, cylinders and ellipsoids, joined with creases or fillets, with holes drilled."""
+    """Generate boxes, cylinders and ellipsoids, joined with creases or fillets, and drilled."""
     machined = rng.random() < 0.5
     solids = [_solid(rng, machined, 0.08, 0.55) for _ in range(rng.integers(2, 8))]
     drills = [_solid(rng, machined, 0.08, 0.25) for _ in range(rng.integers(3))]
@@ -46,7 +46,7 @@ def _solid(rng: Generator, machined: bool, least: float, most: float) -> Field:
 
 
 def contour(field: Field, cells: int = 64, reach: float = 1.4) -> Surface:
-    """The surface where `field` is zero, which has to lie within `reach` of 0 on each axis."""
+    """Mesh the surface where `field` is zero, which has to lie within `reach` of 0 on each axis."""
     step = 2 * reach / cells
     nodes = np.indices((cells + 1,) * 3).reshape(3, -1).T
     inside = (field(nodes * step - reach) < 0).reshape((cells + 1,) * 3)

@@ -18,7 +18,7 @@ LABELS = ("other", "ground", "ceiling", *OBJECTS)
 
 
 def look_at(eye: ArrayLike, target: ArrayLike, *, roll: float = 0.0) -> Array:
-    """(4, 4) pose of a mount at `eye` whose x axis points at `target`, with y left and z up.
+    """Build the (4, 4) pose at `eye` whose x axis points at `target`, with y left and z up.
 
     `roll` turns it about that axis, in degrees.
     """
@@ -69,7 +69,7 @@ class Scene:
 
 
 def assemble(parts: list[tuple[str, Surface]], label: str, pose: Array) -> Scene:
-    """The scene made of surfaces that each have one of `LABELS`."""
+    """Build a scene from surfaces that each have one of `LABELS`."""
     labels = np.repeat([LABELS.index(name) for name, _ in parts], [len(s.faces) for _, s in parts])
     mesh = merge(surface for _, surface in parts).mesh()
     return Scene(mesh, face_labels=labels, label=label, pose=pose)

@@ -61,7 +61,7 @@ def test_training_is_seeded_and_disturbs_nothing(untrained):
 
 
 def test_a_long_recording_is_sampled_in_bounded_memory(monkeypatch, untrained):
-    monkeypatch.setattr(training, "_MOST_PATCHES", 10)
+    monkeypatch.setattr(training, "_MAX_PATCHES", 10)
     assert train_field(clean=[CLEAN] * 3, start=untrained, steps=1).report["patches"] == 10
 
 

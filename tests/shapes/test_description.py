@@ -48,7 +48,10 @@ def test_the_topology_is_the_signature_at_unit_area():
         dim=1,
     )
     surface = Surface(BODY)
-    found, rows = shapes.descriptors(BODY, "topology")["topology"], surface.rows[surface.landmarks]
+    found, rows = (
+        shapes.descriptors(BODY, "topology")["topology"],
+        surface.indices[surface.landmarks],
+    )
     torch.testing.assert_close(found[rows], exact[rows], atol=1e-3, rtol=0)
     assert (found - exact).abs().mean() < 0.003
 

@@ -82,7 +82,7 @@ def test_learned_weights_bring_the_map_nearer_and_are_saved(tmp_path):
     truth, kinds = KDTree(SECOND.rest).query(FIRST.rest)[1], ["wave", "topology"]
     learned = shapes.Matcher(kinds).fit([(FIRST.mesh, SECOND.mesh, truth)])
     first, second = Surface(FIRST.mesh), Surface(SECOND.mesh)
-    pulled = second.eigenpairs[1][second.owners[truth][first.rows], 1 : SIZE + 1]
+    pulled = second.eigenpairs[1][second.owners[truth][first.indices], 1 : SIZE + 1]
     terms = [terms_of(x, describe(x, kinds)) for x in (first, second)]
     before, after = (
         (solve_map(*terms, x.weights) - first.coefficients(pulled)[1 : SIZE + 1]).norm()

@@ -14,7 +14,7 @@ FieldLike = Field | disk.PathLike | None
 
 
 def load_field(path: FieldLike = None) -> Field:
-    """The field saved at `path`, or the shipped one. A `Field` is returned as it is."""
+    """Load the field saved at `path`, or the shipped one. A `Field` is returned as it is."""
     return Field.opened(
         SHIPPED if path is None else path, otherwise=", or none for the shipped field"
     )

@@ -10,18 +10,18 @@ from streamgeo import kernels
 from streamgeo.core.frame import Frame
 from streamgeo.denoise.field.files import FieldLike, field_on
 from streamgeo.denoise.field.network import STRIDES, Field, K, Moves, Search
-from streamgeo.denoise.field.step_limits import restrained
+from streamgeo.denoise.field.step_limits import limit_moves
 from streamgeo.geometry.placement import rays
 from streamgeo.kernels.neighbors import sort_along_longest_axis
 
 # Among fewer points than this, shape cannot be told from noise.
-LEAST = 400
+MIN_POINTS = 400
 # The most points in a tile, and the hops of the widest graph that it sees beyond them.
 TILE, HALO = 2**16, 3
 
 
 def denoise_field(frame: Frame, *, even: bool = False, model: FieldLike = None) -> Frame:
-    """The frame with the same points, in order, moved onto the surface by a learned field.
+    """Move the frame's points onto their surface by a learned field, keeping their order.
 
     `info["moved"]` is the mean distance moved, in metres.
 
@@ -30,35 +30,35 @@ def denoise_field(frame: Frame, *, even: bool = False, model: FieldLike = None) 
         model: A field of your own, or its path.
     """
     field = field_on(frame.device, model)
-    if len(frame) < LEAST:
+    if len(frame) < MIN_POINTS:
         return frame.replace(moved=0.0)
-    moves = follow(field, frame, partial(restrained, even=even))
+    moves = run_field(field, frame, partial(limit_moves, even=even))
     return frame.moved(frame.points + moves).replace(moved=float(moves.norm(dim=1).mean()))
 
 
 def sensor_rays(frame: Frame) -> Tensor:
-    """(N, 3) directions along which the sensor errs; zeros if it is unknown."""
+    """Return (N, 3) directions along which the sensor errs; zeros if it is unknown."""
     if frame.sensor.kind == "unknown":
         return torch.zeros_like(frame.points, dtype=torch.float32)
     return rays(frame)
 
 
 @torch.no_grad()
-def follow(
+def run_field(
     field: Field, frame: Frame, moves_of: Callable[[Frame, Moves], Tensor], *, added: int = 0
 ) -> Tensor:
-    """(N, 3) float32 moves, as `moves_of` chooses them from the field's for each tile.
+    """Run the field tile by tile, and return the (N, 3) float32 moves that `moves_of` picks.
 
     The last `added` points are those that upsampling guessed.
     """
     # Drawn once for the whole cloud, so that tiles agree where they overlap.
     draws = _draws(len(frame), frame.device)
     result = torch.empty_like(frame.points, dtype=torch.float32)
-    for rows, core in _tiles(frame.points, draws):
-        tile = frame.select(rows)
-        guessed = (rows >= len(frame) - added).float()
-        moves = field(tile.points, sensor_rays(tile), guessed, _search(draws[rows]))
-        result[rows[core]] = moves_of(tile, moves)[core]
+    for indices, core in _tiles(frame.points, draws):
+        tile = frame.select(indices)
+        guessed = (indices >= len(frame) - added).float()
+        moves = field(tile.points, sensor_rays(tile), guessed, _search(draws[indices]))
+        result[indices[core]] = moves_of(tile, moves)[core]
     return result
 
 
@@ -68,15 +68,15 @@ def _search(draws: Tensor) -> Search:
     def search(points: Tensor, stride: int) -> tuple[Tensor, Tensor]:
         if stride == 1:
             return kernels.nearest_neighbors(points, K, points)
-        rows = among[stride]
-        indices, distances = kernels.nearest_neighbors(points.index_select(0, rows), K, points)
-        return rows.index_select(0, indices.flatten()).view_as(indices), distances
+        subset = among[stride]
+        indices, distances = kernels.nearest_neighbors(points.index_select(0, subset), K, points)
+        return subset.index_select(0, indices.flatten()).view_as(indices), distances
 
     return search
 
 
 def _draws(count: int, device: torch.device) -> Tensor:
-    """(count,) numbers from 0 to 1 that look random, the same on every device. The first is 0."""
+    """Hash the indices to (count,) values from 0 to 1, alike on every device. The first is 0."""
     bits = torch.arange(count, device=device)
     for _ in range(2):
         bits = (bits ^ bits >> 16) * 0x45D9F3B & 0xFFFFFFFF
@@ -84,13 +84,16 @@ def _draws(count: int, device: torch.device) -> Tensor:
 
 
 def _tiles(points: Tensor, draws: Tensor) -> Iterator[tuple[Tensor, Tensor | slice]]:
-    """The rows of each tile with its halo, and which of them are the tile's own.
+    """Yield the indices of each tile with its halo, and a mask of the tile's own.
 
     The halo is counted in hops, not metres, so it suits both near and far parts of a scan.
     The indices are sorted in space, which keeps neighbours' features in the cache.
     """
     if len(points) <= TILE:
-        yield sort_along_longest_axis(points, torch.arange(len(points), device=points.device)), slice(None)
+        yield (
+            sort_along_longest_axis(points, torch.arange(len(points), device=points.device)),
+            slice(None),
+        )
         return
     sites = points[draws < 1 / STRIDES[-1]]
     links = kernels.nearest_neighbors(sites, K)[0]
@@ -104,13 +107,17 @@ def _tiles(points: Tensor, draws: Tensor) -> Iterator[tuple[Tensor, Tensor | sli
         seen = own.clone()
         for _ in range(HALO):
             seen[links[seen]] = True
-        rows = seen.index_select(0, cells).nonzero()[:, 0]
-        if len(rows):
-            rows = sort_along_longest_axis(points, rows)
-            yield rows, own[cells[rows]]
+        indices = seen.index_select(0, cells).nonzero()[:, 0]
+        if len(indices):
+            indices = sort_along_longest_axis(points, indices)
+            yield indices, own[cells[indices]]
 
 
-def _halved(sites: Tensor, rows: Tensor) -> list[Tensor]:
-    if len(rows) * STRIDES[-1] <= TILE:
-        return [rows]
-    return [tile for half in sort_along_longest_axis(sites, rows).chunk(2) for tile in _halved(sites, half)]
+def _halved(sites: Tensor, indices: Tensor) -> list[Tensor]:
+    if len(indices) * STRIDES[-1] <= TILE:
+        return [indices]
+    return [
+        tile
+        for half in sort_along_longest_axis(sites, indices).chunk(2)
+        for tile in _halved(sites, half)
+    ]

@@ -26,7 +26,8 @@ Search = Callable[[Tensor, int], tuple[Tensor, Tensor]]
 
 
 class Moves(NamedTuple):
-    """
+    """The displacements that the network proposes, in metres.
+
     Attributes:
         path: (N, 3) moves from the start, after each step. They also even out the spacing.
         direct: (N, 3) moves straight to the surface: along the ray, or else the normal.
@@ -56,7 +57,8 @@ class Field(nn.Module, Saved):
         self.direct = perceptron(width, width, 8, activation=nn.ReLU)
 
     def forward(self, points: Tensor, rays: Tensor, added: Tensor, search: Search) -> Moves:
-        """
+        """Predict the moves that take the points to their surface.
+
         Args:
             points: (N, 3).
             rays: (N, 3) unit vectors from the sensor, or zeros.
@@ -75,10 +77,10 @@ class Field(nn.Module, Saved):
             features, move = step(features, inputs, at, graphs, units)
             moves = moves + move
             path.append(moves)
-        normals, correction, share, _ = self.direct(features).float().split([3, 3, 1, 1], dim=1)
+        normals, correction, fraction, _ = self.direct(features).float().split([3, 3, 1, 1], dim=1)
         along = torch.where(rays.any(dim=1, keepdim=True), rays, normalize(normals, dim=1))
         heights = (along * (moves.detach() + correction * units[:, None])).sum(dim=1, keepdim=True)
-        return Moves(path, along * heights * share.sigmoid(), units)
+        return Moves(path, along * heights * fraction.sigmoid(), units)
 
     def contents(self) -> tuple[Description, Weights]:
         weights = {name: value.half() for name, value in self.state_dict().items()}
@@ -143,7 +145,7 @@ class _Block(nn.Module):
 
 
 def _units(indices: Tensor, distances: Tensor) -> Tensor:
-    """(N,) spacings, averaged over neighbours. A stray keeps half its own."""
+    """(N,) spacings, averaged over neighbours. An outlier keeps half its own."""
     own, weights = distances.mean(dim=1) + TINY, edge_taper(distances)
     around = (own.log()[indices] * weights).sum(dim=1) / weights.sum(dim=1)
     return torch.maximum(around.exp(), own / 2)
@@ -157,7 +159,7 @@ def _laplacian_step(
     indices: Tensor,
     distances: Tensor,
 ) -> Tensor:
-    """(N, 3) Jacobi step on the regulariser, sum of w_ij (n_i . (x_j - x_i))^2, at points + moves.
+    """Take an (N, 3) Jacobi step on the sum of w_ij (n_i . (x_j - x_i))^2, at points + moves.
 
     The network chooses both the `features` that weigh the edges and the `normals`, whose length
     sets the strength. The plain Laplacian of the coordinates would draw points into clumps.

@@ -35,8 +35,8 @@ SURROUNDED = (0.2, 0.5)
 SCAN = 2.5
 
 
-def restrained(frame: Frame, moves: Moves, *, even: bool) -> Tensor:
-    """(N, 3) the moves to make, from those that the network proposes."""
+def limit_moves(frame: Frame, moves: Moves, *, even: bool) -> Tensor:
+    """Limit the network's proposed moves by the measured noise, giving (N, 3) in metres."""
     frame, graph = graph_of(frame)
     noise = estimate_noise(frame, graph)
     limits = (LONGEST_MOVE * noise.deviation * noise.certainty)[:, None]
@@ -52,18 +52,18 @@ def restrained(frame: Frame, moves: Moves, *, even: bool) -> Tensor:
 
     # The network merges faces that are about a spacing apart, and bends lone scan lines. The
     # prior does neither, so it takes over there.
-    shares = (noise.deviation / (noise.roughness * noise.radius)).nan_to_num(1.0).clamp(max=1)
+    fractions = (noise.deviation / (noise.roughness * noise.radius)).nan_to_num(1.0).clamp(max=1)
     variances = planes_of(frame, graph).variances
     breadths = (variances[:, 1] / variances[:, 2]).nan_to_num(1.0)
-    plates = (SINGLE - kernels.neighbor_mean(shares, graph.indices)) / (SINGLE - PLATE)
+    plates = (SINGLE - kernels.neighbor_mean(fractions, graph.indices)) / (SINGLE - PLATE)
     lines = 2 - kernels.neighbor_mean(breadths, graph.indices) / LINE
-    doubts = torch.maximum(plates, lines).clamp(0, 1)
-    if doubts.any():
+    prior_weights = torch.maximum(plates, lines).clamp(0, 1)
+    if prior_weights.any():
         prior = (denoise_graph(frame, even=even).points - frame.points).float()
         if not even and frame.sensor.kind != "unknown":
             along = rays(frame)
             prior = along * (prior * along).sum(dim=1, keepdim=True)
-        chosen = chosen.lerp(prior, doubts[:, None])
+        chosen = chosen.lerp(prior, prior_weights[:, None])
     # A depth camera's noise grows with range, so its median says little about any one place.
     if even or frame.sensor.kind == "depth":
         return chosen

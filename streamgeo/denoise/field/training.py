@@ -16,7 +16,7 @@ from streamgeo.core.seeds import check_seed, seeded, torch_generator
 from streamgeo.denoise.field import examples
 from streamgeo.denoise.field.examples import PATCH, Patches, varied
 from streamgeo.denoise.field.files import FieldLike, load_field
-from streamgeo.denoise.field.inference import LEAST, denoise_field
+from streamgeo.denoise.field.inference import MIN_POINTS, denoise_field
 from streamgeo.denoise.field.network import Field, K
 from streamgeo.denoise.spatial.prior import denoise_graph
 from streamgeo.kernels.devices import DeviceLike, bf16_autocast, by_device, resolve_device
@@ -24,8 +24,8 @@ from streamgeo.kernels.patches import patch_neighbors
 from streamgeo.learning.fitting import check_limits, fit
 from streamgeo.learning.muon import Muon, size_factor
 
-# Past this many patches, 400 MB, a random share of them is kept.
-_MOST_PATCHES = 4096
+# Past this many patches, 400 MB, a random fraction of them is kept.
+_MAX_PATCHES = 4096
 
 
 def train_field(
@@ -48,7 +48,7 @@ def train_field(
         noisy: Alone, scans that have no reference. What `start`, or from scratch the graph
             denoiser, makes of them stands in for one.
         settings: From scratch, the size of the network: its `steps` and `width`.
-        steps: Batches of 2 patches of 2,048 points on a CPU, and 16 on a card. By default 300.
+        steps: Batches of 2 patches of 2,048 points on a CPU, and 16 on a GPU. By default 300.
         seconds: Train for this long instead, or until `steps` if that is given and comes first.
     """
     steps, limit = check_limits(steps, seconds)
@@ -72,7 +72,7 @@ def train_field(
             seconds=limit,
             batch=by_device(device, cpu=2, cuda=16),
             rate=4e-3 if scratch else 3e-4,
-            after_step=lambda _, loss: losses.append(loss.clone()),
+            after_step=lambda _, loss: losses.append(loss),
         )
     last = float(torch.stack(losses[-1 - steps // 10 :]).mean())
     field.report = {"patches": len(patches.points), "steps": steps, "loss": last}
@@ -98,7 +98,7 @@ def _patches(
                 raise InputError(
                     f"Training takes frames, not {type(frame).__name__}. Use sg.Frame(points)."
                 )
-        if min(map(len, frames)) < LEAST:
+        if min(map(len, frames)) < MIN_POINTS:
             continue
         frame, count = frames[0], min(4 + len(frames[0]) // 500, 64)
         if noisy is None:
@@ -111,15 +111,15 @@ def _patches(
 
 
 def _kept(parts: Iterable[Patches], generator: Generator) -> Patches:
-    """All the patches, or as many as fit, with each as likely to be kept as any other."""
+    """Keep all the patches, or a uniform reservoir sample if there are too many."""
     kept: list[Patches] = []
     for seen, part in enumerate(
         patches.take(row) for patches in parts for row in torch.arange(len(patches.points))[:, None]
     ):
         place = (
-            seen if seen < _MOST_PATCHES else int(torch.randint(seen + 1, (), generator=generator))
+            seen if seen < _MAX_PATCHES else int(torch.randint(seen + 1, (), generator=generator))
         )
-        if place < _MOST_PATCHES:
+        if place < _MAX_PATCHES:
             kept[place : place + 1] = [part.to(torch.device("cpu"))]
     if not kept:
         raise InputError(
@@ -153,17 +153,10 @@ def fit_field(
     ]
 
     def loss(_: int) -> Tensor:
-        rows = torch.randint(len(patches.points), (batch,), device=device)
-        return _loss(field, varied(patches.take(rows)))
+        indices = torch.randint(len(patches.points), (batch,), device=device)
+        return _loss(field, varied(patches.take(indices)))
 
-    return fit(
-        optimizers,
-        loss,
-        steps,
-        seconds=seconds,
-        clip=1.0,
-        after_step=after_step,
-    )
+    return fit(optimizers, loss, steps, seconds=seconds, clip=1.0, after_step=after_step)
 
 
 def _loss(field: Field, patches: Patches) -> Tensor:
@@ -179,15 +172,15 @@ def _loss(field: Field, patches: Patches) -> Tensor:
     def search(at: Tensor, stride: int) -> tuple[Tensor, Tensor]:
         return nearest(at.view_as(points)[:, : PATCH // stride], K, at.view_as(points))
 
-    def pick(values: Tensor, rows: Tensor) -> Tensor:
-        return values.flatten(0, 1).index_select(0, rows[:, 0]).view_as(values)
+    def pick(values: Tensor, subset: Tensor) -> Tensor:
+        return values.flatten(0, 1).index_select(0, subset[:, 0]).view_as(values)
 
     with bf16_autocast(points.device, on_gpu=True):
         moves = field(points.flatten(0, 1), rays.flatten(0, 1), added.flatten(), search)
     units = moves.units.view(-1, PATCH, 1).clamp(min=1e-4)
 
     def error(offsets: Tensor) -> Tensor:
-        # Squared, but for strays.
+        # Squared, but for outliers.
         return 2 * (offsets.square().sum(dim=2) / 2).log1p().mean(dim=1)
 
     # A scan can reach its own truth, so the logarithm makes one with little noise count as much as
@@ -207,15 +200,15 @@ def _loss(field: Field, patches: Patches) -> Tensor:
     total = total + 0.08 * (error(heights) + 2e-3).log().mean()
 
     there = nearest(targets, 1, points)[0]
-    wanted = _feet(points, rays, pick(targets, there), pick(normals, there))
+    wanted = _plane_moves(points, rays, pick(targets, there), pick(normals, there))
     wanted = torch.where(paired[:, None, None], targets - points, wanted)
     return (
         total + 0.15 * (error((moves.direct.view_as(points) - wanted) / units) + 1e-4).log().mean()
     )
 
 
-def _feet(points: Tensor, rays: Tensor, targets: Tensor, normals: Tensor) -> Tensor:
-    """Moves onto the planes through `targets`, along the rays if there are any."""
+def _plane_moves(points: Tensor, rays: Tensor, targets: Tensor, normals: Tensor) -> Tensor:
+    """Compute moves onto the planes through `targets`, along the rays if there are any."""
     heights = ((targets - points) * normals).sum(dim=-1, keepdim=True)
     cosines = (rays * normals).sum(dim=-1, keepdim=True)
     along = rays * cosines / cosines.square().clamp(min=0.05)

@@ -8,7 +8,7 @@ from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.denoise.field.files import FieldLike, field_on
-from streamgeo.denoise.field.inference import LEAST, follow
+from streamgeo.denoise.field.inference import MIN_POINTS, run_field
 
 MAX_RATIO, MAX_POINTS = 64, 50_000_000
 _EDGES, _WIDE = 12, 32
@@ -17,11 +17,12 @@ _GROWTH = 0.2
 
 
 def check_ratio(ratio: float) -> float:
+    """Return `ratio`, or raise unless it is from 1 to `MAX_RATIO`."""
     return options.number("ratio", ratio, least=1, most=MAX_RATIO)
 
 
 def upsample(frame: Frame, ratio: float, *, model: FieldLike = None) -> Frame:
-    """The frame with `ratio` times as many points, spread evenly over its surface.
+    """Give the frame `ratio` times as many points, spread evenly over its surface.
 
     The frame's own points come first, denoised. Each new one takes its attributes and `index`
     from the nearest of those. A frame of fewer than 400 points is filled in but not denoised.
@@ -32,20 +33,22 @@ def upsample(frame: Frame, ratio: float, *, model: FieldLike = None) -> Frame:
             f"ratio={ratio} would make {count:,} points, past the limit of {MAX_POINTS:,}. "
             "Lower it, or crop the frame."
         )
-    rows = torch.arange(count, device=frame.device)
+    indices = torch.arange(count, device=frame.device)
     if len(frame) < 2:
-        return frame.select(0 * rows)
+        return frame.select(0 * indices)
     points = fill_gaps(frame.points, count)
-    if len(frame) >= LEAST:
+    if len(frame) >= MIN_POINTS:
         added = count - len(frame)
-        points = points + follow(field, Frame(points), lambda _, moves: moves.path[-1], added=added)
+        points = points + run_field(
+            field, Frame(points), lambda _, moves: moves.path[-1], added=added
+        )
     own, new = points[: len(frame)], points[len(frame) :]
-    rows[len(frame) :] = kernels.nearest_neighbors(own, 1, new)[0][:, 0]
-    return frame.select(rows).moved(points)
+    indices[len(frame) :] = kernels.nearest_neighbors(own, 1, new)[0][:, 0]
+    return frame.select(indices).moved(points)
 
 
 def fill_gaps(points: Tensor, count: int) -> Tensor:
-    """(count, 3): the (N, 3) `points`, N > 1, and then the middles of the emptiest edges."""
+    """Extend (N, 3) `points`, N > 1, to (count, 3) with the midpoints of the emptiest edges."""
     indices, distances = kernels.nearest_neighbors(points, _WIDE)
     # Gaps are judged against the spacing over a wide area, so a scan's far field stays sparser.
     scales = (distances[:, -1] + 1e-30).log()
@@ -84,6 +87,6 @@ def _widest(
     """The (M, 3) middle of each start's emptiest edge, and its (M,) distance from any point."""
     middles = (starts[:, None] + points[indices]) / 2
     gaps = kernels.nearest_neighbors(points, 1, middles.flatten(0, 1))[1].view_as(lengths)
-    # A longer edge joins separate things, such as a stray and the surface.
+    # A longer edge joins separate things, such as an outlier and the surface.
     gaps, best = (gaps * (lengths < scales[:, None])).max(dim=1)
     return middles[torch.arange(len(best), device=best.device), best], gaps

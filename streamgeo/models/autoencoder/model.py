@@ -12,7 +12,7 @@ from streamgeo.core.mesh import Mesh, Shape, as_shape
 from streamgeo.learning.fitting import fit
 from streamgeo.learning.layers import perceptron
 from streamgeo.learning.storage import Description, Saved, Weights, assembled
-from streamgeo.models.autoencoder.views import even_sample, normalised, on_own_axes, turned_to
+from streamgeo.models.autoencoder.views import even_sample, normalised, pca_aligned, rotated_to
 from streamgeo.shapes.inverse.targets import checked_spectrum
 from streamgeo.shapes.surfaces.spectra import MAX_EIGENPAIRS
 
@@ -20,7 +20,7 @@ LATENT, _WIDTH = 16, 128
 
 
 class Autoencoder(nn.Module, Saved):
-    """Between the shapes of one family, their spectra, and codes. See `train_autoencoder`.
+    """Maps between one family's shapes, their spectra and codes. See `train_autoencoder`.
 
     A code is (17,): a latent vector, then the logarithm of the size. Shapes come out centred and
     lying as in training: meshes if those had the same faces, and otherwise frames.
@@ -54,42 +54,42 @@ class Autoencoder(nn.Module, Saved):
         self.register_buffer("spreads", torch.ones(2))
 
     def encode(self, shape: Shape) -> Tensor:
-        """The code of a whole cloud or any mesh. One with the family's faces is read best."""
+        """Encode a whole cloud or a mesh as (17,). A mesh with the family's faces works best."""
         shape = as_shape(shape)
         if isinstance(shape, Mesh) and len(shape.faces) == 0:
             shape = Frame(shape.vertices)
         if isinstance(shape, Frame) and len(shape) == 0:
             raise InputError("The shape has no points, and so no code. Give one that has some.")
-        is_kin = isinstance(shape, Mesh) and len(shape.vertices) == len(self.template)
-        if is_kin and isinstance(shape, Mesh) and shape.faces.cpu().equal(self.faces):
+        same_size = isinstance(shape, Mesh) and len(shape.vertices) == len(self.template)
+        if same_size and isinstance(shape, Mesh) and shape.faces.cpu().equal(self.faces):
             return self.vertex_codes(shape.vertices.cpu().double()[None])[0]
         return self.cloud_codes(even_sample(shape)[None])[0]
 
     def decode(self, code: Any) -> Any:
-        """The mesh or frame that a code stands for."""
+        """Decode a (17,) code into a mesh or a frame."""
         code = torch.tensor(options.array("code", code, (LATENT + 1,))).float()
         points = self.unit_shapes(code[None])[0] * code[-1].exp()
         return Mesh(points, self.faces) if len(self.faces) else Frame(points)
 
     def from_spectrum(self, target: Any) -> Any:
-        """In one pass, the shape with this spectrum: k or more values from 0, or a shape's."""
+        """Predict the shape with this spectrum: k or more values from 0, or a shape's."""
         return self.decode(self.spectrum_codes(self._logs_of(target)[None])[0])
 
     def spectrum_of(self, shape: Shape) -> Tensor:
-        """(k,) estimated eigenvalues, with no Laplacian; none for an empty frame."""
+        """Estimate (k,) eigenvalues without a Laplacian; none for an empty frame."""
         if isinstance(shape, Frame) and len(shape) == 0:
             return torch.zeros(0, dtype=torch.float64)
         values = self.log_values(self.encode(shape)[None])[0].double().exp().sort().values
         return nn.functional.pad(values, (1, 0))
 
     def interpolate(self, first: Shape, second: Shape, share: float = 0.5) -> Any:
-        """The shape that lies `share` of the way from `first` to `second`."""
+        """Return the shape at the fraction `share` of the way from `first` to `second`."""
         return self.decode(
             self.encode(first).lerp(self.encode(second), options.number("share", share))
         )
 
     def transfer_style(self, pose: Shape, style: Any) -> Any:
-        """`pose`, changed to have the spectrum `style`: values from 0, or a shape's."""
+        """Change `pose` to have the spectrum `style`: values from 0, or a shape's."""
         start, wanted = self.encode(pose), self._logs_of(style)
         # The search starts by swapping the part of the code that the spectrum explains.
         own, other = self.spectrum_codes(torch.stack([self.log_values(start), wanted]))
@@ -110,38 +110,38 @@ class Autoencoder(nn.Module, Saved):
         return assembled(lambda: cls(*description["sizes"]), weights).requires_grad_(False)
 
     def cloud_codes(self, clouds: Tensor) -> Tensor:
-        """(B, 17) for (B, P, 3) even samples."""
+        """Encode (B, P, 3) even samples as (B, 17)."""
         clouds, log_sizes = normalised(clouds)
-        features = self.of_points(2 * on_own_axes(clouds))
+        features = self.of_points(2 * pca_aligned(clouds))
         pool = torch.cat(
             [features.max(dim=1).values, nn.functional.silu(features).mean(dim=1)], dim=1
         )
         return _sized(self.of_pool(pool), log_sizes)
 
     def vertex_codes(self, vertices: Tensor) -> Tensor:
-        """(B, 17) for (B, V, 3) vertices of the family's faces."""
+        """Encode (B, V, 3) vertices of the family's faces as (B, 17)."""
         assert self.of_vertices is not None
         vertices, log_sizes = normalised(vertices)
-        offsets = (turned_to(self.template, vertices) - self.template) / self.spreads[0]
+        offsets = (rotated_to(self.template, vertices) - self.template) / self.spreads[0]
         # Scaled so that a step on the many inputs moves the first layer no more than the others.
         return torch.cat(
             [self.of_vertices(offsets.flatten(1) * 4 / len(self.template) ** 0.5), log_sizes], dim=1
         )
 
     def spectrum_codes(self, logs: Tensor) -> Tensor:
-        """(B, 17) for (B, k - 1) logarithms of eigenvalues. Scaling by s divides those by s^2."""
+        """Encode (B, k - 1) log eigenvalues as (B, 17). Scaling by s divides those by s^2."""
         logs = logs - self.log_mean
         level = logs.mean(dim=1, keepdim=True)
         return _sized(self.of_values((logs - level) / self.spreads[1]), -level / 2)
 
     def log_values(self, codes: Tensor) -> Tensor:
-        """(..., k - 1) for (..., 17) `codes`."""
+        """Decode (..., 17) `codes` into (..., k - 1) log eigenvalues."""
         return (
             self.log_mean + self.spreads[1] * self.to_values(codes[..., :-1]) - 2 * codes[..., -1:]
         )
 
     def unit_shapes(self, codes: Tensor) -> Tensor:
-        """(B, V, 3) of size 1."""
+        """Decode (B, 17) `codes` into (B, V, 3) points of RMS radius 1."""
         return self.template + self.spreads[0] * self.to_vertices(codes[:, :-1]).unflatten(
             1, (-1, 3)
         )

@@ -15,12 +15,12 @@ from streamgeo.core.seeds import seeded, torch_generator
 from streamgeo.learning.fitting import check_limits, fit
 from streamgeo.learning.muon import optimizers_for
 from streamgeo.models.autoencoder.model import Autoencoder
-from streamgeo.models.autoencoder.views import even_sample, normalised, turned_to
+from streamgeo.models.autoencoder.views import even_sample, normalised, rotated_to
 from streamgeo.shapes.surfaces.spectra import spectrum
 
-_BATCH, _RATE, _SAMPLES, _LEAST_SHAPES = 32, 4e-3, 6, 8
-# Shares by which a spectrum is varied: each value alone, and the last against the first, as
-# another meshing does. A cloud's points are jittered by up to the third share of its size.
+_BATCH, _RATE, _SAMPLES, _MIN_SHAPES = 32, 4e-3, 6, 8
+# Fractions by which a spectrum is varied: each value alone, and the last against the first, as
+# another meshing does. A cloud's points are jittered by up to the third fraction of its size.
 _NOISE, _TILT, _JITTER = 0.004, 0.03, 0.015
 
 
@@ -43,10 +43,10 @@ def train_autoencoder(
     """
     k = options.integer("k", k, least=3, most=200)
     steps, limit = check_limits(steps, seconds)
-    chance = torch_generator(seed)
+    generator = torch_generator(seed)
     family = [as_shape(shape) for shape in shapes] if isinstance(shapes, Iterable) else []
-    if len(family) < _LEAST_SHAPES:
-        raise InputError(f"shapes must be a list of {_LEAST_SHAPES} or more. Hundreds do better.")
+    if len(family) < _MIN_SHAPES:
+        raise InputError(f"shapes must be a list of {_MIN_SHAPES} or more. Hundreds do better.")
     logs = (
         torch.stack([spectrum(x, k).values[1:].cpu() for x in shown(family, "Solving")])
         .log()
@@ -54,10 +54,10 @@ def train_autoencoder(
     )
     if not (whole := logs[:, 0].isfinite()).all():
         raise InputError(
-            f"shapes[{whole.int().argmin()}] is in disconnected pieces. Remove its strays."
+            f"shapes[{whole.int().argmin()}] is in disconnected pieces. Remove its outliers."
         )
     samples = torch.stack(
-        [torch.stack([even_sample(x, chance) for _ in range(_SAMPLES)]) for x in family]
+        [torch.stack([even_sample(x, generator) for _ in range(_SAMPLES)]) for x in family]
     )
     faces = _shared_faces(family)
     points = (
@@ -67,7 +67,7 @@ def train_autoencoder(
 
     with seeded(seed):
         model = Autoencoder(k, units.shape[1], len(faces))
-    units = turned_to(units[0], units) if len(faces) else units
+    units = rotated_to(units[0], units) if len(faces) else units
     model.faces, model.template = faces, units.mean(dim=0) if len(faces) else units[0].clone()
     spread, model.log_mean = torch.std_mean(logs + 2 * log_sizes, dim=0)
     moves = (
@@ -79,18 +79,20 @@ def train_autoencoder(
     distance = mse_loss if len(faces) else _chamfer
 
     def loss(_: int) -> Tensor:
-        rows = torch.randint(len(family), (_BATCH,), generator=chance)
-        clouds = samples[rows, torch.randint(_SAMPLES, (_BATCH,), generator=chance)]
-        jitter = _JITTER * log_sizes[rows, None].exp() * torch.rand(_BATCH, 1, 1, generator=chance)
-        noise = _NOISE * torch.randn(_BATCH, k - 1, generator=chance)
-        noise += _TILT * torch.randn(_BATCH, 1, generator=chance) * torch.linspace(0, 1, k - 1)
+        indices = torch.randint(len(family), (_BATCH,), generator=generator)
+        clouds = samples[indices, torch.randint(_SAMPLES, (_BATCH,), generator=generator)]
+        jitter = (
+            _JITTER * log_sizes[indices, None].exp() * torch.rand(_BATCH, 1, 1, generator=generator)
+        )
+        noise = _NOISE * torch.randn(_BATCH, k - 1, generator=generator)
+        noise += _TILT * torch.randn(_BATCH, 1, generator=generator) * torch.linspace(0, 1, k - 1)
         codes = [
-            model.spectrum_codes(logs[rows] + noise),
-            model.cloud_codes(clouds + jitter * torch.randn(clouds.shape, generator=chance)),
-            *([model.vertex_codes(points[rows])] if len(faces) else []),
+            model.spectrum_codes(logs[indices] + noise),
+            model.cloud_codes(clouds + jitter * torch.randn(clouds.shape, generator=generator)),
+            *([model.vertex_codes(points[indices])] if len(faces) else []),
         ]
         # Each encoder's code has to give back the shape, its spectrum and its size.
-        every, again = torch.cat(codes), rows.repeat(len(codes))
+        every, again = torch.cat(codes), indices.repeat(len(codes))
         value = distance(model.unit_shapes(every), units[again]) / model.spreads[0] ** 2
         errors = mse_loss(model.log_values(every), logs[again]) + mse_loss(
             every[:, -1:], log_sizes[again]

@@ -17,15 +17,15 @@ _BANDS = 4
 
 @dataclass(frozen=True, kw_only=True)
 class Augmentation:
-    """Each cloud is also sampled afresh, and turned about the up axis where that matters.
+    """Random changes to training clouds, besides resampling and rotation about the up axis.
 
     Attributes:
         stretch: Deviation of the scale along each axis. Lower it if classes differ only in size.
         tilt: Deviation of the shear between axes, in radians.
         mirror: Turn it off to tell a left-hand part from a right-hand one.
-        noise: Largest deviation of the noise on a cloud, as a share of its RMS radius.
+        noise: Largest deviation of the noise on a cloud, as a fraction of its RMS radius.
         spectral: Deviation of the gain on each band of graph frequencies but the lowest.
-        mix: Share of the clouds that swap a part with another, label included. It keeps a long
+        mix: Fraction of the clouds that swap a part with another, label included. It keeps a long
             run from learning its examples by heart.
     """
 
@@ -42,7 +42,7 @@ class Augmentation:
             options.number(name, vars(self)[name], least=0, most=1)
 
     def varied(self, examples: Examples, generator: Generator, *, turn: int) -> Examples:
-        """The examples changed at random, and turned in the first `turn` axes: 0, 2 or 3."""
+        """Augment the examples, rotating them in the first `turn` axes: 0, 2 or 3."""
         clouds, signatures, targets = examples
         count, points, _ = clouds.shape
         normal = partial(torch.randn, count, generator=generator)
@@ -59,7 +59,7 @@ class Augmentation:
         return Examples(clouds @ maps, signatures * scales * present, targets)
 
     def maps(self, count: int, generator: Generator, *, turn: int) -> tuple[Tensor, Tensor]:
-        """(count, 3, 3) random linear maps for row vectors, and the (count, 1) scale of each."""
+        """Draw (count, 3, 3) linear maps for row vectors, and the (count, 1) scale of each."""
         normal = partial(torch.randn, count, generator=generator)
         logs = self.stretch * normal(3)
         maps = logs.exp().diag_embed() + self.tilt * normal(3, 3) * (1 - torch.eye(3))
@@ -73,28 +73,28 @@ class Augmentation:
         return maps, logs.mean(dim=1, keepdim=True).exp()
 
     def mixed(self, clouds: Tensor, generator: Generator) -> tuple[Tensor, Tensor]:
-        """Some of the clouds with a ball of points from the one before, and its (B, 1) share."""
+        """Swap a ball of points in from the previous cloud; also return its (B, 1) fraction."""
         count, points, _ = clouds.shape
         if not self.mix:
             return clouds, torch.zeros(count, 1)
-        chances, shares = torch.rand(2, count, 1, generator=generator)
-        shares = shares / 2 * (chances < self.mix)
-        inside = torch.arange(points) < (shares * points).floor()
+        chances, fractions = torch.rand(2, count, 1, generator=generator)
+        fractions = fractions / 2 * (chances < self.mix)
+        inside = torch.arange(points) < (fractions * points).floor()
         own, other = (
             each.take_along_dim((each - clouds[:, :1]).norm(dim=2).argsort()[..., None], dim=1)
             for each in (clouds, clouds.roll(1, 0))
         )
         order = torch.randperm(points, generator=generator)
-        return torch.where(inside[..., None], other, own)[:, order], shares
+        return torch.where(inside[..., None], other, own)[:, order], fractions
 
 
 def resampled(clouds: Tensor, points: int) -> Tensor:
-    """(B, `points`, 3) farthest-point samples of (B, N, 3) `clouds`, about their means."""
+    """Take centred (B, `points`, 3) farthest-point samples of (B, N, 3) `clouds`."""
     count, size, _ = clouds.shape
     numbers = torch.arange(count, dtype=torch.int32, device=clouds.device).repeat_interleave(size)
     flat = clouds.flatten(0, 1)
-    rows, _ = grouped_farthest_points(flat.detach(), numbers, count, points, size)
-    samples = flat.index_select(0, rows.flatten()).view(count, points, 3)
+    indices, _ = grouped_farthest_points(flat.detach(), numbers, count, points, size)
+    samples = flat.index_select(0, indices.flatten()).view(count, points, 3)
     return samples - samples.mean(dim=1, keepdim=True)
 
 

@@ -1,4 +1,4 @@
-"""Making a trained network's probabilities honest, and setting when it answers unknown."""
+"""Calibrating a trained network's probabilities, and setting when it answers unknown."""
 
 import math
 from collections.abc import Callable
@@ -22,7 +22,7 @@ _MANY = 200
 def calibrate(
     network: Network,
     training: Examples,
-    checking: Examples,
+    held_out: Examples,
     groups: int,
     keep: float,
     vary: Callable[[Examples, Generator], Examples],
@@ -30,7 +30,7 @@ def calibrate(
     """Set the temperature, and how far from its classes and sizes the network still answers.
 
     Args:
-        groups: How many independent sources the held-out examples, `checking`, have.
+        groups: How many independent sources the held-out examples, `held_out`, have.
     """
     unknown, device = network.head.out_features - 1, network.temperature.device
     generator = torch_generator(0)
@@ -38,8 +38,8 @@ def calibrate(
     def described(examples: Examples, *, varied: bool) -> list[Tensor]:
         """The targets, logits and log sizes, then what each view looks at."""
         results = []
-        for rows in torch.arange(len(examples.targets)).split(32):
-            part = vary(examples.take(rows), generator) if varied else examples.take(rows)
+        for indices in torch.arange(len(examples.targets)).split(32):
+            part = vary(examples.take(indices), generator) if varied else examples.take(indices)
             clouds, signatures, targets = (values.to(device) for values in part)
             seen = network.embed(resampled(clouds, network.preprocessing.points), signatures)
             logits = network.head(seen.embeddings)
@@ -49,18 +49,18 @@ def calibrate(
     known = training.take(training.targets < unknown)
     each = max(48, min(max(len(known.targets), 512), 2048) // unknown)
     members = [(known.targets == number).nonzero()[:, 0] for number in range(unknown)]
-    rows = torch.cat([m[torch.randint(len(m), (each,), generator=generator)] for m in members])
-    targets, _, log_sizes, *descriptions = described(known.take(rows), varied=True)
+    indices = torch.cat([m[torch.randint(len(m), (each,), generator=generator)] for m in members])
+    targets, _, log_sizes, *descriptions = described(known.take(indices), varied=True)
     for view, values in zip(network.views, descriptions, strict=True):
         cast(View, view).fit(values, targets)
     network.log_size_range[0] = log_sizes.min() - math.log(1.5)
     network.log_size_range[1] = log_sizes.max() + math.log(1.5)
 
-    held = bool((checking.targets < unknown).any())
+    held = bool((held_out.targets < unknown).any())
     if held:
         # Many sources show how frames vary. Few do not, and the augmentation has to stand in.
         few = groups < _MANY
-        sample = checking.drawn(512, generator, balance=0) if few else checking
+        sample = held_out.drawn(512, generator, balance=0) if few else held_out
         targets, logits, _, *descriptions = described(sample, varied=few)
         temperatures = np.geomspace(0.4, 4, 41).tolist()
         best = min(temperatures, key=lambda value: float(cross_entropy(logits / value, targets)))

@@ -9,14 +9,14 @@ from streamgeo.core import options
 from streamgeo.kernels import batches
 from streamgeo.kernels.devices import bf16_autocast
 from streamgeo.kernels.moments import local_moments
-from streamgeo.learning.layers import Encoder, Level, dense, descriptors, on_rows, pooled
+from streamgeo.learning.layers import Encoder, Level, dense, descriptors, per_point, pooled
 
 _MIXING_RADII = (0.5, 1.0)
 _NEIGHBORS = 10
 
 
 class CompactEncoder(Encoder):
-    """Its result does not change when a cloud is turned about z.
+    """The default encoder, which is invariant to rotation about z.
 
     Args:
         radii: Of the surroundings that describe a centre, in units of the cloud's size. The last
@@ -62,16 +62,16 @@ class CompactEncoder(Encoder):
         with bf16_autocast(clouds.device, False):
             shape = descriptors(local_moments(clouds, self.centres, self.radii))
         nodes = torch.cat([shape, place, log_sizes[:, None].expand_as(at[..., :1])], dim=2)
-        nodes, squared = on_rows(self.local, nodes), batches.squared_distances(at, at)
+        nodes, squared = per_point(self.local, nodes), batches.squared_distances(at, at)
         for radius, mixer in zip(_MIXING_RADII, self.mixers, strict=True):
             weights = (radius**2 - squared).relu()
             around = (weights / weights.sum(dim=2, keepdim=True)) @ nodes
-            nodes = on_rows(mixer, torch.cat([nodes, around], dim=2))
+            nodes = per_point(mixer, torch.cat([nodes, around], dim=2))
         pools = [pooled(nodes)]
         for thinning, level in zip((2, 8), self.levels, strict=False):
             count = nodes.shape[1]
             among = squared[:, : self.centres // thinning, :count].detach()
-            rows = batches.topk_smallest(among, min(_NEIGHBORS, count))
-            nodes = level(torch.cat([nodes, 2 * place[:, :count].to(nodes.dtype)], dim=2), rows)
+            indices = batches.topk_smallest(among, min(_NEIGHBORS, count))
+            nodes = level(torch.cat([nodes, 2 * place[:, :count].to(nodes.dtype)], dim=2), indices)
             pools.append(pooled(nodes))
         return torch.cat(pools, dim=1)

@@ -25,11 +25,12 @@ class Examples(NamedTuple):
     signatures: Tensor
     targets: Tensor
 
-    def take(self, rows: Tensor) -> "Examples":
-        return Examples(*(values[rows] for values in self))
+    def take(self, indices: Tensor) -> "Examples":
+        """Select examples by (M,) indices or an (N,) mask."""
+        return Examples(*(values[indices] for values in self))
 
     def drawn(self, size: int, generator: Generator, balance: float = 1.0) -> "Examples":
-        """`size` at random. At a `balance` of 1 all classes are equally likely; at 0 all rows."""
+        """Draw `size` examples: at a `balance` of 1 uniformly by class, and at 0 by example."""
         weights = self.targets.bincount()[self.targets].float() ** -balance
         return self.take(torch.multinomial(weights, size, replacement=True, generator=generator))
 
@@ -76,7 +77,7 @@ def gather(
 def labelled(
     frames: Iterable[Frame], labels: Iterable[Any], groups: Iterable[Hashable] | None = None
 ) -> Iterator[tuple[Frame, str | None, Hashable]]:
-    """Each frame with its label as text and its group, by default its place, read in step."""
+    """Yield each frame with its label as text and its group, by default its index."""
     given = {"frames": frames, "labels": labels, "groups": count() if groups is None else groups}
     for name, values in given.items():
         if not isinstance(values, Iterable) or isinstance(values, str):
@@ -123,9 +124,9 @@ def _classes(names: Iterable[str | None]) -> list[str]:
 
 
 def held_out(
-    targets: Sequence[int], groups: Sequence[Hashable], share: float, generator: Generator
+    targets: Sequence[int], groups: Sequence[Hashable], fraction: float, generator: Generator
 ) -> Tensor:
-    """(N,) mask of whole groups with about `share` of each class, and never over half of one."""
+    """Mask (N,) whole groups with about `fraction` of each class, and never over half of one."""
     members: dict[Hashable, Counter[int]] = {}
     for target, group in zip(targets, groups, strict=True):
         members.setdefault(group, Counter())[target] += 1
@@ -134,7 +135,7 @@ def held_out(
     chosen = set()
     for number in torch.randperm(len(names), generator=generator).tolist():
         counts = members[names[number]]
-        wanted = any(held[target] < share * totals[target] for target in counts)
+        wanted = any(held[target] < fraction * totals[target] for target in counts)
         if wanted and all(2 * (held[target] + n) <= totals[target] for target, n in counts.items()):
             chosen.add(names[number])
             held += counts

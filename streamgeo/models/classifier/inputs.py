@@ -21,7 +21,7 @@ class Preprocessing:
 
     Attributes:
         points: Size of the farthest-point sample that the network sees.
-        candidates: Rows among which that sample is taken, which bounds its cost.
+        candidates: Points among which that sample is taken, which bounds its cost.
         min_points: A cloud with fewer distinct points is unknown.
         signature: Whether the network also gets the persistence signature.
         size: Whether it sees the size in metres. If not, any unit and scale give one answer.
@@ -51,7 +51,8 @@ class Preprocessing:
 
 
 class Batch(NamedTuple):
-    """
+    """A network's input for B clouds.
+
     Attributes:
         clouds: (B, P, 3) float32 in metres about their means, with z up. Every prefix is an even
             sample, and a cloud of fewer than P points repeats them.
@@ -65,29 +66,29 @@ class Batch(NamedTuple):
 
     @staticmethod
     def joined(parts: Sequence["Batch"]) -> "Batch":
-        """One batch of all the clouds, on the device of the first."""
+        """Concatenate batches, on the device of the first."""
         if len(parts) == 1:
             return parts[0]
         columns, device = zip(*parts, strict=True), parts[0].clouds.device
         return Batch(*(torch.cat([part.to(device) for part in column]) for column in columns))
 
     def usable(self, min_points: int) -> Tensor:
-        """(B,) on the CPU: whether a cloud has enough points, and not all on one line."""
-        # Strays are picked first, so the last points tell of the cloud itself.
+        """Mask (B,), on the CPU, the clouds that have enough points, not all on one line."""
+        # Outliers are picked first, so the last points describe the cloud itself.
         last = self.clouds[:, -16:].cpu().double()
         spread = torch.linalg.svdvals(last - last[:, :1])
         return (self.distinct.cpu() >= min_points) & (spread[:, 1] > 1e-4 * spread[:, 0])
 
 
 def prepare(frame: Frame, settings: Preprocessing, objects: int | None = None) -> Batch:
-    """A frame as a batch of one, or of its first `objects` objects."""
+    """Sample a frame as a batch of one, or of its first `objects` objects."""
     if len(frame) == 0:
         frame = Frame(frame.points.new_zeros(1, 3))
     groups = None if objects is None else frame.attrs["object"].int()
-    rows, distinct = grouped_farthest_points(
+    indices, distinct = grouped_farthest_points(
         frame.points, groups, objects or 1, settings.points, settings.candidates
     )
-    clouds = frame.points[rows]
+    clouds = frame.points[indices]
     clouds = (clouds - clouds.mean(dim=1, keepdim=True)).float()
     signatures = clouds.new_zeros(len(clouds), settings.signature_length)
     if settings.signature and groups is None:

@@ -1,6 +1,6 @@
 """A network with its classes and preprocessing, applied to frames."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from itertools import islice
 from typing import Any, Self
@@ -58,11 +58,11 @@ class Classifier(Saved):
         self._replicas = Replicas(self.module)
 
     def __call__(self, frame: Frame) -> Frame:
-        """The frame with `object_predictions` if it has been split, else with a `prediction`."""
+        """Add `object_predictions` to the frame if it has been split, or else a `prediction`."""
         return self.label([frame])[0]
 
     def label(self, frames: Sequence[Frame], *, whole: bool = False) -> list[Frame]:
-        """Several frames, labelled as one batch. With `whole`, their objects are ignored."""
+        """Label several frames as one batch. With `whole`, their objects are ignored."""
         # A heavier network is worth torch's threads.
         label = serial_torch(self._label) if _is_compact(self.module) else self._label
         return label(frames, whole)
@@ -81,16 +81,16 @@ class Classifier(Saved):
         ]
 
     def predict(self, frame: Frame) -> Prediction:
-        """The answer for the frame as a whole."""
+        """Classify the frame as a whole."""
         return self.predict_batch(prepare(_checked(frame), self.preprocessing))[0]
 
     def predict_objects(self, frame: Frame) -> tuple[Prediction, ...]:
-        """An answer for each number in `attrs["object"]`, from 0 to the highest."""
+        """Classify each object in `attrs["object"]`, from 0 to the highest."""
         count = _object_count(_checked(frame))
         return self.predict_batch(prepare(frame, self.preprocessing, count)) if count else ()
 
     def predict_batch(self, batch: Batch) -> tuple[Prediction, ...]:
-        """An answer for each cloud of a batch, which may come from several frames."""
+        """Classify each cloud of a batch, which may come from several frames."""
         with torch.no_grad():
             logits = self.logits(batch.clouds, batch.signatures).cpu()
         usable = batch.usable(self.preprocessing.min_points) & logits.amax(dim=1).isfinite()
@@ -110,7 +110,7 @@ class Classifier(Saved):
         )
 
     def summary(self) -> str:
-        """`report` as text, with its confusion matrix."""
+        """Format `report` as text, with its confusion matrix."""
         return summary(self.classes, self.report)
 
     def contents(self) -> tuple[Description, Weights]:
@@ -147,19 +147,13 @@ class Classifier(Saved):
         )
 
     def logits(self, clouds: Tensor, signatures: Tensor) -> Tensor:
-        """(B, C) for a batch's clouds and signatures; a trained model adds a last, for unknown."""
-        # Enough clouds at a time to fill a card, or few enough to stay in a CPU's cache.
+        """Compute (B, C) logits for a batch; a trained model adds a last column, for unknown."""
+        # Enough clouds at a time to fill a GPU, or few enough to stay in a CPU's cache.
         module, step = self._replicas.on(clouds.device), by_device(clouds.device, cpu=32, cuda=256)
-        return torch.cat(
-            [
-                self._checked_logits(module, *chunk)
-                for chunk in zip(clouds.split(step), signatures.split(step), strict=True)
-            ]
-        ).float()
+        chunks = zip(clouds.split(step), signatures.split(step), strict=True)
+        return torch.cat([self._checked_logits(module, *chunk) for chunk in chunks]).float()
 
-    def _checked_logits(
-        self, module: Callable[..., Any], clouds: Tensor, signatures: Tensor
-    ) -> Tensor:
+    def _checked_logits(self, module: nn.Module, clouds: Tensor, signatures: Tensor) -> Tensor:
         logits = module(clouds, signatures) if self.preprocessing.signature else module(clouds)
         shape = tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
         if not isinstance(shape, tuple) or shape[:-1] != (len(clouds),) or shape[1] < 2:

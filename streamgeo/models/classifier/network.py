@@ -25,7 +25,8 @@ ARCHITECTURES: dict[str, Callable[..., Encoder]] = {
 
 
 class Embedded(NamedTuple):
-    """
+    """The intermediate results of a network.
+
     Attributes:
         embeddings: (B, E) what the head sees.
         log_sizes: (B, 1) the logarithm of each cloud's size in metres.
@@ -40,7 +41,7 @@ class Embedded(NamedTuple):
 
 
 class Network(nn.Module):
-    """From a batch's clouds and signatures to (B, classes + 1) logits; the last is for unknown."""
+    """Maps clouds and signatures to (B, classes + 1) logits, of which the last is for unknown."""
 
     temperature: Tensor
     novelty_limit: Tensor
@@ -76,17 +77,18 @@ class Network(nn.Module):
         seen = self.embed(clouds, signatures)
         logits = self.head(seen.embeddings) / self.temperature
         distances = novelty(self.views, self.descriptions(seen))
-        strange = distances > self.novelty_limit
-        strange |= (seen.log_sizes != seen.log_sizes.clamp(*self.log_size_range))[:, 0]
+        novel = distances > self.novelty_limit
+        novel |= (seen.log_sizes != seen.log_sizes.clamp(*self.log_size_range))[:, 0]
         # With the distance added, a gradient shows the way back to what is familiar.
-        unknown = torch.where(strange, 1e4 + distances, logits[:, -1])
+        unknown = torch.where(novel, 1e4 + distances, logits[:, -1])
         return torch.cat([logits[:, :-1], unknown[:, None]], dim=1)
 
     def embed(self, clouds: Tensor, signatures: Tensor | None) -> Embedded:
+        """Run (B, P, 3) `clouds` in metres and (B, S) `signatures` through all but the head."""
         clouds, sizes = _normalised(clouds)
         log_sizes = sizes.log() if self.preprocessing.size else torch.zeros_like(sizes)
         if not self.preprocessing.up:
-            clouds = _stood_up(clouds)
+            clouds = _upright(clouds)
         with bf16_autocast(clouds.device, self.training):
             parts = [self.encoder(clouds, log_sizes).float(), log_sizes]
         if signatures is not None:
@@ -94,7 +96,7 @@ class Network(nn.Module):
         return Embedded(self.neck(torch.cat(parts, dim=1)), log_sizes, parts[0], clouds)
 
     def descriptions(self, seen: Embedded) -> list[Tensor]:
-        """What each of `views` looks at."""
+        """Return the (B, width) input of each of `views`."""
         if not self.strict:
             return [seen.embeddings]
         # The embedding keeps only what tells the known classes apart, so a new one can hide in it.
@@ -106,7 +108,7 @@ class Network(nn.Module):
 
 
 def _normalised(clouds: Tensor) -> tuple[Tensor, Tensor]:
-    """The clouds about their middles in units of their (B, 1) sizes, which strays hardly move."""
+    """Centre and scale the clouds, robustly to outliers; also return their (B, 1) sizes."""
     for _ in range(2):
         squared = clouds.square().sum(dim=2, keepdim=True)
         # The geometric mean is about as sturdy as the median, and needs no sorting.
@@ -119,12 +121,12 @@ def _normalised(clouds: Tensor) -> tuple[Tensor, Tensor]:
     return clouds * (1 + clouds.square().sum(dim=2, keepdim=True) / 64).rsqrt(), sizes[:, 0]
 
 
-def _stood_up(clouds: Tensor) -> Tensor:
-    """The clouds turned so that z is their most distinct principal axis, long tail upwards."""
+def _upright(clouds: Tensor) -> Tensor:
+    """Rotate the clouds so that z is their most distinct principal axis, with positive skew."""
     points, eye = clouds.detach(), torch.eye(3, device=clouds.device)
     power = points.mT @ points
     power = power - eye * power.diagonal(dim1=1, dim2=2).mean(dim=1)[:, None, None]
-    # Squaring brings out the eigenvalue farthest from the mean, and unlike eigh waits for no card.
+    # Squaring brings out the eigenvalue farthest from the mean, and unlike eigh waits for no GPU.
     for _ in range(12):
         power = power / (power.norm(dim=(1, 2), keepdim=True) + 1e-20)
         power = power @ power

@@ -22,7 +22,7 @@ class View(nn.Module):
         self.register_buffer("anchors", torch.zeros(classes, anchors, width))
 
     def forward(self, values: Tensor) -> Tensor:
-        """(B, classes) for (B, width) `values`; about 1 from an example to its class's mean."""
+        """Measure (B, classes) distances of (B, width) `values`; about 1 within a class."""
         return ((values @ self.whitening)[:, None, None] - self.anchors).norm(dim=3).amin(dim=2)
 
     def fit(self, values: Tensor, targets: Tensor) -> None:
@@ -40,7 +40,7 @@ class View(nn.Module):
 
 
 def novelty(views: Sequence[nn.Module] | nn.ModuleList, descriptions: Sequence[Tensor]) -> Tensor:
-    """(B,) geometric mean of the distances in all views, to the class for which that is least."""
+    """Compute the (B,) geometric mean of all views' distances, to the nearest class by it."""
     first, *others = (view(values) for view, values in zip(views, descriptions, strict=True))
     for distances in others:
         # The offset keeps a chance match in one view from outweighing the rest.
@@ -49,7 +49,7 @@ def novelty(views: Sequence[nn.Module] | nn.ModuleList, descriptions: Sequence[T
 
 
 def proportions(clouds: Tensor) -> Tensor:
-    """(B, 3) log deviations of centred (B, P, 3) clouds: across, along and up."""
+    """Compute (B, 3) log deviations of centred (B, P, 3) clouds: across, along and up."""
     moments = clouds.mT @ clouds / clouds.shape[1]
     xx, yy, zz = moments.diagonal(dim1=1, dim2=2).unbind(dim=1)
     half, split = (xx + yy) / 2, (((xx - yy) / 2) ** 2 + moments[:, 0, 1] ** 2 + 1e-12).sqrt()

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from streamgeo.core import options
 from streamgeo.kernels import batches
-from streamgeo.learning.layers import Encoder, dense, on_rows, pooled
+from streamgeo.learning.layers import Encoder, dense, per_point, pooled
 
 
 class PointNet(Encoder):
@@ -21,8 +21,8 @@ class PointNet(Encoder):
         self.top = dense(16 * w, 8 * w)
 
     def forward(self, clouds: Tensor, log_sizes: Tensor) -> Tensor:
-        nodes = self.align_features(on_rows(self.early, self.align_points(clouds)))
-        return self.top(on_rows(self.late, nodes).max(dim=1).values)
+        nodes = self.align_features(per_point(self.early, self.align_points(clouds)))
+        return self.top(per_point(self.late, nodes).max(dim=1).values)
 
 
 class _Alignment(nn.Module):
@@ -35,7 +35,7 @@ class _Alignment(nn.Module):
 
     def forward(self, nodes: Tensor) -> Tensor:
         size = nodes.shape[2]
-        change = self.change(self.whole(on_rows(self.local, nodes).max(dim=1).values))
+        change = self.change(self.whole(per_point(self.local, nodes).max(dim=1).values))
         # Damped, which keeps the map near the identity without the paper's penalty in the loss.
         return nodes + nodes @ change.view(-1, size, size) / (4 * size)
 
@@ -59,14 +59,14 @@ class PointNet2(Encoder):
             centres, count = at[:, : clouds.shape[1] // thinning], at.shape[1]
             outside = batches.squared_distances(centres.detach(), at.detach()) > radius**2
             order = torch.arange(float(count), device=at.device) + count * outside
-            rows = batches.topk_smallest(order, min(k, count))
-            rows = torch.where(outside.gather(2, rows), rows[..., :1], rows)
-            offsets = (batches.gather_in_batch(at, rows) - centres[:, :, None]) / radius
+            indices = batches.topk_smallest(order, min(k, count))
+            indices = torch.where(outside.gather(2, indices), indices[..., :1], indices)
+            offsets = (batches.gather_in_batch(at, indices) - centres[:, :, None]) / radius
             edges = torch.cat(
-                [offsets.to(nodes.dtype), batches.gather_in_batch(nodes, rows)], dim=3
+                [offsets.to(nodes.dtype), batches.gather_in_batch(nodes, indices)], dim=3
             )
-            at, nodes = centres, on_rows(level, edges).max(dim=2).values
-        return self.top(on_rows(self.whole, torch.cat([at, nodes], dim=2)).max(dim=1).values)
+            at, nodes = centres, per_point(level, edges).max(dim=2).values
+        return self.top(per_point(self.whole, torch.cat([at, nodes], dim=2)).max(dim=1).values)
 
 
 class DGCNN(Encoder):
@@ -84,7 +84,7 @@ class DGCNN(Encoder):
         for layer in self.layers:
             nodes = layer(nodes, batches.nearest_in_batch(nodes, nodes, self.k))
             outputs.append(nodes)
-        return self.top(pooled(on_rows(self.whole, torch.cat(outputs, dim=2))))
+        return self.top(pooled(per_point(self.whole, torch.cat(outputs, dim=2))))
 
 
 class _EdgeConv(nn.Module):
@@ -95,9 +95,9 @@ class _EdgeConv(nn.Module):
         self.own, self.offset = (nn.Linear(inputs, outputs, bias=False) for _ in range(2))
         self.finish = nn.Sequential(nn.BatchNorm1d(outputs), nn.LeakyReLU(0.2, inplace=True))
 
-    def forward(self, nodes: Tensor, rows: Tensor) -> Tensor:
+    def forward(self, nodes: Tensor, indices: Tensor) -> Tensor:
         ends = self.offset(nodes)
-        return on_rows(self.finish, batches.max_in_batch(ends, rows) - ends + self.own(nodes))
+        return per_point(self.finish, batches.max_in_batch(ends, indices) - ends + self.own(nodes))
 
 
 def _mlp(*widths: int) -> nn.Module:

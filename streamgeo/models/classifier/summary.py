@@ -5,6 +5,7 @@ from typing import Any
 
 
 def summary(classes: Sequence[str], report: Mapping[str, Any]) -> str:
+    """Format a training `report` as text, with its confusion matrix."""
     if "trained_on" not in report:
         return "This model has no training report."
     lines = [f"Trained on {report['trained_on']:,} frames of {', '.join(classes)}."]
@@ -22,5 +23,5 @@ def summary(classes: Sequence[str], report: Mapping[str, Any]) -> str:
     for title, row in zip(["", *titles], [range(1, len(names) + 1), *counts], strict=True):
         lines.append(f"{title:<{margin}}" + "".join(f"{count or '.':>{width}}" for count in row))
     if unchecked := [name for name, row in zip(classes, counts, strict=False) if not any(row)]:
-        lines.append(f"\nNot checked, for want of another recording: {', '.join(unchecked)}.")
+        lines.append(f"\nNot checked, as they have only one recording: {', '.join(unchecked)}.")
     return "\n".join(lines)

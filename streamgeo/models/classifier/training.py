@@ -60,8 +60,8 @@ def train_classifier(
             one side of the validation split.
         steps: Batches of 32 to train on. By default 150 a class, or fewer for few frames.
         seconds: Train for this long instead, or until `steps` if that is given and comes first.
-        validation: Share held out, to calibrate the probabilities and to measure accuracy.
-        keep: Share of familiar frames that are not to be turned away as unlike the training set.
+        validation: Fraction held out, to calibrate the probabilities and to measure accuracy.
+        keep: Fraction of familiar frames that the novelty check is to accept.
         strict: Judge that by surface and proportions too. False forgives a change of sensor.
         architecture: "compact", "pointnet", "pointnet++" or "dgcnn".
         settings: The architecture's options, such as `width`.
@@ -73,7 +73,11 @@ def train_classifier(
     seed, device = check_seed(seed), resolve_device(device)
     preprocessing = _given("preprocessing", preprocessing, Preprocessing)
     augmentation = _given("augmentation", augmentation, Augmentation)
-    build = partial(_built, preprocessing, architecture, settings or {}, strict, seed)
+
+    def build(classes: int) -> Network:
+        with seeded(seed):
+            return Network(classes, preprocessing, architecture, settings or {}, strict)
+
     build(2)  # so that a bad setting is refused before the frames are read
 
     examples, sources, classes, skipped = gather(frames, labels, groups, preprocessing)
@@ -85,14 +89,14 @@ def train_classifier(
     vary = partial(augmentation.varied, turn=turn)
 
     def loss(step: int) -> Tensor:
-        chance = torch_generator(seed, step)
-        clouds, signatures, targets = vary(training.drawn(_BATCH, chance, _BALANCE), chance)
-        clouds, shares = augmentation.mixed(clouds, chance)
+        generator = torch_generator(seed, step)
+        clouds, signatures, targets = vary(training.drawn(_BATCH, generator, _BALANCE), generator)
+        clouds, fractions = augmentation.mixed(clouds, generator)
         wanted = one_hot(targets, len(classes) + 1).float()
-        wanted = wanted.lerp(wanted.roll(1, 0), shares).to(device)
+        wanted = wanted.lerp(wanted.roll(1, 0), fractions).to(device)
         clouds = resampled(clouds.to(device), preprocessing.points)
         embeddings = network.embed(clouds, signatures.to(device)).embeddings
-        kept = torch.rand(embeddings.shape, generator=chance).to(device) > _DROPOUT
+        kept = torch.rand(embeddings.shape, generator=generator).to(device) > _DROPOUT
         logits = network.head(embeddings * kept / (1 - _DROPOUT))
         return cross_entropy(logits, wanted, label_smoothing=0.1)
 
@@ -117,18 +121,6 @@ def _given(name: str, value: Any, kind: type) -> Any:
     if not isinstance(value, kind | None):
         raise InputError(f"{name} must be a models.{kind.__name__}, not {value!r}.")
     return value or kind()
-
-
-def _built(
-    preprocessing: Preprocessing,
-    architecture: str,
-    settings: Mapping[str, Any],
-    strict: bool,
-    seed: int,
-    classes: int,
-) -> Network:
-    with seeded(seed):
-        return Network(classes, preprocessing, architecture, settings, strict)
 
 
 def _measured(model: Classifier, examples: Examples, device: torch.device) -> dict[str, Any]:

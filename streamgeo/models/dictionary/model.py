@@ -19,9 +19,9 @@ from streamgeo.models.dictionary.network import (
     AtomNetwork,
     Sample,
     activated,
+    interpolate,
     sampled,
     sites_of,
-    spread,
 )
 
 MODES = ("parts", "keypoints")
@@ -52,22 +52,25 @@ class Dictionary(Saved):
         return max(self.groups) + 1
 
     def atoms(self, shape: Shape) -> Tensor:
-        """(N, K). Rows sum to 1 for parts and columns for keypoints; zeros if points are few."""
+        """Compute (N, K) atoms: each row sums to 1 for parts, and each column for keypoints.
+
+        They are all zero for a shape of too few points.
+        """
         frame = sites_of(shape)
         sample = sampled(frame)
         if sample is None:
             return torch.zeros(len(frame), len(self), device=frame.device)
-        logits = spread(self._logits(sample), frame.points[sample.rows], frame.points)
+        logits = interpolate(self._logits(sample), frame.points[sample.indices], frame.points)
         return activated(logits, self.mode)
 
     def predict(self, shape: Shape) -> Tensor:
-        """(N,) int64 number of the atom that each point belongs to; -1 if points are few."""
+        """Label each point with its atom, as (N,) int64; -1 if there are too few points."""
         self.require("parts")
-        shares, numbers = self.atoms(shape).max(dim=1)
-        return numbers.where(shares > 0, -1)
+        fractions, numbers = self.atoms(shape).max(dim=1)
+        return numbers.where(fractions > 0, -1)
 
     def keypoints(self, shape: Shape) -> Tensor:
-        """(K, 3) in the shape's coordinates, one for each atom; (0, 3) if points are few."""
+        """Locate each atom's keypoint, as (K, 3) coordinates; (0, 3) for too few points."""
         self.require("keypoints")
         frame = sites_of(shape)
         sample = sampled(frame)
@@ -76,12 +79,12 @@ class Dictionary(Saved):
         atoms = activated(self._logits(sample), self.mode).T
         # The mean about the peak is finer than the sample, and ignores a second peak.
         weights = atoms * (torch.cdist(sample.cloud[atoms.argmax(dim=1)], sample.cloud) < _PEAK)
-        points = frame.points[sample.rows]
+        points = frame.points[sample.indices]
         weights = (weights / weights.sum(dim=1, keepdim=True)).to(points.dtype)
         return points[0] + weights @ (points - points[0])
 
     def mark(self, frame: Frame) -> Frame:
-        """The frame with `attrs["keypoint"]`: each keypoint's number at one point, -1 elsewhere."""
+        """Set `attrs["keypoint"]`: each keypoint's number at one point, and -1 elsewhere."""
         places = self.keypoints(frame)
         numbers = torch.full((len(frame),), -1, device=frame.device)
         if len(places):

@@ -13,9 +13,9 @@ from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Shape
 from streamgeo.core.progress import shown
 from streamgeo.core.tensors import as_coordinates, as_tensor
-from streamgeo.models.dictionary.network import LEAST, POINTS, Sample, sampled, sites_of
+from streamgeo.models.dictionary.network import MIN_POINTS, POINTS, Sample, sampled, sites_of
 
-MOST_FUNCTIONS = 256
+MAX_FUNCTIONS = 256
 # The deviation of the bump about a keypoint, in units of the shape's size.
 _BUMP = 0.11
 
@@ -28,7 +28,7 @@ class Probes(NamedTuple):
 
 
 def gather(shapes: Iterable[Shape], functions: Iterable[Any], mode: str) -> Probes:
-    """Twice the points that the network sees, so that each step can take another sample."""
+    """Sample twice the points that the network sees, so that each step can resample them."""
     for name, values in (("shapes", shapes), ("functions", functions)):
         if not isinstance(values, Iterable) or isinstance(values, str):
             raise InputError(f"{name} must be a list or an iterator, not {values!r}.")
@@ -44,9 +44,9 @@ def gather(shapes: Iterable[Shape], functions: Iterable[Any], mode: str) -> Prob
         if sample is None:
             raise InputError(f"shapes[{number}] has under {LEAST} distinct points. Leave it out.")
         values = (_parts if mode == "parts" else _bumps)(name, given, frame, sample)
-        if values.shape[1] > MOST_FUNCTIONS:
+        if values.shape[1] > MAX_FUNCTIONS:
             raise InputError(
-                f"{name} has {values.shape[1]} {mode}, past the limit of {MOST_FUNCTIONS}."
+                f"{name} has {values.shape[1]} {mode}, past the limit of {MAX_FUNCTIONS}."
             )
         clouds.append(sample.cloud)
         found.append(values)
@@ -64,18 +64,18 @@ def _parts(name: str, given: Any, frame: Frame, sample: Sample) -> Tensor:
             f"{len(frame)} points, or faces if it is a mesh."
         )
     if values.ndim == 1 and values.dtype != torch.bool and not values.is_floating_point():
-        present, numbers = values.long()[sample.rows].unique(return_inverse=True)
+        present, numbers = values.long()[sample.indices].unique(return_inverse=True)
         return one_hot(numbers)[:, present >= 0].float()
     values = values.float().reshape(len(frame), -1)
     if not ((values >= 0) & (values <= 1)).all():
         raise InputError(f"{name} must lie from 0 to 1. Give part numbers as integers.")
-    return values[sample.rows]
+    return values[sample.indices]
 
 
 def _bumps(name: str, given: Any, frame: Frame, sample: Sample) -> Tensor:
     places = as_coordinates(name, given).cpu()
     places = places[places.isfinite().all(dim=1)]
-    gaps = (frame.points[sample.rows, None] - places).norm(dim=2).float() / sample.size
+    gaps = (frame.points[sample.indices, None] - places).norm(dim=2).float() / sample.size
     if (gaps.amin(dim=0) > 1).any():
         raise InputError(f"{name} has a keypoint far from its shape. Use the same coordinates.")
     return (-((gaps / _BUMP) ** 2) / 2).softmax(dim=0)

@@ -76,9 +76,9 @@ def train_dictionary(
     with seeded(seed):
         network = AtomNetwork(atoms=atoms).to(device)
 
-    def cost(logits: Tensor, functions: Tensor, chance: Generator, step: int) -> Tensor:
+    def cost(logits: Tensor, functions: Tensor, generator: Generator, step: int) -> Tensor:
         weight = penalty * min(1.5 * step / _RAMP - 0.5, 1)
-        return span_loss(activated(logits, mode), _unions(functions, mode, chance), weight)
+        return span_loss(activated(logits, mode), _unions(functions, mode, generator), weight)
 
     run = (*probes, mode, atoms, penalty, aligned, steps, limit, seed)
     saved = None if checkpoint is None else Checkpoint(checkpoint, network, *run)
@@ -90,7 +90,7 @@ def train_dictionary(
 
 
 def span_loss(atoms: Tensor, functions: Tensor, penalty: float) -> Tensor:
-    """How far (B, N, F) `functions` lie from what (B, N, K) `atoms` can add up to, plus the norm.
+    """Measure how far (B, N, F) `functions` lie from the span of (B, N, K) `atoms`, plus a norm.
 
     The weights are held fixed, which leaves the gradient of the minimum as it is. Both terms are
     relative to the atoms' mean sum, so that neither depends on N.
@@ -104,28 +104,28 @@ def span_loss(atoms: Tensor, functions: Tensor, penalty: float) -> Tensor:
 def batch_loss(
     network: AtomNetwork, probes: Probes, cost: Cost, *, aligned: bool, seed: int
 ) -> Callable[[int], Tensor]:
-    """For `fit`: the `cost` on a batch of shapes, each stretched, turned and sampled afresh."""
+    """Make a loss for `fit`: the `cost` on a batch of freshly augmented and sampled shapes."""
     device, (count, size, _) = next(network.parameters()).device, probes.clouds.shape
     numbers = torch.arange(_BATCH, dtype=torch.int32).repeat_interleave(size)
     # A mirror would swap left and right.
     augmentation = Augmentation(mirror=False)
 
     def loss(step: int) -> Tensor:
-        chance = torch_generator(seed, step)
-        picks = torch.randint(count, (_BATCH, 1), generator=chance)
-        order = torch.randperm(size, generator=chance)
-        maps = augmentation.maps(_BATCH, chance, turn=0 if aligned else 2)[0]
+        generator = torch_generator(seed, step)
+        picks = torch.randint(count, (_BATCH, 1), generator=generator)
+        order = torch.randperm(size, generator=generator)
+        maps = augmentation.maps(_BATCH, generator, turn=0 if aligned else 2)[0]
         points = (probes.clouds[picks, order] @ maps).flatten(0, 1)
-        rows = grouped_farthest_points(points, numbers, _BATCH, POINTS, size)[0]
-        functions = probes.functions[picks, order[rows % size]]
-        return cost(network(points[rows].to(device)), functions.to(device), chance, step)
+        indices = grouped_farthest_points(points, numbers, _BATCH, POINTS, size)[0]
+        functions = probes.functions[picks, order[indices % size]]
+        return cost(network(points[indices].to(device)), functions.to(device), generator, step)
 
     return loss
 
 
-def _unions(functions: Tensor, mode: str, chance: Generator) -> Tensor:
+def _unions(functions: Tensor, mode: str, generator: Generator) -> Tensor:
     """(B, N, _UNIONS) sums of random subsets of (B, N, M) `functions`."""
-    chosen = torch.rand(len(functions), functions.shape[2], _UNIONS, generator=chance) < 0.5
+    chosen = torch.rand(len(functions), functions.shape[2], _UNIONS, generator=generator) < 0.5
     if mode == "keypoints":
         functions = functions / (functions.sum(dim=1, keepdim=True) + 1e-20)
     return (functions @ chosen.to(functions)).clamp(max=1)

@@ -8,10 +8,10 @@ _ITERATIONS = 16
 
 @torch.no_grad()
 def best_weights(atoms: Tensor, functions: Tensor) -> Tensor:
-    """(B, K, F) x from 0 to 1 that minimise |A x - f|, for (B, N, K) A and (B, N, F) f.
+    """Find (B, K, F) x from 0 to 1 that minimise |A x - f|, for (B, N, K) A and (B, N, F) f.
 
     A primal-dual interior-point method. Unlike projected gradients it takes the same few steps
-    when atoms are nearly alike, as all are early in training, and so never waits for a card.
+    when atoms are nearly alike, as all are early in training, and so never waits for a GPU.
     """
     columns = atoms.double()
     gram, wanted = (columns.mT @ columns)[:, None], functions.double().mT @ columns

@@ -16,11 +16,11 @@ from streamgeo.models.embedding.transitions import as_states
 OBJECTIVES = ("allo", "drawing")
 _WIDTH = 128
 # Trajectories that never meet give an eigenvalue of 0, and would be infinitely far apart.
-_LEAST_EIGENVALUE = 1e-5
+_MIN_EIGENVALUE = 1e-5
 
 
 class Embedding(nn.Module, Saved):
-    """From states to coordinates in which distance follows the routes. See `train_embedding`.
+    """Maps states to coordinates in which distance follows the routes. See `train_embedding`.
 
     A call takes (..., F) states or a frame, and gives (..., d) float32. After "allo" those are
     the `functions`, each over the root of its eigenvalue, so that squared distance approaches
@@ -59,13 +59,13 @@ class Embedding(nn.Module, Saved):
         self.register_buffer("eigenvalues", torch.ones(dimensions))
 
     def forward(self, states: Any) -> Tensor:
-        scales = self.eigenvalues.clamp(min=_LEAST_EIGENVALUE).rsqrt()
+        scales = self.eigenvalues.clamp(min=_MIN_EIGENVALUE).rsqrt()
         values = self.functions(states)
         return values * scales.to(values) if self.objective == "allo" else values
 
     @torch.no_grad()
     def functions(self, states: Any) -> Tensor:
-        """(..., d) the eigenfunctions after the constant one, of mean square 1 over the visits."""
+        """Evaluate the (..., d) non-constant eigenfunctions, of mean square 1 over the visits."""
         if isinstance(states, Frame):
             return self.functions(self._signature_of(states)).to(states.device)
         states = as_states("states", states)
@@ -77,7 +77,7 @@ class Embedding(nn.Module, Saved):
         return (self.outputs(self.standardized(states)) @ self.mixing).to(states.device)
 
     def embedding_of(self, frame: Frame) -> Tensor:
-        """(d,) for `ops.embed`."""
+        """Embed a frame as (d,), for `ops.embed`."""
         return self(frame)
 
     def contents(self) -> tuple[Description, Weights]:
@@ -97,9 +97,9 @@ class Embedding(nn.Module, Saved):
         return SIGNATURES[self.signature](frame)
 
     def standardized(self, states: Tensor) -> Tensor:
-        """The network's float32 inputs for (..., F) `states`."""
+        """Compute the network's float32 inputs for (..., F) `states`."""
         return ((states.to(self.centre) - self.centre) / self.scale).float()
 
     def outputs(self, inputs: Tensor) -> Tensor:
-        """The network's, after a 1: the first eigenfunction is known, and need not be learned."""
+        """Run the network, and prepend a 1: the first eigenfunction is constant."""
         return nn.functional.pad(self.network(inputs), (1, 0), value=1.0)

@@ -13,16 +13,16 @@ _LOG_RANGES, _ELEVATIONS = torch.linspace(-2, 7, 28), torch.linspace(-35, 35, 8)
 
 
 def range_signature(frame: Frame) -> Tensor:
-    """(224,) roots of the shares of points at each range and elevation, whatever the heading."""
+    """Histogram the points by range and elevation, as (224,) square roots of fractions."""
     points = frame.points[stratified_indices(len(frame), _SAMPLES, frame.device)].cpu()
     offsets = (points - torch.tensor(frame.sensor.viewpoint)).float()
     ranges = offsets.norm(dim=1).clamp(min=1e-6)
     elevations = (offsets @ torch.tensor(frame.sensor.up).float() / ranges).clamp(-1, 1).asin()
-    counts = _shared_out(ranges.log2(), _LOG_RANGES).T @ _shared_out(elevations, _ELEVATIONS)
+    counts = _soft_bins(ranges.log2(), _LOG_RANGES).T @ _soft_bins(elevations, _ELEVATIONS)
     return (counts.flatten() / max(len(points), 1)).sqrt()
 
 
-def _shared_out(values: Tensor, bins: Tensor) -> Tensor:
+def _soft_bins(values: Tensor, bins: Tensor) -> Tensor:
     """(N, B) each value split between the two bins beside it, so that nothing jumps."""
     gaps = values.clamp(bins[0], bins[-1])[:, None] - bins
     return (1 - gaps.abs_() / (bins[1] - bins[0])).relu_()

@@ -22,7 +22,7 @@ _FIRST_BARRIER, _BARRIER_RATE, _DUAL_RATE = 1.0, 0.01, 0.04
 # Functions learned beyond those wanted, since the last are the slowest to part from the next.
 _SPARE = 3
 _JITTER = 1.5
-_LEAST_MEASURED = 2**15
+_MIN_MEASURED = 2**15
 
 
 def train_embedding(
@@ -70,17 +70,19 @@ def train_embedding(
     # A signature's entries share a unit, and the rare ones must not be blown up.
     spread = spread.square().sum().sqrt().expand_as(spread) / 4 if moves.of_frames else spread / 3
     model.scale = spread.where(spread > 1e-9 * model.centre.abs(), 1.0)
-    inputs, chance = model.standardized(moves.states), torch_generator(seed)
+    inputs, generator = model.standardized(moves.states), torch_generator(seed)
 
     def values_at(times: Tensor, discount: float) -> Tensor:
         """(2, B, n) outputs at `times` and some steps later."""
         # Where states recur, the network sees each once however large the batch.
-        rows, places = moves.pairs(times, discount, chance).unique(return_inverse=True)
-        seen = inputs[rows]
+        indices, places = moves.pairs(times, discount, generator).unique(return_inverse=True)
+        seen = inputs[indices]
         if moves.of_frames:
             # Another pass sees a place a little differently, as it differs from its neighbours.
-            here, there = inputs[moves.pairs(moves.drawn(len(rows), chance), 0.0, chance)]
-            seen = seen + _JITTER * torch.randn(len(rows), 1, generator=chance) * (there - here)
+            here, there = inputs[moves.pairs(moves.drawn(len(indices), generator), 0.0, generator)]
+            seen = seen + _JITTER * torch.randn(len(indices), 1, generator=generator) * (
+                there - here
+            )
         return model.outputs(seen).index_select(0, places.flatten()).view(2, len(times), -1)
 
     optimizers = optimizers_for(model, _RATE)
@@ -88,7 +90,7 @@ def train_embedding(
     pairs = _PAIRS * (8 if len(inputs) <= _PAIRS else 1)
 
     def loss(_: int) -> Tensor:
-        values = values_at(moves.drawn(pairs, chance), discount)
+        values = values_at(moves.drawn(pairs, generator), discount)
         # Two halves that are independent, so that the product of their errors has no bias.
         halves = values.view(2, 2, pairs // 2, -1).transpose(0, 1).flatten(1, 2)
         return (values[0] - values[1]).square().sum() / (2 * pairs) + penalty(halves)
@@ -96,10 +98,10 @@ def train_embedding(
     fit(optimizers, loss, steps or 2000, seconds=limit, clip=5.0)
     with torch.no_grad():
         # Every move once, or many times if there are few.
-        times = moves.starts.repeat(1 + _LEAST_MEASURED // len(moves.starts))
+        times = moves.starts.repeat(1 + _MIN_MEASURED // len(moves.starts))
         # Single steps measure best, but between frames they show little except the noise.
         reach = discount if moves.of_frames else 0.0
-        _settle(model, (values_at(part, reach) for part in times.split(_LEAST_MEASURED)))
+        _settle(model, (values_at(part, reach) for part in times.split(_MIN_MEASURED)))
     return model.requires_grad_(False)
 
 

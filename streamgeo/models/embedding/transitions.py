@@ -44,11 +44,11 @@ class Transitions:
         self.states, self.visits = torch.from_numpy(rows[firsts]), torch.from_numpy(visits)
 
     def drawn(self, count: int, generator: Generator) -> Tensor:
-        """(count,) of `starts`, at random."""
+        """Draw (count,) of `starts`, at random."""
         return self.starts[torch.randint(len(self.starts), (count,), generator=generator)]
 
     def pairs(self, times: Tensor, discount: float, generator: Generator) -> Tensor:
-        """(2, B) the state at each of `times`, and one n steps later with odds discount^n."""
+        """Draw (2, B) states: at each of `times`, and n steps later with odds discount^n."""
         # The inverse of the geometric distribution, cut off at the trajectory's end.
         room = 1 - discount ** (self._ends[times] - times).float()
         lags = (-room * torch.rand(len(times), generator=generator)).log1p() / np.log(
@@ -74,7 +74,7 @@ class Transitions:
 
 
 def as_states(name: str, value: Any) -> Tensor:
-    """`value` as (..., F) finite float64."""
+    """Convert `value` as (..., F) finite float64."""
     states = as_tensor(name, value).double()
     if states.ndim == 0 or (states.ndim > 1 and states.shape[-1] == 0):
         raise InputError(f"{name} must have a row of numbers for each state, not {value!r:.80}.")

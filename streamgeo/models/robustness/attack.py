@@ -34,8 +34,8 @@ class Attack:
         steps: Of Adam. More find smaller changes.
         rate: Adam's first step, which falls to zero.
         domain: "spectral" moves the graph Fourier coefficients, and "coordinates" the points.
-        band: The part of the spectrum that may change, as shares of it from the lowest frequency.
-        bound: If given, no coefficient changes by more than this share of itself.
+        band: The part of the spectrum that may change, as fractions of it from the lowest frequency.
+        bound: If given, no coefficient changes by more than this fraction of itself.
     """
 
     steps: int = 120
@@ -50,7 +50,7 @@ class Attack:
         options.choice("domain", self.domain, ("spectral", "coordinates"))
         low, high = options.array("band", self.band, (2,)).tolist()
         if not 0 <= low < high <= 1:
-            raise InputError(f"band must be two rising shares from 0 to 1, not {self.band!r}.")
+            raise InputError(f"band must be two rising fractions from 0 to 1, not {self.band!r}.")
         if self.bound is not None:
             options.positive("bound", self.bound)
         if self.domain != "spectral" and (high - low < 1 or self.bound is not None):
@@ -66,14 +66,14 @@ class Attack:
         targets: Tensor | None,
         retries: int = 2,
     ) -> list[Tensor]:
-        """The least distorted success for each cloud, or else the last try.
+        """Find the least distorted success for each cloud, or else the last try.
 
         Args:
             clouds: (N, 3) each, as the model sees them but without repeats.
             bases: The `basis_of` each.
             truths: (B,) their class numbers.
             targets: (B,) the classes to reach; by default any other.
-            retries: For the clouds that hold out, each with steps three times as long.
+            retries: For the clouds not yet fooled, each with steps three times as long.
         """
         # Shorter clouds repeat their points, which then move together.
         sizes, points = [len(cloud) for cloud in clouds], model.preprocessing.points
@@ -84,7 +84,7 @@ class Attack:
         for n, (cloud, basis) in enumerate(zip(clouds, bases, strict=True)):
             if self.domain == "coordinates":
                 basis = torch.eye(len(cloud), device=cloud.device)
-            vectors[n, :, : len(cloud)], band = basis[cycles[n]], rows_of(self.band, len(cloud))
+            vectors[n, :, : len(cloud)], band = basis[cycles[n]], band_slice(self.band, len(cloud))
             allowed = self.bound * (basis.T @ cloud / radii[n]).abs()[band] if self.bound else 1e9
             limits[n, band] = allowed
         distortion = Distortion(start / radii)
@@ -126,7 +126,7 @@ class Attack:
 
 
 def basis_of(cloud: Tensor) -> Tensor:
-    """(N, N) eigenvectors, lowest first, of D - A on the unweighted graph of neighbours."""
+    """Compute (N, N) eigenvectors, lowest first, of D - A on the unweighted k-NN graph."""
     near = graph.knn_graph(cloud, _NEIGHBORS)
     own = torch.arange(len(cloud), device=cloud.device)[:, None, None]
     # A Laplacian averages an edge's two directions, so one that has only one counts double.
@@ -136,15 +136,17 @@ def basis_of(cloud: Tensor) -> Tensor:
 
 
 def radius_of(cloud: Tensor) -> Tensor:
+    """Measure the greatest distance of (N, 3) points from their mean."""
     return (cloud - cloud.mean(dim=0)).norm(dim=1).max()
 
 
-def rows_of(band: tuple[float, float], count: int) -> slice:
+def band_slice(band: tuple[float, float], count: int) -> slice:
+    """Convert a `band`, in fractions of the spectrum, to a slice of `count` frequencies."""
     return slice(round(band[0] * count), round(band[1] * count))
 
 
 def logits_of(model: Classifier, clouds: Tensor, sizes: list[int]) -> Tensor:
-    """What the model says of each cloud as a frame: sampled, centred and described afresh."""
+    """Compute (B, C) logits of (B, P, 3) `clouds`, each preprocessed afresh as a frame."""
     signatures = clouds.new_zeros(len(clouds), 0)
     if model.preprocessing.signature:
         frames = (Frame(cloud[:size]) for cloud, size in zip(clouds, sizes, strict=True))
@@ -161,7 +163,7 @@ def logits_of(model: Classifier, clouds: Tensor, sizes: list[int]) -> Tensor:
 def errors_of(
     model: Classifier, logits: Tensor, truths: Tensor, targets: Tensor | None
 ) -> tuple[Tensor, Tensor]:
-    """(B,) cross-entropy to the wrong class, and whether that is the answer. Unknown is not."""
+    """Compute the (B,) cross-entropy to a wrong class, and whether that class is predicted."""
     if targets is None:
         known = logits[:, : len(model.classes) or None].detach()
         targets = known.scatter(1, truths[:, None], -torch.inf).argmax(dim=1)

@@ -42,5 +42,5 @@ class Distortion:
 def _gaps(clouds: Tensor, others: Tensor) -> Tensor:
     """(B, P) squared distance from each point to the nearest of the other cloud."""
     pairs = zip(others.detach(), clouds.detach(), strict=True)
-    rows = torch.stack([kernels.nearest_neighbors(other, 1, cloud)[0] for other, cloud in pairs])
-    return (clouds - others.take_along_dim(rows.long(), dim=1)).square().sum(dim=2)
+    indices = torch.stack([kernels.nearest_neighbors(other, 1, cloud)[0] for other, cloud in pairs])
+    return (clouds - others.take_along_dim(indices.long(), dim=1)).square().sum(dim=2)

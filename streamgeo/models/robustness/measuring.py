@@ -8,33 +8,31 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from streamgeo import denoise, graph
+from streamgeo import graph
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.progress import shown
 from streamgeo.core.seeds import torch_generator
+from streamgeo.denoise.api import denoise
 from streamgeo.models.classifier.examples import labelled
 from streamgeo.models.classifier.inputs import prepare
 from streamgeo.models.classifier.model import Classifier
-from streamgeo.models.robustness.attack import Attack, basis_of, radius_of, rows_of
+from streamgeo.models.robustness.attack import Attack, band_slice, basis_of, radius_of
 from streamgeo.models.robustness.report import Band, Defended, Perturbation, Robustness, Trial
 from streamgeo.models.robustness.universal import Universal
 
 Defence = Callable[[Frame], Frame]
 
 DEFENCES: Mapping[str, Defence] = MappingProxyType(
-    {
-        "denoise": lambda frame: denoise.denoise(frame),
-        "low-pass": lambda frame: graph.graph_filter(frame, graph.low_pass(0.5)),
-    }
+    {"denoise": denoise, "low-pass": lambda frame: graph.graph_filter(frame, graph.low_pass(0.5))}
 )
 
 # Each cloud has a dense basis.
 MAX_POINTS = 4096
 
 _BANDS = tuple(pairwise((0.0, 0.02, 0.05, 0.1, 0.25, 0.5, 1.0)))
-_TOGETHER = 8
+_BATCH = 8
 
 
 def robustness_report(
@@ -62,7 +60,7 @@ def robustness_report(
     if not isinstance(universal, Universal | None):
         raise InputError(f"universal must be a models.Universal(), not {universal!r}.")
     generator = torch_generator(seed)
-    given, rows, clouds, truths, classes = _rightly_labelled(model, frames, labels)
+    given, indices, clouds, truths, classes = _correctly_labelled(model, frames, labels)
     numbers = torch.tensor([classes.index(truth) for truth in truths])
     offsets = torch.randint(1, len(classes), numbers.shape, generator=generator)
     targets = (numbers + offsets) % len(classes)
@@ -73,14 +71,14 @@ def robustness_report(
     attacked: list[Tensor] = []
     without: list[list[str | None]] = []
     energies = []
-    parts = torch.arange(len(rows)).split(_TOGETHER)
+    parts = torch.arange(len(indices)).split(_BATCH)
     for part in shown(parts, "Testing"):
         some = [clouds[n] for n in part]
         bases, device = [basis_of(cloud) for cloud in some], some[0].device
         aims = targets[part].to(device) if targeted else None
         results = attack.run(model, some, bases, numbers[part].to(device), aims)
         for cloud, basis, result in zip(some, bases, results, strict=True):
-            bands = [basis[:, rows_of(band, len(cloud))] for band in _BANDS]
+            bands = [basis[:, band_slice(band, len(cloud))] for band in _BANDS]
             without.append(_answers(model, [cloud - b @ (b.T @ cloud) for b in bands]))
             energies.append([float((b.T @ (result - cloud)).square().sum()) for b in bands])
         attacked += results
@@ -91,16 +89,16 @@ def robustness_report(
     answers = _answers(model, attacked)
     reached = torch.tensor([-1 if answer is None else classes.index(answer) for answer in answers])
     succeeded = reached == targets if targeted else (reached != numbers) & (reached >= 0)
-    shares = torch.nn.functional.normalize(torch.tensor(energies)[succeeded], p=1, dim=1).mean(0)
-    columns = zip(_BANDS, zip(*without, strict=True), shares.nan_to_num().tolist(), strict=True)
+    fractions = torch.nn.functional.normalize(torch.tensor(energies)[succeeded], p=1, dim=1).mean(0)
+    columns = zip(_BANDS, zip(*without, strict=True), fractions.nan_to_num().tolist(), strict=True)
     return Robustness(
         given,
-        tuple(rows),
+        tuple(indices),
         tuple(map(Frame, attacked)),
         tuple(answers),
         succeeded,
         torch.tensor(list(map(_distortion, clouds, attacked))),
-        tuple(Band(*band, accuracy(column), share) for band, column, share in columns),
+        tuple(Band(*band, accuracy(column), fraction) for band, column, fraction in columns),
         {
             name: Defended(*(accuracy(_answers(model, x, defence)) for x in (clouds, attacked)))
             for name, defence in {"none": lambda frame: frame, **defences}.items()
@@ -149,25 +147,25 @@ def _check(model: Classifier, attack: Attack, defences: Mapping[str, Defence]) -
         raise InputError(f"defences must map names to functions of a frame, not {defences!r}.")
 
 
-def _rightly_labelled(
+def _correctly_labelled(
     model: Classifier, frames: Iterable[Frame], labels: Iterable[Any]
 ) -> tuple[int, list[int], list[Tensor], list[str], tuple[str, ...]]:
     """The count of frames; the places, samples and labels of the right ones; and the classes."""
-    given, rows, clouds, truths = 0, [], [], []
+    given, indices, clouds, truths = 0, [], [], []
     for given, (frame, name, _) in enumerate(labelled(frames, labels), start=1):
         batch = prepare(frame, model.preprocessing)
         cloud = batch.clouds[0, : int(batch.distinct)]
         answer = model.predict(Frame(cloud))
         if name is not None and answer.label == options.choice("A label", name, answer.classes):
-            rows.append(given - 1)
+            indices.append(given - 1)
             clouds.append(cloud)
             truths.append(name)
-    if not rows:
+    if not indices:
         raise InputError(
-            f"The model labels none of the {given} frames rightly, so there is nothing to test. "
+            f"The model labels none of the {given} frames correctly, so there is nothing to test. "
             "Check that they are prepared as in training."
         )
-    return given, rows, clouds, truths, answer.classes
+    return given, indices, clouds, truths, answer.classes
 
 
 def _answers(

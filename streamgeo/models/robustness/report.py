@@ -13,11 +13,11 @@ _BUDGETS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05)
 
 
 class Band(NamedTuple):
-    """A part of the spectrum, in shares of it from the lowest frequency.
+    """A part of the spectrum, in fractions of it from the lowest frequency.
 
     Attributes:
-        accuracy: With the band taken out of the coordinates. The model leans on it if this is low.
-        energy: Its mean share of the squared change in the attacks that succeeded.
+        accuracy: With the band taken out of the coordinates. The model relies on it if this is low.
+        energy: Its mean fraction of the squared change in the attacks that succeeded.
     """
 
     low: float
@@ -38,7 +38,7 @@ class Trial(NamedTuple):
 
     Attributes:
         frames: Their samples afterwards.
-        success: The share that the model takes for another class. NaN if there are none.
+        success: The fraction that the model takes for another class. NaN if there are none.
         distortion: The mean RMS distance that points moved, in radii of the cloud.
         error: The mean relative gap between their eigenvalues and those aimed at.
     """
@@ -53,10 +53,10 @@ class Perturbation(NamedTuple):
     """One change of spectrum for all the frames.
 
     Attributes:
-        change: (k,) the share by which each eigenvalue after the 0 grows.
+        change: (k,) the fraction by which each eigenvalue after the 0 grows.
         fitted: The first frames, on which it was found.
         unseen: The others, deformed to it with no look at the model.
-        shuffled: The same, with the shares in random order: what any change that large does.
+        shuffled: The same, with the fractions in random order: what any change that large does.
     """
 
     change: Tensor
@@ -69,11 +69,11 @@ class Perturbation(NamedTuple):
 class Robustness:
     """What `robustness_report` found. `str` gives it as tables.
 
-    Only frames that the model labelled rightly are tested, and every share is of those M.
+    Only frames that the model labelled correctly are tested, and every fraction is of those M.
 
     Attributes:
         given: How many frames there were.
-        rows: The places of the M among them.
+        rows: The indices of the M among them.
         frames: Their samples as the attack left them, centred and with z up.
         answers: The model's labels for those.
         succeeded: (M,) whether that is the target, or for no target any other class.
@@ -93,6 +93,7 @@ class Robustness:
 
     @property
     def success(self) -> float:
+        """The fraction of the tested frames on which the attack succeeded."""
         return self.success_within(torch.inf)
 
     @property
@@ -101,10 +102,11 @@ class Robustness:
         return float(self.distortions[self.succeeded].mean())
 
     def success_within(self, distortion: float) -> float:
+        """Return the fraction of frames fooled within `distortion`, in radii of the cloud."""
         return int((self.succeeded & (self.distortions <= distortion)).sum()) / len(self.rows)
 
     def __str__(self) -> str:
-        lines = [f"{len(self.rows)} of {self.given} frames were labelled rightly, and tested."]
+        lines = [f"{len(self.rows)} of {self.given} frames were labelled correctly, and tested."]
         lines += [f"The attack succeeded on {self.success:.0%} of them."]
         if self.success:
             lines[-1] += f" Points moved {self.distortion:.2%} of the radius on average."

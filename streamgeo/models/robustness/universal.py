@@ -20,7 +20,7 @@ from streamgeo.shapes.inverse.descent import descend
 _FIRST_WEIGHT, _STEERING = 1e-4, 1.1
 _RATE, _CARRYING_STEPS = 0.004, 20
 # Of the squared distance that points move, in radii.
-_RESTRAINT = 0.1
+_DISPLACEMENT_WEIGHT = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,13 +50,13 @@ class Universal:
     def fit(
         self, model: Classifier, clouds: Sequence[Tensor], truths: Tensor
     ) -> tuple[Tensor, list[tuple[Tensor, float]]]:
-        """The change, and each (N, 3) cloud deformed, with its mean relative gap from that change.
+        """Find the change; also return each (N, 3) cloud deformed, with its mean relative error.
 
         Of all steps it keeps the one that fools the most, and of those the one that agrees best.
         """
         spectra, bases = zip(*map(self._modes, clouds), strict=True)
         before = torch.stack([torch.tensor(each.values[1 : self.values + 1]) for each in spectra])
-        # A cloud in several pieces has further zeros, which no share changes.
+        # A cloud in several pieces has further zeros, which no fraction changes.
         live, sizes = (before > 0).double(), [len(cloud) for cloud in clouds]
         radii = [radius_of(cloud) for cloud in clouds]
         amounts = torch.zeros(len(clouds), self.basis + 3, 3, requires_grad=True)
@@ -85,22 +85,16 @@ class Universal:
             misses = (gaps / (1 + change)).detach().abs().mean(dim=1)
             rank = -int(won.sum()), float(misses.mean())
             if not found or rank < found[0]:
-                found[:] = (
-                    rank,
-                    change.detach(),
-                    [
-                        (cloud.detach(), float(miss))
-                        for cloud, miss in zip(moved, misses, strict=True)
-                    ],
-                )
-            restraint = _RESTRAINT * amounts.square().sum()
+                results = [cloud.detach() for cloud in moved]
+                found[:] = rank, change.detach(), list(zip(results, misses.tolist(), strict=True))
+            restraint = _DISPLACEMENT_WEIGHT * amounts.square().sum()
             return gaps.square().mean(dim=1).sum() + weights @ errors.cpu() + restraint
 
         fit([torch.optim.Adam([amounts], _RATE)], loss, self.steps)
         return found[1], found[2]
 
     def carry(self, cloud: Tensor, change: Tensor) -> tuple[Tensor, float]:
-        """An (N, 3) cloud deformed to the `change`, and the mean relative gap that is left."""
+        """Deform an (N, 3) cloud to the `change`; also return the mean relative error left."""
         spectrum, basis = self._modes(cloud)
         target = spectrum.values[: self.values + 1].copy()
         target[1:] *= 1 + change.numpy()

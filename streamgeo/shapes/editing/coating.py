@@ -22,11 +22,11 @@ from streamgeo.shapes.surfaces.rings import Rings
 def transfer_coating(
     source: Shape, target: Shape, *, weights: Any = 1.0, size: float = 0.3, domain: Any = None
 ) -> Any:
-    """The mesh or cloud `target`, with the details of `source` added to its own.
+    """Add the surface details of `source` to the mesh or cloud `target`.
 
     Args:
         weights: How much, for each of the target's N points or for all. At 0 a point stays put.
-        size: The longest wave that counts as detail, as a share of the root of a shape's area.
+        size: The longest wave that counts as detail, as a fraction of the root of a shape's area.
         domain: Where the source's points and the target's lie in some common space, as a pair of
             arrays with 2 or 3 columns; `flatten` gives such. By default each shape is centred
             and scaled, and not turned.
@@ -37,7 +37,7 @@ def transfer_coating(
 def mix_details(
     source: Shape, target: Shape, *, weights: Any = 0.5, size: float = 0.3, domain: Any = None
 ) -> Any:
-    """Like `transfer_coating`, but the target's own details fade as `weights` go from 0 to 1."""
+    """Transfer details as `transfer_coating` does, fading the target's own by `weights`."""
     return _recoated(source, target, weights, size, domain, replace=True)
 
 

@@ -13,7 +13,12 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.mesh import Shape, as_shape
 from streamgeo.core.tensors import Array, as_points
 from streamgeo.graph.solvers import Anchored
-from streamgeo.shapes.surfaces.arrays import chosen_rows, coordinates_of, links_of, with_coordinates
+from streamgeo.shapes.surfaces.arrays import (
+    checked_indices,
+    coordinates_of,
+    links_of,
+    with_coordinates,
+)
 from streamgeo.shapes.surfaces.defects import refuse_soup
 from streamgeo.shapes.surfaces.rings import Rings, nearest_rotations, rings_around
 
@@ -21,12 +26,12 @@ from streamgeo.shapes.surfaces.rings import Rings, nearest_rotations, rings_arou
 MAX_FREE = 50_000
 STEPS = 3
 # One or two handles leave the shape free to turn. This much of a plain Laplacian term holds it.
-_STEADYING = 1e-8
-_MOST_RESPONSES = 256
+_REGULARIZATION = 1e-8
+_MAX_RESPONSES = 256
 
 
 def edit(mesh: Shape, handles: Any, targets: Any, *, region: Any = None, steps: int = STEPS) -> Any:
-    """The mesh or cloud with its points `handles` at (H, 3) `targets`; see `Editor`."""
+    """Deform a mesh or cloud so that its `handles` reach the (H, 3) `targets`; see `Editor`."""
     return _OneDrag(mesh, handles, region=region, steps=steps).drag(targets)
 
 
@@ -35,14 +40,14 @@ class Editor:
     """A mesh or a cloud whose systems are factored, so that each `drag` only substitutes.
 
     Args:
-        handles: (H,) point numbers, or a mask.
+        handles: (H,) point indices, or a mask.
         region: The points that may move, likewise; by default all. Handles always do.
         steps: Rounds that restore lengths and turn the details further. With 0 the result
             is that of the linear system, in which each ring may also scale.
 
     Attributes:
         shape: The shape at rest.
-        handles: (H,) point numbers.
+        handles: (H,) point indices.
     """
 
     def __init__(
@@ -52,16 +57,16 @@ class Editor:
         refuse_soup(self.shape, "mesh")
         self._steps = options.integer("steps", steps, least=0, most=10_000)
         self._points, links = coordinates_of(self.shape), links_of(self.shape)
-        self.handles = chosen_rows("handles", handles, len(self._points))
+        self.handles = checked_indices("handles", handles, len(self._points))
         free = _free_points(links, self.handles, region)
         # Only the free points and two rings around them enter the energy.
         near = rings_around(links, free)
         near[self.handles] = True
-        self._rows = np.flatnonzero(near)
-        links, free = links[self._rows][:, self._rows], free[self._rows]
+        self._indices = np.flatnonzero(near)
+        links, free = links[self._indices][:, self._indices], free[self._indices]
         self._held = np.flatnonzero(~free)
-        self._centre = self._points[self._rows[self._held]].mean(axis=0)
-        self._rings = rings = Rings(self._points[self._rows] - self._centre, links)
+        self._centre = self._points[self._indices[self._held]].mean(axis=0)
+        self._rings = rings = Rings(self._points[self._indices] - self._centre, links)
         self._linear = Anchored(_similarity_energy(rings), free & (rings.degrees > 0), width=3)
         # The rigid rounds would draw a lone handle out into a spike, so two rings go with it.
         lone = ~free & (links @ ~free == 0)
@@ -71,7 +76,7 @@ class Editor:
         self._responses = self._find_responses()
 
     def drag(self, targets: Any) -> Any:
-        """The shape, of the same type, with the handles at (H, 3) `targets`.
+        """Deform the shape so that the handles reach the (H, 3) `targets`.
 
         Every drag starts from the shape at rest, so the same targets give the same result.
         """
@@ -83,7 +88,7 @@ class Editor:
         points, rest = self._points.copy(), self._rings.points
         points[self.handles] = targets
         # What the held points do as a whole is taken out, so that it is exact at any angle.
-        held = points[self._rows[self._held]]
+        held = points[self._indices[self._held]]
         centre = held.mean(axis=0)
         scale, rotation = _common_motion(rest[self._held], held - centre)
         local = rest.copy()
@@ -94,7 +99,7 @@ class Editor:
             local[self._rigid.free] = self._rigid.solve(local, forces)
         local = local @ (scale * rotation) + centre
         local[self._held] = held
-        points[self._rows] = local
+        points[self._indices] = local
         return with_coordinates(self.shape, points)
 
     def _linear_shifts(self, shifts: Array) -> Array:
@@ -113,7 +118,7 @@ class Editor:
         """
         rings, held = self._rings, self._held
         count, patches = connected_components(rings.links[held][:, held])
-        if 3 * np.bincount(patches).clip(max=4).sum() > _MOST_RESPONSES:
+        if 3 * np.bincount(patches).clip(max=4).sum() > _MAX_RESPONSES:
             return None
         affine = np.c_[rings.points[held], np.ones(len(held))]
         basis = np.hstack([orth(affine * (patches == patch)[:, None]) for patch in range(count)])
@@ -125,7 +130,7 @@ class Editor:
 
 class _OneDrag(Editor):
     def _find_responses(self) -> None:
-        """They would cost more than they save."""
+        """Skip the precomputed responses, which cost more than one drag saves."""
 
 
 def _free_points(links: sparse.csr_array, handles: Array, region: Any) -> Array:
@@ -136,7 +141,7 @@ def _free_points(links: sparse.csr_array, handles: Array, region: Any) -> Array:
     if (uses := np.bincount(handles)).max() > 1:
         raise InputError(f"handles has point {uses.argmax()} more than once. Give each once.")
     free = np.full(count, region is None)
-    free[[] if region is None else chosen_rows("region", region, count)] = True
+    free[[] if region is None else checked_indices("region", region, count)] = True
     free[handles] = False
     if free.sum() > MAX_FREE:
         raise InputError(
@@ -171,7 +176,7 @@ def _similarity_energy(rings: Rings) -> Any:
     turning = (_crossing(details) @ inverses)[owners] @ _crossing(offsets)
     plain = sparse.kron(rings.umbrella, np.eye(3), format="bsr")
     errors = sparse.bsr_array((scaling - turning, members.indices, members.indptr)) - plain
-    return errors.T @ errors + _STEADYING * (plain.T @ plain)
+    return errors.T @ errors + _REGULARIZATION * (plain.T @ plain)
 
 
 def _crossing(vectors: Array) -> Array:

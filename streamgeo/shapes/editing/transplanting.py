@@ -11,7 +11,7 @@ from streamgeo.core.mesh import Mesh
 from streamgeo.core.tensors import Array
 from streamgeo.graph.solvers import Anchored
 from streamgeo.shapes.editing.editor import edit
-from streamgeo.shapes.surfaces.arrays import chosen_rows, coordinates_of, links_of
+from streamgeo.shapes.surfaces.arrays import checked_indices, coordinates_of, links_of
 from streamgeo.shapes.surfaces.defects import check_mesh
 from streamgeo.shapes.surfaces.domains import disc_of, interpolation
 from streamgeo.shapes.surfaces.rings import Rings
@@ -20,20 +20,20 @@ from streamgeo.shapes.surfaces.rings import Rings
 def transplant(
     mesh: Mesh, region: Any, patch: Mesh, *, turn: float = 0.0, blend: float = 0.3
 ) -> Mesh:
-    """`mesh` with the faces among the vertices `region` cut out, and `patch` sewn into the hole.
+    """Cut the faces among the vertices `region` out of `mesh`, and stitch `patch` in.
 
     The region and the patch each need a single boundary. The patch is moved and sized to fit.
 
     Args:
         turn: Degrees to turn the patch in the hole, anticlockwise from outside.
-        blend: The share of its radius over which the old surface fades into it.
+        blend: The fraction of its radius over which the old surface fades into it.
     Returns:
         The vertices that stay, in their order and places, and then those of the patch.
     """
     check_mesh(mesh)
     turn, blend = np.radians(options.number("turn", turn)), options.positive("blend", blend)
     points, faces = coordinates_of(mesh), mesh.faces.cpu().numpy()
-    is_cut = np.isin(faces, chosen_rows("region", region, len(points))).all(axis=1)
+    is_cut = np.isin(faces, checked_indices("region", region, len(points))).all(axis=1)
     if not is_cut.any():
         raise InputError("region holds no whole face. Give a larger one.")
     hole_places, rim = disc_of(Mesh(points, faces[is_cut]), "region")
@@ -51,8 +51,10 @@ def transplant(
 
     before, after = np.concatenate([points, old]), np.concatenate([points, placed])
     rings = Rings(before, links_of(Mesh(before, faces)))
-    shares = np.r_[np.zeros(len(points)), (1 - np.linalg.norm(places, axis=1)) / blend].clip(0, 1)
-    details = rings.umbrella @ before + shares[:, None] * (rings.umbrella @ (after - before))
+    fractions = np.r_[np.zeros(len(points)), (1 - np.linalg.norm(places, axis=1)) / blend].clip(
+        0, 1
+    )
+    details = rings.umbrella @ before + fractions[:, None] * (rings.umbrella @ (after - before))
     free = (np.arange(len(after)) >= len(points)) & (rings.degrees > 0)
     system = Anchored(rings.umbrella.T @ rings.umbrella, free)
     after[free] = system.solve(after, rings.umbrella.T @ details)

@@ -17,7 +17,7 @@ from streamgeo.shapes.surfaces.defects import refuse_soup
 from streamgeo.shapes.surfaces.laplacian import laplacian_of
 from streamgeo.shapes.surfaces.spectra import MAX_EIGENPAIRS, spectrum
 
-_MOST_ROUNDS, _CLOUD_NEIGHBORS = 12, 10
+_MAX_ROUNDS, _CLOUD_NEIGHBORS = 12, 10
 
 
 class Eigenvalues:
@@ -29,7 +29,7 @@ class Eigenvalues:
 
     Args:
         tolerance: Each call refines the last one's eigenvectors, until no value changes by more
-            than this share of the largest.
+            than this fraction of the largest.
 
     Attributes:
         values, vectors, masses: As in a `Spectrum`, in NumPy, at the points last given.
@@ -65,11 +65,11 @@ class Eigenvalues:
         return values.to(points.device if isinstance(points, Tensor) else "cpu")
 
     def move(self, points: Array) -> Array:
-        """The (k,) values at (N, 3) float64 `points`, by inverse iteration on the last vectors."""
+        """Update the (k,) values for (N, 3) float64 `points`, by warm-started inverse iteration."""
         shape = points if self._faces is None else Mesh(points, self._faces)
         shift = self._factor(shape)
         weighted, before = self.masses[:, None] * self.vectors, np.inf
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(_MAX_ROUNDS):
             basis = self.smooth(weighted)
             energies, weighted = basis.T @ weighted, self.masses[:, None] * basis
             try:
@@ -85,18 +85,18 @@ class Eigenvalues:
         return self.values
 
     def jacobian(self) -> Array:
-        """(N, 3, k) derivatives of the values at the points last given."""
+        """Compute (N, 3, k) derivatives of the values at the points last given."""
         points = torch.from_numpy(self._points)
         if self._faces is None:
-            rows, slopes = _point_slopes(points)
+            indices, slopes = _point_slopes(points)
             areas, squared = self.masses, 1
         else:
-            rows, (slopes, areas), squared = self._faces, _face_slopes(points[self._faces]), 3
+            indices, (slopes, areas), squared = self._faces, _face_slopes(points[self._faces]), 3
         vectors = np.ascontiguousarray(self.vectors[:, : self.k])
         stiffening, loading = np.zeros((2, len(points), 3, self.k))
         energies = np.zeros(self.k)
         add_sensitivities(
-            rows.numpy(), slopes.numpy(), areas, squared, vectors, stiffening, loading, energies
+            indices.numpy(), slopes.numpy(), areas, squared, vectors, stiffening, loading, energies
         )
         # A mesh's energies are its eigenvalues. A cloud's slopes miss some, and are scaled up.
         return self.values * (stiffening / (energies + 1e-100) - loading)
@@ -139,5 +139,5 @@ def _point_slopes(points: Tensor) -> tuple[Tensor, Tensor]:
     slopes = offsets @ torch.linalg.inv(
         spreads + sizes * (normals.mT @ normals + 1e-3 * torch.eye(3))
     )
-    rows = torch.cat([torch.arange(len(points))[:, None], near], dim=1)
-    return rows, torch.cat([-slopes.sum(dim=1, keepdim=True), slopes], dim=1)
+    indices = torch.cat([torch.arange(len(points))[:, None], near], dim=1)
+    return indices, torch.cat([-slopes.sum(dim=1, keepdim=True), slopes], dim=1)

@@ -17,8 +17,8 @@ from streamgeo.shapes.surfaces.spectra import spectrum
 # From the eigenvalues and their (N, 3, k) gradients to the (N, 3, k) moves that are to serve them.
 Moves = Callable[[Eigenvalues, Array], Array]
 
-# The most that one step changes an edge, as a share of its length.
-_MOST_STRAIN = 0.4
+# The most that one step changes an edge, as a fraction of its length.
+_MAX_STRAIN = 0.4
 STAGE_STEPS = 10
 
 
@@ -31,25 +31,25 @@ class Descent(NamedTuple):
 
 
 def sharp_moves(eigenvalues: Eigenvalues, gradients: Array) -> Array:
-    """The gradients in the metric of stretching."""
+    """Precondition (N, 3, k) `gradients` by the stretching energy."""
     return eigenvalues.smooth(gradients.reshape(len(gradients), -1)).reshape(gradients.shape)
 
 
 def smooth_moves(eigenvalues: Eigenvalues, gradients: Array) -> Array:
-    """The gradients in the metric of bending, so that no move crumples the surface."""
+    """Precondition (N, 3, k) `gradients` by the bending energy, so that nothing crumples."""
     once = sharp_moves(eigenvalues, gradients)
     return sharp_moves(eigenvalues, eigenvalues.masses[:, None, None] * once)
 
 
 def relative_error(values: Array, target: Array) -> float:
-    """The mean over the values that are not meant to be zero."""
+    """Average the relative error over the values whose target is not zero."""
     return float(np.abs(values[target > 0] / target[target > 0] - 1).mean())
 
 
 def weighting(target: Array, *, any_resolution: bool = False) -> Array:
-    """The square matrix from the log ratios of the values above zero to the errors that count.
+    """Build the square matrix from log ratios of the nonzero values to weighted errors.
 
-    A coarse mesh lowers each value by a share that grows with it. `any_resolution` forgives that.
+    A coarse mesh lowers each value by a fraction that grows with it. `any_resolution` forgives that.
     """
     values = target[target > 0]
     # The lowest values tell of the shape as a whole, and least of how it is meshed.
@@ -94,7 +94,7 @@ def descend(
         ridge = damping * np.eye(len(effects)) * effects.diagonal().mean()
         shifts = (fields @ np.linalg.solve(effects + ridge, -errors(values))).reshape(-1, 3)
         strain = (lengths(shifts) / (lengths(points) + 1e-100)).max()
-        tried = points + shifts * (_MOST_STRAIN / max(strain, _MOST_STRAIN))
+        tried = points + shifts * (_MAX_STRAIN / max(strain, _MAX_STRAIN))
         taken, is_fresh = taken + 1, False
         if not _folds(shape, points, tried):
             found = eigenvalues.move(tried)
@@ -102,20 +102,20 @@ def descend(
         if is_fresh:
             points, values = tried, found
         # A step that had to be cut short says that less damping would not help.
-        damping *= 4 if not is_fresh else 1.5 if strain > _MOST_STRAIN else 0.4
+        damping *= 4 if not is_fresh else 1.5 if strain > _MAX_STRAIN else 0.4
     return Descent(points, relative_error(values, target), taken)
 
 
 def stages_of(target: Array) -> list[int]:
-    """How many values to fit in turn, from coarse to fine."""
-    return [max(2, round(share * len(target))) for share in (0.2, 0.4, 0.7, 1.0)]
+    """List how many values to fit at each stage, from coarse to fine."""
+    return [max(2, round(fraction * len(target))) for fraction in (0.2, 0.4, 0.7, 1.0)]
 
 
 def resized(shape: Any, target: Array) -> Any:
-    """The shape at the size that suits `target` best. Scaling by s divides eigenvalues by s^2."""
+    """Scale the shape to fit `target` best. Scaling by s divides eigenvalues by s^2."""
     values = spectrum(shape, len(target)).values.numpy()
     if values[1] == 0:
-        raise InputError("The cloud is in disconnected pieces. Remove strays, or give one piece.")
+        raise InputError("The cloud is in disconnected pieces. Remove outliers, or give one piece.")
     return on_cpu(shape, coordinates_of(shape) * np.exp(np.log(values[1:] / target[1:]).mean() / 2))
 
 

@@ -60,7 +60,7 @@ def isospectralize(
     restarts: int = 15,
     seed: int = 0,
 ) -> Any:
-    """The mesh or cloud, smoothly deformed so that its first eigenvalues are `target`.
+    """Deform a mesh or cloud smoothly until its first eigenvalues are `target`.
 
     Args:
         target: (k,) values ascending from 0, a `Spectrum`, or a shape to take 30 from.
@@ -110,10 +110,10 @@ def isospectralize(
         result = Mesh(torch.from_numpy(points).to(shape.vertices), faces)
     else:
         # In float64 about the centre, whatever the shape's own dtype and place.
-        points, rows = points - centre, np.arange(len(points))
+        points, indices = points - centre, np.arange(len(points))
         if isinstance(shape, Frame):
             # Copies of a point have to move as one.
-            points, rows = np.unique(points, axis=0, return_inverse=True)
+            points, indices = np.unique(points, axis=0, return_inverse=True)
         local = on_cpu(shape, points)
         limited = _radially(local) if mode == "radial" else _freely
         local = resized(local, target)
@@ -122,7 +122,7 @@ def isospectralize(
                 local, target[:count], limited(smooth_moves), steps=STAGE_STEPS, tolerance=0.01
             )
             local = on_cpu(shape, stage.points)
-        result = with_coordinates(shape, finished(local, limited)[rows.ravel()] + centre)
+        result = with_coordinates(shape, finished(local, limited)[indices.ravel()] + centre)
 
     # Measured afresh, on the result as it is returned.
     error = relative_error(spectrum(result, len(target)).values.cpu().numpy(), target)

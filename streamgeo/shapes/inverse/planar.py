@@ -24,7 +24,7 @@ _FEW = 15
 
 
 def best_outline(mesh: Mesh, target: Array, restarts: int, rng: np.random.Generator) -> Mesh:
-    """The best of several searches, since an outline has few freedoms and many false minima."""
+    """Search for a flat mesh with the `target` spectrum, restarting to escape local minima."""
     if relative_error(spectrum(mesh, len(target)).values.numpy(), target) < _FINE:
         return mesh
     count, outline = max(300, 12 * len(target)), outline_of(mesh)
@@ -57,11 +57,11 @@ def best_outline(mesh: Mesh, target: Array, restarts: int, rng: np.random.Genera
     found.sort(key=lambda pair: pair[0])
     found += [improved(mesh, [len(target)] * 3) for _, mesh in found[:3]]
     best = min(found, key=lambda pair: pair[0])[1]
-    # An even mesh of n vertices lowers a value by a share of about 0.08 value area / n. So what
+    # An even mesh of n vertices lowers a value by a fraction of about 0.08 value area / n. So what
     # error is left says how fine the target's own mesh was, and the result is meshed to match.
     slope = ratios(best) @ target[1:] / (target @ target) / laplacian_of(best).masses.sum()
-    share = np.clip(1 + count * slope / 0.08, 0.1, 2)
-    return filled(outline_of(best), round(count / share)) or best
+    fraction = np.clip(1 + count * slope / 0.08, 0.1, 2)
+    return filled(outline_of(best), round(count / fraction)) or best
 
 
 def _warped(loops: list[Array], rng: np.random.Generator, symmetry: int | None) -> list[Array]:

@@ -12,7 +12,7 @@ from streamgeo.shapes.surfaces.spectra import Spectrum, spectrum
 
 
 def checked_spectrum(target: Any, most: int, *, count: int = 30) -> Array:
-    """(k,) `target`, or `count` values of a shape: a zero, then at most `most` - 1 that ascend."""
+    """Check and return 2 to `most` values ascending from 0; of a shape, take `count`."""
     if isinstance(target, Mesh | Frame):
         target = spectrum(target, min(count, most))
     values = as_tensor("target", target.values if isinstance(target, Spectrum) else target)

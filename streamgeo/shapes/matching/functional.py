@@ -34,7 +34,7 @@ class Terms(NamedTuple):
 
 
 def terms_of(surface: Surface, described: Tensor) -> Terms:
-    """The terms for (n, C) descriptors."""
+    """Compute the terms for (n, C) descriptors."""
     values, vectors = (part[..., 1 : _BAND + 1] for part in surface.eigenpairs)
     values = values.clamp(min=1e-3)
     slopes = surface.gradients(vectors)
@@ -50,7 +50,7 @@ def terms_of(surface: Surface, described: Tensor) -> Terms:
 
 
 def solve_map(source: Terms, target: Terms, weights: Tensor) -> Tensor:
-    """The (k, k) least-squares map, without the constant eigenvector. Gradients pass.
+    """Solve for the (k, k) least-squares map, differentiably, without the constant eigenvector.
 
     Args:
         weights: (3, C) how much it matters that the map keeps each descriptor, commutes with
@@ -60,8 +60,10 @@ def solve_map(source: Terms, target: Terms, weights: Tensor) -> Tensor:
     return torch.linalg.solve(*_equations(source, target, weights)).view(SIZE, SIZE).float()
 
 
-def guesses(source: Terms, target: Terms, weights: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """Rough maps of the lowest 8 eigenvectors.
+def initial_maps(
+    source: Terms, target: Terms, weights: Tensor, count: int
+) -> tuple[Tensor, Tensor]:
+    """Propose `count` initial maps of the lowest 8 eigenvectors.
 
     Descriptors cannot tell like limbs apart, and the orientation leaves half turns open. So the
     best map is followed by unlike ones, drawn from those that fit the descriptors about as well.
@@ -87,7 +89,7 @@ def guesses(source: Terms, target: Terms, weights: Tensor, count: int) -> tuple[
 
 
 def rotation(matrix: Tensor) -> Tensor:
-    """The nearest orthogonal matrix, which is what an isometry's map is."""
+    """Find the nearest orthogonal matrix, which is what an isometry's map is."""
     left, _, right = torch.linalg.svd(matrix)
     return left @ right
 

@@ -17,7 +17,7 @@ from streamgeo.core.tensors import as_tensor
 from streamgeo.learning.fitting import fit
 from streamgeo.learning.storage import Description, Saved, Weights
 from streamgeo.shapes.matching.functional import SIZE, solve_map
-from streamgeo.shapes.matching.refinement import FAULTS, Side, candidates, point_map
+from streamgeo.shapes.matching.refinement import MISFITS, Side, candidates, point_map
 from streamgeo.shapes.surfaces.cleaning import NoSurfaceError
 from streamgeo.shapes.surfaces.descriptors import WIDTHS, check_kinds
 from streamgeo.shapes.surfaces.surface import SAMPLES, Surface, check_samples
@@ -31,7 +31,7 @@ _MISFIT, _ONE_SIDED = 0.12, 0.15
 
 
 class Matcher(Saved):
-    """How much each descriptor counts in `match`: all alike, until `fit` learns better.
+    """The weight of each descriptor in `match`: all equal, until `fit` learns them.
 
     Attributes:
         descriptors: The kinds that it uses, by default all of `DESCRIPTORS`.
@@ -44,7 +44,7 @@ class Matcher(Saved):
     def __init__(self, descriptors: Collection[str] | None = None) -> None:
         self.descriptors = check_kinds(descriptors)
         self.weights = _UNLEARNED.repeat(1, sum(WIDTHS[kind] for kind in self.descriptors))
-        self.penalties = torch.ones(len(FAULTS) + len(self.descriptors))
+        self.penalties = torch.ones(len(MISFITS) + len(self.descriptors))
 
     def fit(self, pairs: Iterable[tuple[Shape, Shape, Any]]) -> "Matcher":
         """Learn from (source, target, truth), where `truth` is what `match` should return."""
@@ -59,7 +59,7 @@ class Matcher(Saved):
             places = second.vectors[:, :SIZE]
             wanted = places[partners[first.surface.landmarks]]
             misses = [first.masses @ (places[x.partners] - wanted).norm(dim=1) for x in found]
-            choices.append((torch.stack([x.faults for x in found]).log(), torch.stack(misses)))
+            choices.append((torch.stack([x.misfits for x in found]).log(), torch.stack(misses)))
         if not equations:
             raise InputError("pairs is empty. Give at least one (source, target, truth).")
 
@@ -71,18 +71,20 @@ class Matcher(Saved):
 
         def choice_loss(penalties: Tensor, _: int) -> Tensor:
             # The expected miss, if a candidate were drawn by its penalty.
-            shares = _SHARPNESS * penalties / penalties.sum()
-            return torch.stack([(-x @ shares).softmax(dim=0) @ miss for x, miss in choices]).mean()
+            fractions = _SHARPNESS * penalties / penalties.sum()
+            return torch.stack(
+                [(-x @ fractions).softmax(dim=0) @ miss for x, miss in choices]
+            ).mean()
 
         self.weights = _descend(map_loss, unlearned.weights, len(equations), decay=5.0)
         self.penalties = _descend(choice_loss, unlearned.penalties, len(choices), decay=0.05)
         return self
 
     def join(self, source: Side, target: Side) -> "Match":
-        """The match between two shapes that are prepared with this matcher's descriptors."""
+        """Match two shapes that were prepared with this matcher's descriptors."""
         found = candidates(source, target, self.weights)
-        best = min(found, key=lambda one: float(one.faults.log() @ self.penalties))
-        first, second, distortion = source.surface, target.surface, float(best.faults[0])
+        best = min(found, key=lambda one: float(one.misfits.log() @ self.penalties))
+        first, second, distortion = source.surface, target.surface, float(best.misfits[0])
         # The normals of a closed surface cancel, and those of one side of it do not.
         openness = [float((x.masses @ x.normals).norm()) for x in (first, second)]
         if distortion > _MISFIT and abs(openness[0] - openness[1]) > _ONE_SIDED:
@@ -92,8 +94,8 @@ class Matcher(Saved):
                 "shape. Merge views until both show the same surface."
             )
         everything = torch.arange(len(first)), torch.arange(len(second))
-        rows = point_map(source, target, best.matrix, *everything)
-        return Match(second.rows[rows][first.owners].to(first.device), distortion)
+        indices = point_map(source, target, best.matrix, *everything)
+        return Match(second.indices[indices][first.owners].to(first.device), distortion)
 
     def contents(self) -> tuple[Description, Weights]:
         weights = {"weights": self.weights, "penalties": self.penalties}
@@ -113,9 +115,10 @@ MatcherLike = Matcher | disk.PathLike | None
 
 
 class Match(NamedTuple):
-    """
+    """A point-to-point map between two shapes.
+
     Attributes:
-        rows: (N,) int64 the target's point for each of the source's.
+        rows: (N,) int64 the target's index for each of the source's.
         distortion: The mean change of geodesic distances, over the square root of the area.
     """
 
@@ -133,6 +136,7 @@ class Template:
         self._side = Side(Surface(target, self.samples, "target"), self.model.descriptors)
 
     def match(self, source: Shape) -> Match:
+        """Match `source` to the target."""
         surface = Surface(source, self.samples, "source")
         return self.model.join(Side(surface, self.model.descriptors), self._side)
 
@@ -140,7 +144,7 @@ class Template:
 def match(
     source: Shape, target: Shape, *, model: MatcherLike = None, samples: int = SAMPLES
 ) -> Tensor:
-    """(N,) int64 for each point of `source`, the row of the same place on `target`.
+    """Find the index on `target` of the same place as each point of `source`, as (N,) int64.
 
     The two are poses of one body, or of like ones, in any position and at any scale. So
     `labels[match(source, target)]` carries the target's labels or colours to the source.
@@ -154,14 +158,14 @@ def match(
 
 def _checked_truth(truth: Any, source: Surface, target: Surface) -> Tensor:
     """(n,) the partner of each point of the source's surface on the target's."""
-    rows, count = as_tensor("truth", truth).cpu(), len(target.owners)
-    is_whole = rows.shape == source.owners.shape and not rows.is_floating_point()
-    if not is_whole or not 0 <= rows.long().min() <= rows.long().max() < count:
+    indices, count = as_tensor("truth", truth).cpu(), len(target.owners)
+    is_whole = indices.shape == source.owners.shape and not indices.is_floating_point()
+    if not is_whole or not 0 <= indices.long().min() <= indices.long().max() < count:
         raise InputError(
-            f"truth must give each of the source's {len(source.owners)} points a row of the "
+            f"truth must give each of the source's {len(source.owners)} points an index on the "
             f"target, from 0 to {count - 1}."
         )
-    return target.owners[rows.long()[source.rows]]
+    return target.owners[indices.long()[source.indices]]
 
 
 def _descend(

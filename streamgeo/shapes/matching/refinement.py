@@ -12,22 +12,22 @@ from torch.linalg import cross
 from torch.nn.functional import normalize
 
 from streamgeo import kernels
-from streamgeo.shapes.matching.functional import guesses, rotation, terms_of
+from streamgeo.shapes.matching.functional import initial_maps, rotation, terms_of
 from streamgeo.shapes.surfaces.descriptors import describe, standardized
 from streamgeo.shapes.surfaces.surface import Surface
 
-_GUESSES, _FINALISTS = 16, 4
+_HYPOTHESES, _TOP_HYPOTHESES = 16, 4
 _COARSE_SIZES, _FINE_SIZES = (8, 10, 12, 14, 17, 20, 24, 28, 32), (40, 48, 58, 70, 84, 100)
 _COARSE_POINTS, _FINE_POINTS = 256, 1500
 _ORIENTATION, _CURVATURE = 2.4, 0.16
 _NEARBY = 0.1
 
 # The measures in `Candidate.faults`, before one for each kind of descriptor.
-FAULTS = ("distortion", "mirroring", "frequency", "bending", "relief")
+MISFITS = ("distortion", "mirroring", "frequency", "bending", "relief")
 
 
 class Side:
-    """All that matching needs of one shape, so that a template's share is worked out once."""
+    """All that matching needs of one shape, so that a template is prepared only once."""
 
     def __init__(self, surface: Surface, kinds: Collection[str]) -> None:
         self.surface, self.masses = surface, surface.landmark_masses
@@ -38,56 +38,60 @@ class Side:
         self.samples = kernels.farthest_points(surface.points, _FINE_POINTS)
 
         # On the landmarks: distances, eigenvectors, and their slopes along two tangent axes.
-        rows, size = surface.landmarks, _COARSE_SIZES[-1]
-        self.distances, self.coarse = surface.views.distances[:, rows], self.vectors[rows, :size]
-        normals = surface.normals[rows]
+        indices, size = surface.landmarks, _COARSE_SIZES[-1]
+        self.distances, self.coarse = (
+            surface.views.distances[:, indices],
+            self.vectors[indices, :size],
+        )
+        normals = surface.normals[indices]
         first = normalize(cross(normals, torch.eye(3)[normals.abs().argmin(dim=1)]))
-        slopes = surface.gradients(self.vectors[:, :size])[rows]
+        slopes = surface.gradients(self.vectors[:, :size])[indices]
         slopes = torch.stack([first, cross(normals, first)], dim=1) @ slopes
         self.slopes = slopes.transpose(0, 1) / self.values[:size].clamp(min=1).sqrt()
         owners = self.distances[:_COARSE_POINTS].argmin(dim=0)
-        self.few_masses = torch.bincount(owners, self.masses, min(len(rows), _COARSE_POINTS))
+        self.few_masses = torch.bincount(owners, self.masses, min(len(indices), _COARSE_POINTS))
 
 
 class Candidate(NamedTuple):
-    """
+    """A hypothesis of the map between two shapes.
+
     Attributes:
         matrix: The refined functional map.
         partners: (L,) the target's point for each of the source's landmarks.
-        faults: Positive measures of misfit: `FAULTS`, then the gap in each kind of descriptor.
+        faults: Positive measures of misfit: `MISFITS`, then the gap in each kind of descriptor.
     """
 
     matrix: Tensor
     partners: Tensor
-    faults: Tensor
+    misfits: Tensor
 
 
 def candidates(source: Side, target: Side, weights: Tensor) -> list[Candidate]:
-    """The few unlike maps that best keep distances and orientation, refined."""
-    starts, decided = guesses(source.terms, target.terms, weights, _GUESSES)
-    found = _best_unlike(source, target, [_coarse(source, target, start) for start in starts])
+    """Refine the few distinct maps that best preserve distances and orientation."""
+    starts, decided = initial_maps(source.terms, target.terms, weights, _HYPOTHESES)
+    found = _best_distinct(source, target, [_coarse(source, target, start) for start in starts])
     # Negating what the descriptors leave open swaps left and right, which refines to a half turn.
     swapped = (2 * decided - one.matrix[: len(decided), : len(decided)] for one in found)
     found += [_coarse(source, target, rotation(start)) for start in list(swapped)]
-    return [_fine(source, target, one) for one in _best_unlike(source, target, found)]
+    return [_fine(source, target, one) for one in _best_distinct(source, target, found)]
 
 
-def point_map(source: Side, target: Side, matrix: Tensor, rows: Tensor, among: Tensor) -> Tensor:
-    """For each of the source's `rows`, the best of the target's rows `among`."""
+def point_map(source: Side, target: Side, matrix: Tensor, indices: Tensor, among: Tensor) -> Tensor:
+    """Match each of the source's (M,) `indices` to the best of the target's indices `among`."""
     size = len(matrix)
     damping = normalize((source.values[:size] + 10) ** -0.25, dim=0)
-    queries = torch.cat([source.vectors[rows, :size] * damping, source.detail[rows]], dim=1)
+    queries = torch.cat([source.vectors[indices, :size] * damping, source.detail[indices]], dim=1)
     table = torch.cat([target.vectors[among, :size] @ matrix.T * damping, target.detail[among]], 1)
     offsets = table.square().sum(dim=1) / 2
     costs = (torch.addmm(offsets, part, table.T, alpha=-1) for part in queries.split(256))
-    return among[torch.cat([_least(part) for part in costs])]
+    return among[torch.cat([_argmin(part) for part in costs])]
 
 
-def _best_unlike(source: Side, target: Side, found: list[Candidate]) -> list[Candidate]:
+def _best_distinct(source: Side, target: Side, found: list[Candidate]) -> list[Candidate]:
     best: list[Candidate] = []
-    for one in sorted(found, key=lambda one: float(one.faults[0] + 0.03 * one.faults[1])):
+    for one in sorted(found, key=lambda one: float(one.misfits[0] + 0.03 * one.misfits[1])):
         gaps = (source.masses @ target.distances[one.partners, other.partners] for other in best)
-        if len(best) < _FINALISTS and all(gap > 0.04 for gap in gaps):
+        if len(best) < _TOP_HYPOTHESES and all(gap > 0.04 for gap in gaps):
             best.append(one)
     return best
 
@@ -100,16 +104,16 @@ def _coarse(source: Side, target: Side, matrix: Tensor) -> Candidate:
     few = len(source.few_masses)
     for size in _COARSE_SIZES:
         last = size == _COARSE_SIZES[-1]
-        rows, masses = (slice(None), source.masses) if last else (slice(few), source.few_masses)
+        indices, masses = (slice(None), source.masses) if last else (slice(few), source.few_masses)
         known = len(matrix)
-        here, there = source.coarse[rows, :known] @ matrix, target.coarse[:, :known]
-        a = normalize(source.slopes[:, rows, :known] @ matrix, dim=(0, 2))  # type: ignore[arg-type]
+        here, there = source.coarse[indices, :known] @ matrix, target.coarse[:, :known]
+        a = normalize(source.slopes[:, indices, :known] @ matrix, dim=(0, 2))  # type: ignore[arg-type]
         b = normalize(target.slopes[..., :known], dim=(0, 2)).mT  # type: ignore[arg-type]
         # The determinant of the map between tangent planes: 1/4 if it is a rotation.
         turns = (a[0] @ b[0]).mul_(a[1] @ b[1]).addcmul_(a[0] @ b[1], a[1] @ b[0], value=-1)
         costs = torch.addmm(turns, here, there.T, beta=-_ORIENTATION * known, alpha=-2)
-        partners = _least(costs.add_(there.square().sum(dim=1)))
-        matrix = rotation(source.coarse[rows, :size].T * masses @ target.coarse[partners, :size])
+        partners = _argmin(costs.add_(there.square().sum(dim=1)))
+        matrix = rotation(source.coarse[indices, :size].T * masses @ target.coarse[partners, :size])
     stretch = (source.distances - target.distances[partners][:, partners]).abs()
     mirroring = 1 - 4 * turns.gather(1, partners[:, None])[:, 0]
     return Candidate(matrix, partners, torch.stack([masses @ stretch @ masses, masses @ mirroring]))
@@ -122,25 +126,25 @@ def _fine(source: Side, target: Side, coarse: Candidate) -> Candidate:
         here = source.vectors[source.samples, :size]
         moments = here.T @ here + 1e-3 * torch.eye(size)
         matrix = torch.linalg.solve(moments, here.T @ target.vectors[partners, :size])
-    rows, everything = source.surface.landmarks, torch.arange(len(target.surface))
+    indices, everything = source.surface.landmarks, torch.arange(len(target.surface))
     partners, dense = (
-        point_map(source, target, matrix, x, everything) for x in (rows, source.samples)
+        point_map(source, target, matrix, x, everything) for x in (indices, source.samples)
     )
     first, second = source.values[:most, None], target.values[:most]
     frequency = (matrix.square() * (first - second).abs() / (first + second + 1)).sum() / most
     # A body's front and back are nearly isometric, so it takes the finest details to tell a half
     # turn: the angles between nearby normals, and the greater curvature.
-    before, after = source.surface.normals[rows], target.surface.normals[partners]
+    before, after = source.surface.normals[indices], target.surface.normals[partners]
     bending = (before @ before.T - after @ after.T)[source.distances < _NEARBY].abs().mean()
     relief = (source.detail[source.samples, 0] - target.detail[dense, 0]).abs().mean()
     gaps = [
-        source.masses @ (here[rows] - there[partners]).abs().mean(dim=1)
+        source.masses @ (here[indices] - there[partners]).abs().mean(dim=1)
         for here, there in zip(source.tables, target.tables, strict=True)
     ]
-    faults = torch.stack([*coarse.faults, frequency, bending, relief, *gaps])
-    return Candidate(matrix, partners, faults.clamp(min=1e-4))
+    misfits = torch.stack([*coarse.misfits, frequency, bending, relief, *gaps])
+    return Candidate(matrix, partners, misfits.clamp(min=1e-4))
 
 
-def _least(costs: Tensor) -> Tensor:
+def _argmin(costs: Tensor) -> Tensor:
     # NumPy's argmin is several times faster than torch's.
     return torch.from_numpy(costs.numpy().argmin(axis=1))

@@ -29,17 +29,17 @@ _ENOUGH = 60
 
 
 class Example(NamedTuple):
-    """Some (M,) `rows` of a surface, with their (M,) `labels`."""
+    """(M,) point `indices` on a surface, with their (M,) `labels`."""
 
     surface: Surface
-    rows: Tensor
+    indices: Tensor
     labels: Tensor
 
 
 def examples_of(
     shapes: Iterable[Shape], labels: Iterable[Any], samples: int, seed: int
 ) -> Iterator[Example]:
-    """Examples from each shape in turn. Small parts get more rows than their share of the area."""
+    """Yield examples from each shape in turn, oversampling small parts."""
     if not isinstance(shapes, Iterable) or not isinstance(labels, Iterable):
         raise InputError("Give a list of shapes and a list of their labels, even for one.")
     checked = [as_shape(shape, f"shapes[{at}]") for at, shape in enumerate(shapes)]
@@ -58,16 +58,18 @@ def examples_of(
     for at in shown(range(len(checked)), "Describing"):
         original = Surface(checked[at], samples, f"shapes[{at}]")
         for surface in _with_copies(original, kinds, min(samples, _COPY_POINTS), rng):
-            known, masses = labels[at][surface.rows], surface.masses.double()
+            known, masses = labels[at][surface.indices], surface.masses.double()
             parts = known.unique(return_inverse=True)[1]
             chances = (masses / torch.bincount(parts, masses)[parts].sqrt() * (known >= 0)).numpy()
             if chances.any():
-                rows = torch.from_numpy(rng.choice(len(known), _DRAWN, p=chances / chances.sum()))
-                yield Example(surface, rows, known[rows])
+                indices = torch.from_numpy(
+                    rng.choice(len(known), _DRAWN, p=chances / chances.sum())
+                )
+                yield Example(surface, indices, known[indices])
 
 
 def bent(points: Array, rng: Generator, times: int) -> Array:
-    """(N, 3) `points` within about 1 of the origin, after one side was turned a little `times`."""
+    """Bend (N, 3) `points`, within about 1 of the origin, a little at each of `times` pivots."""
     for _ in range(times):
         (across, axis, _), pivot = Rotation.random(None, rng).as_matrix(), rng.choice(points)
         angles = 0.3 * expit((points - pivot) @ across / 0.2)
@@ -83,21 +85,21 @@ def _with_copies(
     points = (surface.points / surface.points.abs().max()).double().numpy()
     for kind in kinds:
         moved = bent(Rotation.random(None, rng).apply(points) * rng.lognormal(0, 0.2, 3), rng, 2)
-        rows, faces = np.arange(len(points)), surface.faces
+        indices, faces = np.arange(len(points)), surface.faces
         if kind != "whole" and len(faces):
             # A scan does not follow the vertices, which may be few.
             areas = face_cotangents(torch.from_numpy(moved[faces]))[1].numpy()
             corners = rng.choice(faces, 3 * samples, p=areas / areas.sum())
-            shares = rng.dirichlet((1, 1, 1), len(corners))
-            moved = np.einsum("nc,nci->ni", shares, moved[corners])
-            rows = corners[np.arange(len(corners)), shares.argmax(axis=1)]
+            fractions = rng.dirichlet((1, 1, 1), len(corners))
+            moved = np.einsum("nc,nci->ni", fractions, moved[corners])
+            indices = corners[np.arange(len(corners)), fractions.argmax(axis=1)]
         if kind == "side":
-            seen = surface.normals.numpy()[rows] @ rng.normal(size=3) > 0
-            moved, rows = moved[seen], rows[seen]
+            seen = surface.normals.numpy()[indices] @ rng.normal(size=3) > 0
+            moved, indices = moved[seen], indices[seen]
         # One side of a flat shape may be nothing at all.
         with suppress(NoSurfaceError):
             copy = Surface(Mesh(moved, faces) if kind == "whole" and len(faces) else moved, samples)
-            copy.rows = surface.rows[rows][copy.rows]
+            copy.indices = surface.indices[indices][copy.indices]
             yield copy
 
 

@@ -10,13 +10,13 @@ from streamgeo.core.tensors import Array, as_tensor
 
 
 def recognition_rate(labels: Any, truth: Any, *, areas: Any = None) -> float:
-    """The share of (N,) `labels` that equal `truth`, by number or by (N,) `areas`."""
+    """Measure the fraction of (N,) `labels` that equal `truth`, by number or by (N,) `areas`."""
     labels, truth, areas = _checked(labels, truth, areas)
     return float(np.average(labels == truth, weights=areas))
 
 
 def rand_index(labels: Any, truth: Any, *, areas: Any = None) -> float:
-    """The share of pairs that both labellings put together, or both apart: 1 if they agree.
+    """Measure the fraction of pairs that both labellings put together or both apart, 0 to 1.
 
     The labels' values do not matter. With (N,) `areas`, a pair counts as the product of its two.
     The Rand error of the literature is 100 (1 - this).

@@ -50,7 +50,7 @@ class Segmenter(Saved):
         self.smoothness = options.number("smoothness", smoothness, least=0)
         self.seed = check_seed(seed)
         self.classes: list[int] = []
-        self._judges = nn.ModuleList()
+        self._classifiers = nn.ModuleList()
 
     def fit(self, shapes: Iterable[Shape], labels: Iterable[Any]) -> "Segmenter":
         """Learn from `shapes`, with a whole number for each face of a mesh or point of a frame.
@@ -60,20 +60,20 @@ class Segmenter(Saved):
         return self.learn(examples_of(shapes, labels, self.samples, self.seed))
 
     def learn(self, examples: Iterable[Example]) -> "Segmenter":
-        """`fit`, from examples that several segmenters may share."""
-        drawn = [(self._features(x.surface)[:, x.rows], x.labels) for x in examples]
+        """Fit to prepared examples, which several segmenters may share."""
+        drawn = [(self._features(x.surface)[:, x.indices], x.labels) for x in examples]
         tables, labels = zip(*drawn, strict=True)
         classes, answers = torch.cat(labels).unique(return_inverse=True)
         with seeded(self.seed):
-            judges = [
+            classifiers = [
                 _PartClassifier(x.shape[1], len(classes)).learn(x, answers)
                 for x in torch.cat(tables, 1)
             ]
-        self.classes, self._judges = classes.tolist(), nn.ModuleList(judges)
+        self.classes, self._classifiers = classes.tolist(), nn.ModuleList(classifiers)
         return self
 
     def predict(self, shape: Shape) -> Tensor:
-        """An int64 label for each face of a mesh, or each point of a frame.
+        """Predict an int64 label for each face of a mesh, or each point of a frame.
 
         A frame with too little surface, such as an empty one, gets -1 throughout.
         """
@@ -90,10 +90,12 @@ class Segmenter(Saved):
 
     @torch.no_grad()
     def label(self, surface: Surface) -> Tensor:
-        """(N,) labels of the points of the shape that `surface` was made of."""
-        views = zip(self._judges, self._features(surface), strict=True)
-        chances = torch.stack([judge(table).softmax(dim=1) for judge, table in views]).mean(dim=0)
-        costs = -chances.clamp(min=1e-6).log() * surface.masses[:, None]
+        """Predict (N,) labels for the points of the shape that `surface` was made of."""
+        views = zip(self._classifiers, self._features(surface), strict=True)
+        probabilities = torch.stack(
+            [classifier(table).softmax(dim=1) for classifier, table in views]
+        ).mean(dim=0)
+        costs = -probabilities.clamp(min=1e-6).log() * surface.masses[:, None]
         tails, heads, lengths = _boundaries(surface)
         found = expand_labels(costs.double().numpy(), tails, heads, self.smoothness * lengths)
         return torch.tensor(self.classes)[found][surface.owners].to(surface.device)
@@ -102,14 +104,14 @@ class Segmenter(Saved):
         self._check_fitted()
         names = "descriptors", "smoothness", "samples", "seed"
         settings = {name: getattr(self, name) for name in names}
-        return {"settings": settings, "classes": self.classes}, self._judges.state_dict()
+        return {"settings": settings, "classes": self.classes}, self._classifiers.state_dict()
 
     @classmethod
     def rebuilt(cls, description: Description, weights: Weights) -> Self:
         model = cls(**description["settings"])
         model.classes = [options.integer("A class", x, least=0) for x in description["classes"]]
         sizes = sum(WIDTHS[kind] for kind in model.descriptors), len(model.classes)
-        model._judges = assembled(
+        model._classifiers = assembled(
             lambda: nn.ModuleList(_PartClassifier(*sizes) for _ in range(2)), weights
         )
         return model
@@ -125,7 +127,7 @@ class Segmenter(Saved):
 
 
 def face_labels(labels: Tensor, faces: Tensor) -> Tensor:
-    """(F,) the commonest of the (V,) `labels` at each face's corners."""
+    """Give each of (F, 3) `faces` the commonest of the (V,) `labels` at its corners."""
     first, second, third = labels[faces].unbind(dim=1)
     return second.where(second == third, first)
 
@@ -149,10 +151,10 @@ class _PartClassifier(nn.Module):
 
         def loss(_: int) -> Tensor:
             # A few shapes agree in much by chance, so no one descriptor may be trusted.
-            rows = torch.randint(len(table), (_BATCH,))
-            blurred = nn.functional.dropout(table[rows], 0.2)
+            indices = torch.randint(len(table), (_BATCH,))
+            blurred = nn.functional.dropout(table[indices], 0.2)
             logits = self.layers(blurred + 0.3 * torch.randn_like(blurred))
-            return nn.functional.cross_entropy(logits, answers[rows], label_smoothing=0.02)
+            return nn.functional.cross_entropy(logits, answers[indices], label_smoothing=0.02)
 
         optimizer = torch.optim.AdamW(self.parameters(), 5e-3, weight_decay=0.1, fused=True)
         fit([optimizer], loss, min(200 + len(table) // 200, 4000))

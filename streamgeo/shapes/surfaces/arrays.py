@@ -16,23 +16,23 @@ _CLOUD_NEIGHBORS = 8
 
 
 def coordinates_of(shape: Mesh | Frame) -> Array:
-    """The shape's (N, 3) points in float64."""
+    """Return the shape's (N, 3) points in float64."""
     return points_of(shape).cpu().double().numpy()
 
 
 def with_coordinates(shape: Mesh | Frame, points: Array) -> Any:
-    """The mesh or frame with these (N, 3) points, in its own dtype and on its own device."""
+    """Replace the shape's (N, 3) points, keeping its dtype and device."""
     moved = torch.from_numpy(points).to(points_of(shape))
     return Mesh(moved, shape.faces) if isinstance(shape, Mesh) else shape.moved(moved)
 
 
 def on_cpu(shape: Mesh | Frame, points: Array) -> Mesh | Frame:
-    """The shape with these (N, 3) float64 points, and nothing else of it."""
+    """Make a bare mesh or frame on the CPU, from the shape's faces and these (N, 3) points."""
     return Mesh(points, shape.faces.cpu()) if isinstance(shape, Mesh) else Frame(points)
 
 
 def links_of(shape: Mesh | Frame) -> sparse.csr_array:
-    """(N, N) symmetric ones for a mesh's edges, or a frame's graph: its own, or of 8 neighbours."""
+    """Build the (N, N) symmetric adjacency of a mesh, or of a frame's own or 8-NN graph."""
     if isinstance(shape, Mesh):
         tails, heads = shape.faces.cpu(), shape.faces.cpu().roll(1, dims=1)
     else:
@@ -43,19 +43,19 @@ def links_of(shape: Mesh | Frame) -> sparse.csr_array:
     return (links + links.T).sign()
 
 
-def chosen_rows(name: str, value: Any, count: int) -> Array:
-    """The point numbers in a list, or those that a mask of `count` values picks."""
-    rows = as_tensor(name, value).cpu().numpy()
-    if rows.dtype == bool and rows.shape == (count,):
-        return np.flatnonzero(rows)
-    if rows.ndim != 1 or (len(rows) and rows.dtype.kind not in "iu"):
+def checked_indices(name: str, value: Any, count: int) -> Array:
+    """Convert a list of point indices, or a mask of `count` values, to checked (M,) indices."""
+    indices = as_tensor(name, value).cpu().numpy()
+    if indices.dtype == bool and indices.shape == (count,):
+        return np.flatnonzero(indices)
+    if indices.ndim != 1 or (len(indices) and indices.dtype.kind not in "iu"):
         raise InputError(
-            f"{name} must be a list of point numbers or a mask of {count} values, not "
-            f"{rows.dtype} of shape {rows.shape}."
+            f"{name} must be a list of point indices or a mask of {count} values, not "
+            f"{indices.dtype} of shape {indices.shape}."
         )
-    if len(outside := rows[(rows < 0) | (rows >= count)]):
+    if len(outside := indices[(indices < 0) | (indices >= count)]):
         raise InputError(
             f"{name} has {outside[0]}, which is out of range: the shape has {count} points, "
             "numbered from 0."
         )
-    return rows.astype(np.int64)
+    return indices.astype(np.int64)

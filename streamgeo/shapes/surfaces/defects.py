@@ -11,11 +11,11 @@ from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh, merge_duplicate_vertices
 from streamgeo.shapes.surfaces.laplacian import THINNEST, face_cotangents
 
-_SEW = "First merge equal vertices, as sg.read_mesh does for STL."
+_MERGE_ADVICE = "First merge equal vertices, as sg.read_mesh does for STL."
 
 
 def mesh_defects(mesh: Mesh) -> dict[str, str]:
-    """A sentence for each defect that the mesh has, by name.
+    """Describe each defect of the mesh in a sentence, by name.
 
     The names are "empty", "unused", "zero-area", "non-manifold", "misoriented", "open" and
     "disconnected".
@@ -55,15 +55,15 @@ def mesh_defects(mesh: Mesh) -> dict[str, str]:
         if len(places)
     }
     if pieces > 1:
-        remedy = _SEW if _is_soup(mesh) else "Give one at a time."
+        remedy = _MERGE_ADVICE if _is_soup(mesh) else "Give one at a time."
         found["disconnected"] = f"It is in {pieces:,} disconnected pieces. {remedy}"
     return found
 
 
 def refuse_soup(shape: Mesh | Frame, name: str) -> None:
-    """For methods that move vertices, which would pull loose faces apart."""
+    """Raise for a triangle soup, whose faces would come apart if vertices moved."""
     if isinstance(shape, Mesh) and _is_soup(shape):
-        raise InputError(f"{name} is a soup of disconnected faces. {_SEW}")
+        raise InputError(f"{name} is a soup of disconnected faces. {_MERGE_ADVICE}")
 
 
 def _is_soup(mesh: Mesh) -> bool:
@@ -71,7 +71,7 @@ def _is_soup(mesh: Mesh) -> bool:
 
 
 def check_mesh(mesh: Any, *refused: str, name: str = "mesh") -> Mesh:
-    """`mesh`, which has to be a `Mesh` with faces and none of the `refused` `mesh_defects`."""
+    """Return `mesh`, or raise unless it has faces and none of the `refused` `mesh_defects`."""
     if not isinstance(mesh, Mesh):
         raise InputError(f"{name} must be an sg.Mesh, not {type(mesh).__name__}.")
     found = [text for kind, text in mesh_defects(mesh).items() if kind in ("empty", *refused)]

@@ -22,7 +22,7 @@ from streamgeo.shapes.surfaces.surface import (
     check_samples,
 )
 
-# All lengths are shares of the square root of the area.
+# All lengths are fractions of the square root of the area.
 _CURVATURE_SCALES = (0.005, 0.015, 0.04)
 _PCA_RADII = (0.06, 0.12, 0.25, 0.5)
 _CONE = torch.pi / 4
@@ -33,7 +33,7 @@ _NUDGE = torch.tensor([3e-5, 5e-5, 7e-5], dtype=torch.float32, device="cpu")
 def descriptors(
     shape: Shape, kinds: Collection[str] | str | None = None, *, samples: int = SAMPLES
 ) -> dict[str, Tensor]:
-    """An (N, C) float32 table for each of `kinds`, by default all of `DESCRIPTORS`.
+    """Compute an (N, C) float32 table for each of `kinds`, by default all of `DESCRIPTORS`.
 
     They describe the shape scaled to unit area. One of more than `samples` points is thinned
     first, and the other points take the values of the nearest.
@@ -44,20 +44,20 @@ def descriptors(
 
 
 def describe(surface: Surface, kinds: Collection[str]) -> Tensor:
-    """(n, C) the descriptors side by side."""
+    """Compute and cache the descriptors, and return them side by side as (n, C)."""
     for kind in set(kinds) - surface.described.keys():
         surface.described[kind] = _KINDS[kind](surface)
     return torch.cat([surface.described[kind] for kind in kinds], dim=1)
 
 
 def standardized(table: Tensor, masses: Tensor) -> Tensor:
-    """The (n, C) columns with mean 0 and deviation 1 over the surface; less if they hardly vary."""
+    """Scale (n, C) columns to mean 0 and deviation 1 by area; less if they hardly vary."""
     centred = table - masses @ table
     return centred / ((masses @ centred.square()).sqrt() + 0.01 * table.abs().mean() + 1e-6)
 
 
 def check_kinds(kinds: Any) -> tuple[str, ...]:
-    """The descriptors that `kinds` names, in the order of `DESCRIPTORS`."""
+    """Return the descriptors that `kinds` names, in the order of `DESCRIPTORS`."""
     kinds = DESCRIPTORS if kinds is None else [kinds] if isinstance(kinds, str) else kinds
     if not isinstance(kinds, Collection) or len(kinds) == 0:
         raise InputError(f"Name at least one of the descriptors {DESCRIPTORS}, not {kinds!r}.")
@@ -72,7 +72,7 @@ def _heat(surface: Surface) -> Tensor:
 
 
 def _wave(surface: Surface) -> Tensor:
-    """The logarithm of a point's share of the energy in 20 bands of frequency (Aubry et al.)."""
+    """The logarithm of a point's fraction of the energy in 20 bands of frequency (Aubry et al.)."""
     energies = surface.eigenpairs[0][:, None].clamp(min=1e-3).log()
     bands = torch.linspace(1.5, 6.8, 20)
     return (_kernel_diagonal(surface, -((energies - bands) / 0.4).square() / 2) + 0.02).log()
@@ -141,8 +141,8 @@ def _eccentricity(surface: Surface) -> Tensor:
     """The mean and the greatest geodesic distance to other points, then 14 quantiles of it."""
     distances, masses = surface.views.distances, surface.landmark_masses
     ordered, order = distances[:, surface.landmarks].sort(dim=1)
-    shares = torch.tensor([0.01, 0.02, 0.05, *(n / 10 for n in range(1, 10)), 0.95, 0.98])
-    ranks = torch.searchsorted(masses[order].cumsum(dim=1), shares.repeat(len(order), 1))
+    fractions = torch.tensor([0.01, 0.02, 0.05, *(n / 10 for n in range(1, 10)), 0.95, 0.98])
+    ranks = torch.searchsorted(masses[order].cumsum(dim=1), fractions.repeat(len(order), 1))
     quantiles = apply(surface.blend, ordered.gather(1, ranks.clamp(max=len(order) - 1)))
     return torch.column_stack([masses @ distances, distances.amax(dim=0), quantiles])
 

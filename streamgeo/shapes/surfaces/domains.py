@@ -18,7 +18,7 @@ _NEIGHBORS = 8
 
 
 def flatten(mesh: Mesh) -> Tensor:
-    """(V, 2) harmonic map of a patch with one boundary onto the unit disc.
+    """Map a patch with one boundary harmonically onto the unit disc, as (V, 2).
 
     The boundary runs round the circle by its own length, from its vertex of greatest x.
     """
@@ -26,7 +26,7 @@ def flatten(mesh: Mesh) -> Tensor:
 
 
 def disc_of(mesh: Mesh, name: str) -> tuple[Array, Array]:
-    """`flatten`, and the vertices of the boundary in order."""
+    """Flatten the mesh as `flatten` does; also return its boundary's vertices in order."""
     check_mesh(mesh, "non-manifold", "misoriented", "disconnected", name=name)
     points, loops = coordinates_of(mesh), boundary_loops(mesh.faces.cpu().numpy(), name)
     if len(loops) != 1:
@@ -49,7 +49,7 @@ def disc_of(mesh: Mesh, name: str) -> tuple[Array, Array]:
 
 
 def boundary_loops(faces: Array, name: str) -> list[Array]:
-    """The vertices of each boundary, in the direction in which the (F, 3) `faces` wind."""
+    """List the vertices of each boundary, in the direction in which the (F, 3) `faces` wind."""
     tails, heads, count = faces.ravel(), np.roll(faces, -1, axis=1).ravel(), faces.max() + 1
     is_open = ~np.isin(tails * count + heads, heads * count + tails)
     if (uses := np.bincount(tails[is_open], minlength=1)).max() > 1:
@@ -66,15 +66,15 @@ def boundary_loops(faces: Array, name: str) -> list[Array]:
 
 
 def interpolation(places: Array, queries: Array) -> sparse.csr_array:
-    """(M, N) weights that take values at (N, D) `places` on a surface to (M, D) `queries`.
+    """Build (M, N) weights from values at (N, D) `places` on a surface to (M, D) `queries`.
 
     Each row is a linear fit in the plane of the nearest places, and is exact at a place itself.
     """
     known, asked = (
         torch.from_numpy(np.pad(x, ((0, 0), (0, 3 - x.shape[1])))) for x in (places, queries)
     )
-    rows, gaps = (x.numpy() for x in kernels.nearest_neighbors(known, _NEIGHBORS, asked))
-    near = places[rows]
+    indices, gaps = (x.numpy() for x in kernels.nearest_neighbors(known, _NEIGHBORS, asked))
+    near = places[indices]
     plane = np.linalg.svd(near - near.mean(axis=1, keepdims=True), full_matrices=False)[2][:, :2]
     reach = gaps[:, -1:].astype(float) + 1e-100
     offsets = (near - queries[:, None]) @ plane.mT / reach[..., None]
@@ -84,5 +84,7 @@ def interpolation(places: Array, queries: Array) -> sparse.csr_array:
     offsets = offsets - middles
     spreads = offsets.mT @ (weights[..., None] * offsets) + 1e-6 * np.eye(2)
     weights *= 1 - (middles @ np.linalg.solve(spreads, offsets.mT))[:, 0]
-    starts = np.arange(len(rows) + 1) * rows.shape[1]
-    return sparse.csr_array((weights.ravel(), rows.ravel(), starts), shape=(len(rows), len(places)))
+    starts = np.arange(len(indices) + 1) * indices.shape[1]
+    return sparse.csr_array(
+        (weights.ravel(), indices.ravel(), starts), shape=(len(indices), len(places))
+    )

@@ -14,7 +14,7 @@ from streamgeo.core.mesh import Mesh, Shape, as_shape, merge_duplicate_vertices
 from streamgeo.core.tensors import Array
 from streamgeo.kernels.cpu.cells import tangent_cells
 
-# The least height of a triangle, as a share of its size.
+# The least height of a triangle, as a fraction of its size.
 THINNEST = 1e-7
 _NEIGHBORS, _PLANE_NEIGHBORS = 32, 12
 
@@ -33,7 +33,7 @@ class LaplaceBeltrami(NamedTuple):
 
 
 def laplacian_of(shape: Shape) -> LaplaceBeltrami:
-    """The cotangent Laplacian of a mesh, or its counterpart on the tangent planes of a cloud."""
+    """Build a mesh's cotangent Laplacian, or its counterpart on a cloud's tangent planes."""
     shape = as_shape(shape)
     return (
         _of_mesh(merge_duplicate_vertices(shape)[0])
@@ -43,7 +43,7 @@ def laplacian_of(shape: Shape) -> LaplaceBeltrami:
 
 
 def face_cotangents(corners: Tensor) -> tuple[Tensor, Tensor]:
-    """The cotangent at each of (..., 3, 3) `corners` of triangles, and their (...,) areas.
+    """Compute the cotangent at each of (..., 3, 3) `corners` of triangles, and their (...,) areas.
 
     Corner c faces the edge from c + 1 to c + 2, whose weight gains half the cotangent. Gradients
     pass. A flat triangle counts as a very thin one, which ties its corners together.
@@ -56,7 +56,7 @@ def face_cotangents(corners: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def from_weights(tails: Any, heads: Any, weights: Any, count: int) -> sparse.csr_array:
-    """(count, count) D - W, where each of the (E,) undirected edges adds its weight to W."""
+    """Build (count, count) D - W, where each of the (E,) undirected edges adds its weight to W."""
     one_way = sparse.csr_array((weights * (tails != heads), (tails, heads)), shape=(count, count))
     both_ways = one_way + one_way.T
     return sparse.csr_array(sparse.diags_array(both_ways.sum(axis=1)) - both_ways)
@@ -75,14 +75,14 @@ def _of_mesh(mesh: Mesh) -> LaplaceBeltrami:
 
 def _of_cloud(frame: Frame) -> LaplaceBeltrami:
     """On a Delaunay mesh, an edge's cotangent weight is its Voronoi wall's length over its own."""
-    rows = np.sort(np.unique(frame.points.cpu().numpy(), axis=0, return_index=True)[1])
-    points = frame.points.cpu().double()[rows]
+    subset = np.sort(np.unique(frame.points.cpu().numpy(), axis=0, return_index=True)[1])
+    points = frame.points.cpu().double()[subset]
     indices = kernels.nearest_neighbors(points, _NEIGHBORS)[0]
     masses, weights = np.zeros(len(frame)), np.zeros(indices.shape)
     if len(points) >= 3:
         nearest, areas = indices[:, :_PLANE_NEIGHBORS].contiguous(), np.empty(len(points))
         normals = kernels.fit_planes(points, nearest, (0.0, 0.0, 0.0)).normals.double()
         tangent_cells(len(points), 1024, points, normals, indices, areas, weights)
-        masses[rows] = areas
-    tails, heads = rows.repeat(indices.shape[1]), rows[indices.numpy().ravel()]
+        masses[subset] = areas
+    tails, heads = subset.repeat(indices.shape[1]), subset[indices.numpy().ravel()]
     return LaplaceBeltrami(from_weights(tails, heads, weights.ravel() / 2, len(frame)), masses)

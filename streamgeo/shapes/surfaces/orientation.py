@@ -14,7 +14,7 @@ _PLANE_NEIGHBORS = 10
 
 
 def outward_normals(points: Array, faces: Array, masses: Array, links: sparse.csr_array) -> Array:
-    """(n, 3) unit normals of centred `points`, from `faces` if there are any, along `links`."""
+    """Estimate (n, 3) outward unit normals of centred `points`, from `faces` if it has any."""
     if len(faces):
         corners = points[faces]
         crossed = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])

@@ -31,16 +31,16 @@ class Rings:
         return sparse.csr_array((np.r_[edges, -edges].ravel(), places), shape=(3 * count, count))
 
     def rotations(self, moved: Array) -> Array:
-        """(N, 3, 3) R for which each ring's edges, as rows, times R best match those of `moved`."""
+        """Fit (N, 3, 3) R so that each ring's edges, as rows, times R match those of `moved`."""
         return nearest_rotations((self.moments @ moved).reshape(-1, 3, 3))
 
 
 def rings_around(links: sparse.csr_array, mask: Array) -> Array:
-    """(N,) mask of the points within two links of those in `mask`."""
+    """Grow an (N,) `mask` by two edges."""
     return links @ (links @ mask + mask) + mask > 0
 
 
 def nearest_rotations(matrices: Array) -> Array:
-    """(N, 3, 3) float64 `matrices`, which are overwritten."""
+    """Replace (N, 3, 3) float64 `matrices` by their nearest rotations, in place."""
     to_rotations(len(matrices), 2048, matrices)
     return matrices

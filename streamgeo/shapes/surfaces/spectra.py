@@ -36,7 +36,7 @@ class Spectrum:
 
 
 def spectrum(shape: Shape, k: int = 30) -> Spectrum:
-    """The `k` lowest eigenpairs of a mesh or a cloud. An open boundary is left free (Neumann).
+    """Compute the `k` lowest eigenpairs of a mesh or a cloud, with free (Neumann) boundaries.
 
     A point with no area, such as a vertex of no face, takes the vectors of the nearest with some.
     """
@@ -53,7 +53,7 @@ def spectrum(shape: Shape, k: int = 30) -> Spectrum:
 
 @usual_defaults
 def with_spectrum(frame: Frame, *, k: int, samples: int) -> Frame:
-    """The frame with up to `k` values in its info, and (N, k) vectors, from `samples` points."""
+    """Add up to `k` eigenvalues and (N, k) eigenvectors to the frame, from `samples` points."""
     thinned = sample(frame, samples)
     found = _up_to(k, thinned)
     vectors = torch.nn.functional.pad(found.vectors.float(), (0, k - len(found.values)))

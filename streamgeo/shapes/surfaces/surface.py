@@ -14,7 +14,7 @@ from streamgeo.core.mesh import Shape, as_shape, points_of
 from streamgeo.core.tensors import Array
 from streamgeo.graph.eigenpairs import lowest_eigenpairs
 from streamgeo.kernels.landmarks import Views, view_from
-from streamgeo.shapes.surfaces.cleaning import LEAST_POINTS, cleaned, edge_lengths, nearest_indices
+from streamgeo.shapes.surfaces.cleaning import MIN_POINTS, cleaned, edge_lengths, nearest_indices
 from streamgeo.shapes.surfaces.laplacian import from_weights
 from streamgeo.shapes.surfaces.orientation import outward_normals
 
@@ -25,7 +25,8 @@ SIGNATURE_LENGTH = 21
 
 
 def check_samples(samples: int) -> int:
-    return options.integer("samples", samples, least=2 * LEAST_POINTS, most=MAX_SAMPLES)
+    """Return `samples`, or raise unless a surface can have that many points."""
+    return options.integer("samples", samples, least=2 * MIN_POINTS, most=MAX_SAMPLES)
 
 
 class Surface:
@@ -37,7 +38,7 @@ class Surface:
         points, normals: (n, 3). The normals point outwards.
         masses: (n,) areas, which sum to 1.
         stiffness, links: (n, n) sparse Laplacian, and lengths of the edges.
-        rows: (n,) which of the shape's points these are.
+        indices: (n,) which of the shape's points these are.
         owners: (N,) which of these stands for each of the shape's points.
         faces: (f, 3), which is empty for a cloud.
         device: Where the shape is.
@@ -46,7 +47,7 @@ class Surface:
 
     def __init__(self, shape: Shape, samples: int = SAMPLES, name: str = "shape") -> None:
         shape = as_shape(shape, name)
-        points, faces, (stiffness, masses), rows, owners = cleaned(shape, samples, name)
+        points, faces, (stiffness, masses), indices, owners = cleaned(shape, samples, name)
         area = masses.sum()
         points, masses = (points - masses @ points / area) / np.sqrt(area), masses / area
         if len(faces):
@@ -59,7 +60,7 @@ class Surface:
         self.links = edge_lengths(points, np.r_[tails, starts], np.r_[heads, ends])
         self.stiffness = stiffness + from_weights(starts, ends, np.ones(len(ends)), len(points))
         self.points, self.normals, self.masses = map(_single, (points, normals, masses))
-        self.rows, self.owners = torch.from_numpy(rows), torch.from_numpy(owners)
+        self.indices, self.owners = torch.from_numpy(indices), torch.from_numpy(owners)
         self.faces, self.device = faces, points_of(shape).device
         self.described: dict[str, Tensor] = {}
 
@@ -115,16 +116,16 @@ class Surface:
         return sparse.csr_array(entries, shape=(3 * count, count), dtype=np.float32)
 
     def gradients(self, values: Tensor) -> Tensor:
-        """(n, 3, C) gradients of (n, C) `values`."""
+        """Compute (n, 3, C) gradients of (n, C) `values`."""
         return apply(self._gradient, values).unflatten(0, (-1, 3))
 
     def coefficients(self, values: Tensor) -> Tensor:
-        """(k, C) parts of (n, C) `values` along the eigenvectors."""
+        """Project (n, C) `values` onto the eigenvectors, giving (k, C)."""
         return self.eigenpairs[1].T @ (self.masses[:, None] * values)
 
 
 def apply(matrix: sparse.sparray, values: Tensor) -> Tensor:
-    """A sparse `matrix` times `values`."""
+    """Multiply `values` by a sparse `matrix`, giving float32."""
     return _single(matrix @ values.numpy())
 
 
