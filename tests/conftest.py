@@ -20,9 +20,11 @@ ROOT = Path(__file__).parent.parent
 
 @pytest.fixture(scope="session")
 def data():
-    """The folder of real data. If it exists, a file missing from it fails the test."""
+    """The folder of real data. If it exists or is named, missing data fails the test."""
     folder = Path(os.environ.get("STREAMGEO_DATA", ROOT.parent / "shared" / "data"))
     if not folder.is_dir():
+        if "STREAMGEO_DATA" in os.environ:
+            pytest.fail(f"STREAMGEO_DATA names {folder}, which is not a folder")
         pytest.skip("no real data: set STREAMGEO_DATA to its folder")
     return folder
 

@@ -32,7 +32,7 @@ class Datagram(NamedTuple):
 
 
 def datagrams(path: Path) -> Generator[Datagram, None, None]:
-    """Each whole UDP datagram over IPv4. A file that is cut short raises at the cut."""
+    """Yield each whole UDP datagram over IPv4. A file that is cut short raises at the cut."""
     dpkt = import_extra("dpkt", extra="velodyne")
     fragments: dict[tuple[bytes, int], dict[int, tuple[bytes, bool]]] = {}
     for seconds, ip in _ip_packets(dpkt, path):

@@ -18,7 +18,7 @@ class Assembler(ABC):
 
     @abstractmethod
     def fault(self, payload: bytes) -> str | None:
-        """Why `payload` is not a packet of this sensor; None if it is one."""
+        """Say why `payload` is not a packet of this sensor; None if it is one."""
 
     @abstractmethod
     def add(self, payload: bytes, arrival_ns: int) -> list[Frame]:
@@ -26,9 +26,10 @@ class Assembler(ABC):
 
     @abstractmethod
     def flush(self) -> list[Frame]:
-        """The scans that were begun, when no more packets are coming."""
+        """Finish the scans that were begun, when no more packets are coming."""
 
     def refuse(self, reason: str, count: int = 1) -> None:
+        """Count `count` bad packets, and keep the reason."""
         self.bad_packets += count
         self.last_refusal = reason
 
@@ -36,7 +37,7 @@ class Assembler(ABC):
 def scans(
     assembler: Assembler, packets: Iterable[tuple[bytes, int]], path: Path
 ) -> Iterator[Frame]:
-    """The scans in a capture's (payload, arrival time) pairs."""
+    """Yield the scans in a capture's (payload, arrival time) pairs."""
     is_empty = True
     for payload, arrival_ns in packets:
         if fault := assembler.fault(payload):
@@ -51,4 +52,5 @@ def scans(
 
 
 def all_refused(capture: object, reason: str) -> FormatError:
+    """Make the error for a capture with no usable packet."""
     return FormatError(f"None of the packets in {capture} can be used: {reason.rstrip('.')}.")

@@ -11,14 +11,12 @@ from streamgeo import FormatError, Frame, InputError
 from streamgeo.stream import check_options
 from streamgeo_drivers.datagrams import datagrams
 from streamgeo_drivers.ouster.metadata import metadata_for
-from streamgeo_drivers.ouster.scans import OusterAssembler, looks_like_ouster
+from streamgeo_drivers.ouster.scans import LEAST_BYTES, OusterAssembler, looks_like_ouster
 from streamgeo_drivers.packets import Assembler, scans
 from streamgeo_drivers.velodyne.scans import VelodyneAssembler, malformed
 
 # A second or more of any LiDAR: every sensor in the capture shows within it.
 _SURVEYED_DATAGRAMS = 2000
-# An Ouster's LiDAR packets are larger than this, and its IMU packets and a Velodyne's GPS smaller.
-_LEAST_BYTES = 700
 _MOST_LISTED = 8
 
 # A sender's address, and the port that it sends to.
@@ -26,6 +24,7 @@ Flow = tuple[str, int]
 
 
 def claims(path: Path) -> bool:
+    """Tell whether `path` is a pcap or pcapng file."""
     return path.suffix.lower() in (".pcap", ".pcapng") and path.is_file()
 
 
@@ -59,7 +58,7 @@ def read_capture(
     infos = {
         flow: info
         for flow in flows.keys() - velodynes
-        if len(flows[flow][-1]) > _LEAST_BYTES
+        if len(flows[flow][-1]) > LEAST_BYTES
         and (info := metadata_for(path, flows[flow], metadata)) is not None
     }
     ousters = {flow for flow, payloads in flows.items() if any(map(looks_like_ouster, payloads))}
@@ -115,7 +114,7 @@ def _survey(path: Path) -> dict[Flow, list[bytes]]:
     try:
         with closing(datagrams(path)) as everything:
             for payload, _, sender, port in everything:
-                is_large = len(payload) > _LEAST_BYTES
+                is_large = len(payload) > LEAST_BYTES
                 if is_large or ((sender, port) not in flows and len(flows) < _MOST_LISTED):
                     flows[sender, port].append(payload)
                 if (large := large + is_large) == _SURVEYED_DATAGRAMS:

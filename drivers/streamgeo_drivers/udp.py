@@ -89,7 +89,7 @@ class UdpSource:
                 self._ready.extend(assembler.flush())
                 self._sender = None
             if payload is not None and sender is not None:
-                if fault := assembler.fault(payload) or self._stranger(sender):
+                if fault := assembler.fault(payload) or self._check_sender(sender):
                     assembler.refuse(fault)
                 else:
                     self._sender, self._heard = sender, now
@@ -101,7 +101,7 @@ class UdpSource:
     def close(self) -> None:
         self._socket.close()
 
-    def _stranger(self, sender: tuple[str, int]) -> str | None:
+    def _check_sender(self, sender: tuple[str, int]) -> str | None:
         admitted = self._senders is None or sender[0] in self._senders
         if admitted and self._sender in (None, sender):
             return None
@@ -109,7 +109,7 @@ class UdpSource:
 
 
 def addresses(host: str) -> set[str]:
-    """The IPv4 addresses of a sensor's `host` name."""
+    """Resolve the IPv4 addresses of a sensor's `host` name."""
     try:
         return {str(entry[4][0]) for entry in socket.getaddrinfo(host, None, socket.AF_INET)}
     except (OSError, UnicodeError) as error:
@@ -119,6 +119,7 @@ def addresses(host: str) -> set[str]:
 
 
 def is_multicast(host: str) -> bool:
+    """Tell whether `host` is an IPv4 multicast group."""
     with suppress(ValueError):
         return ipaddress.IPv4Address(host).is_multicast
     return False

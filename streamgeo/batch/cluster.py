@@ -30,7 +30,7 @@ class ClusterError(StreamGeoError, ConnectionError):
 
 @contextmanager
 def connected(scheduler: Any, workers: int) -> Iterator[Any]:
-    """A client of `scheduler`, an address or a `Client`, or of that many new local `workers`."""
+    """Connect to `scheduler`, an address or a `Client`, or start `workers` local workers."""
     distributed = import_extra("distributed", extra="batch")
     if isinstance(scheduler, distributed.Client):
         yield scheduler

@@ -69,7 +69,7 @@ class Job:
         return sum(one.memory or 0 for one in found), [one.description for one in found]
 
     def fingerprint(self) -> str:
-        """A digest that changes with the chain, its models, the options or any file read."""
+        """Hash the chain, its models, the options and the state of every file read."""
         import cloudpickle
 
         class ByValue(cloudpickle.Pickler):
@@ -124,7 +124,7 @@ def process(job: Job, start: int, stop: int, part: Path) -> None:
 
 
 def read_part(job: Job, part: Path) -> Iterator[Any]:
-    """The rows or frames that `process` left."""
+    """Yield the rows or frames that `process` left."""
     if job.is_table:
         with disk.reading(part), part.open("rb") as file:
             yield from map(json.loads, file)

@@ -36,7 +36,8 @@ _log = logging.getLogger("streamgeo")
 
 @dataclass(frozen=True)
 class Summary:
-    """
+    """What a batch run did.
+
     Attributes:
         frames: In the source.
         resumed: Those of them that an earlier run had done.
@@ -90,8 +91,8 @@ def run(
     count = io.count_frames(job.source, **options)
     if range_frames is None:
         # Enough ranges to keep each worker busy to the end, yet long beside their overlap.
-        share = -(-count // workers)
-        range_frames = max(min(share // 32, 500), min(10 * overlap, share), 1)
+        per_worker = -(-count // workers)
+        range_frames = max(min(per_worker // 32, 500), min(10 * overlap, per_worker), 1)
 
     with _planned(job, checks.integer("range_frames", range_frames), overwrite) as (key, size):
         ranges = {

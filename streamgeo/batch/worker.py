@@ -8,6 +8,7 @@ import torch
 
 
 def dask_setup(_: Any) -> None:
+    """Limit the worker to one thread, and have it ignore Ctrl-C."""
     torch.set_num_threads(1)
     # Ctrl-C reaches every process of the terminal. The run stops its workers itself.
     with suppress(ValueError):

@@ -233,7 +233,7 @@ def train(
     up: Annotated[bool, Option(help="Use which way is up.")] = True,
     mirror: Annotated[bool, Option(help="A mirror image has the same class.")] = True,
     spectral: Annotated[
-        float, Option(help="Vary the bands of graph frequencies by this share.")
+        float, Option(help="Vary the bands of graph frequencies by this fraction.")
     ] = 0.0,
     seed: Annotated[int, Option(help="Of the split and the training.")] = 0,
     device: shared.Device = "auto",

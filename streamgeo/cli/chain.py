@@ -32,7 +32,7 @@ def choose_chain(
     objects: bool = False,
     model: Path | None = None,
 ) -> Chain:
-    """The chain in `file`, or else the main one."""
+    """Load the chain in `file`, or else build the default one. `voxel` is in metres."""
     if file is not None:
         if voxel is not None or objects or model is not None:
             raise InputError(
@@ -87,7 +87,7 @@ def print_results(
     attrs: Sequence[str] = (),
     output: Path | None = None,
 ) -> None:
-    """A line for each frame, unless they go to `output`, and then each stage's time."""
+    """Print a line for each frame, unless they go to `output`, and then each stage's time."""
     reports: list[Report] = []
     results = iterate(frames.pipe(ops.measure(reports.append)))
     total = None if output is None else source.count()
@@ -110,6 +110,7 @@ def print_results(
 def run_batch(
     source: Input, chain: Chain, output: Path | None, *, as_json: bool, **options: Any
 ) -> None:
+    """Run the chain on dask workers, and print a summary."""
     from streamgeo import batch
 
     if output is None:
@@ -134,6 +135,7 @@ def run_batch(
 
 
 def view_source(source: Input, stages: Sequence[Step], *, port: int, color: str | None) -> None:
+    """Show a source in the browser until Ctrl-C."""
     if source.is_live:
         frames = source.open()
     else:

@@ -28,6 +28,7 @@ _SCANS: tuple[tuple[str, sim.Lidar | sim.DepthCamera], ...] = (
 
 
 def run_demo(picture: Path | None, *, overwrite: bool, device: str, as_json: bool) -> None:
+    """Run the default chain on simulated scans, and save a picture of denoising."""
     target = resolve_device(device)
     if picture is None:
         names = (Path(f"streamgeo-demo{f'-{n}' if n > 1 else ''}.png") for n in count(1))
@@ -56,7 +57,7 @@ def _scans() -> Iterator[Frame]:
 
 
 def _still_life() -> Frame:
-    """A close scan of round, flat and thin things in a corner."""
+    """Simulate a close scan of round, flat and thin things in a corner."""
     parts = [
         surfaces.box((0, 0, -0.1), (12, 12, 0.1)),
         surfaces.box((1.2, 0, 0), (0.1, 12, 4)),

@@ -14,6 +14,7 @@ from streamgeo.core.errors import StreamGeoError
 
 
 def main() -> None:
+    """Run the command line of this process, and exit."""
     # A service manager's stop should close devices and recordings, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")

@@ -19,6 +19,7 @@ Facts = dict[str, Any]
 
 
 def show_info(source: Input, as_json: bool) -> None:
+    """Print a source's frame count, rate, size and attributes."""
     is_recorded = not source.is_live and is_recording(source.name)
     facts = {"source": source.name, **(_recording if is_recorded else _stream)(source)}
     terminal.report(facts, terminal.aligned(_rows(facts)), as_json)

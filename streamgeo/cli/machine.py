@@ -18,7 +18,8 @@ _EXTRAS = {
     "realsense": ("pyrealsense2",),
     "ouster": ("ouster.sdk.core", "dpkt"),
     "velodyne": ("velodyne_decoder", "dpkt"),
-    "ros": ("rosbags.highlevel",),
+    "ros": ("rosbags.highlevel", "mcap.reader"),
+    "e57": ("pye57",),
     "open3d": ("open3d",),
     "viewer": ("viser", "matplotlib"),
     "batch": ("distributed",),
@@ -33,6 +34,7 @@ _UDP_LIMIT, _UDP_WANTED = Path("/proc/sys/net/core/rmem_max"), 2**25
 
 
 def show_devices(as_json: bool) -> None:
+    """Print the compute devices and the sensors."""
     compute = _compute()
     sensors = [_sensors(driver) for driver in sorted(source_drivers(), key=lambda d: d.name)]
     rows = [(one["device"], one["name"] + " (the default)" * one["default"]) for one in compute]
@@ -42,6 +44,7 @@ def show_devices(as_json: bool) -> None:
 
 
 def show_doctor(as_json: bool) -> None:
+    """Print versions, the state of each extra, and advice."""
     packages: dict[str, str] = {"python": platform.python_version()}
     for name in _PACKAGES:
         with suppress(PackageNotFoundError):
@@ -72,7 +75,7 @@ def _compute() -> list[dict[str, Any]]:
 
 
 def _sensors(driver: Any) -> dict[str, Any]:
-    """What a driver finds. Nothing is sent to the network in search of a sensor."""
+    """List what a driver finds. Nothing is sent to the network in search of a sensor."""
     url, found, note = f"{driver.name}://", {}, _FORMS.get(driver.name, "installed")
     try:
         if discover := getattr(driver.load(), "discover", None):
@@ -98,12 +101,12 @@ def _advice(packages: dict[str, str], device: str) -> list[str]:
     advice = []
     if device == "cpu":
         advice.append(
-            "To use an NVIDIA card, install a CUDA build of torch: this one is for the CPU only."
+            "To use an NVIDIA GPU, install a CUDA build of torch: this one is for the CPU only."
             if torch.version.cuda is None
-            else "torch sees no CUDA card. If there is one, check its driver with nvidia-smi."
+            else "torch sees no CUDA GPU. If there is one, check its driver with nvidia-smi."
         )
     elif "triton" not in packages:
-        advice.append("The card's fastest kernels need Triton: run pip install triton")
+        advice.append("The GPU's fastest kernels need Triton: run pip install triton")
     with suppress(OSError, ValueError):
         if int(_UDP_LIMIT.read_text()) < 2**21:
             advice.append(

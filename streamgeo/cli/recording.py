@@ -28,13 +28,22 @@ def record(
     overwrite: bool,
     as_json: bool,
 ) -> None:
+    """Record a sensor until Ctrl-C, the frame limit or `seconds`."""
     if not source.is_live:
         raise InputError(f"{source.name} is not a sensor's URL. For a file, use streamgeo convert.")
-    if output.suffix.lower() in (*files.CLOUDS, ".bag", ".pcap", ".db3", ".mcap"):
+    if output.suffix.lower() in (
+        *files.CLOUDS,
+        ".bag",
+        ".pcap",
+        ".pcapng",
+        ".osf",
+        ".db3",
+        ".mcap",
+    ):
         raise InputError(f"A recording is a zarr folder, so name it {output.with_suffix('.zarr')}.")
     check_free(output, overwrite or append)
     limit = math.inf if seconds is None else options.positive("--seconds", seconds)
-    sensor = _Take(source_from_url(source.name), source.limit or math.inf, limit, label)
+    sensor = _LimitedSensor(source_from_url(source.name), source.limit or math.inf, limit, label)
     given = {**source.options, "record": output, "append": append, "overwrite": overwrite}
     check_options(source.name, live, sensor, **given)
     stream = live(sensor, **given, device="cpu")
@@ -47,7 +56,7 @@ def record(
     terminal.report(facts, [f"Recorded {stats.produced:,} frames to {output}{bad}"], as_json)
 
 
-class _Take:
+class _LimitedSensor:
     """A sensor that labels its frames and ends by itself, both ahead of the recorder."""
 
     def __init__(self, sensor: Any, frames: float, seconds: float, label: str | None) -> None:

@@ -20,7 +20,8 @@ _PACING = ("speed", "loop")
 
 @dataclass(frozen=True)
 class Input:
-    """
+    """The source that a command reads.
+
     Attributes:
         name: A path or a URL.
         options: For `sg.replay` or `sg.live`.
@@ -42,6 +43,7 @@ class Input:
         settings: list[str] | None,
         **fields: Any,
     ) -> "Input":
+        """Build an input from the command line's reading options."""
         given = {"topic": topic, "intrinsics": intrinsics, "depth_unit": depth_unit}
         options: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
         with suppress(ValueError, KeyError):
@@ -62,6 +64,7 @@ class Input:
         return {name: value for name, value in self.options.items() if name not in _PACING}
 
     def open(self, **more: Any) -> "Observable[Frame]":
+        """Open the source as a stream, cut to `limit` frames."""
         from reactivex import operators
 
         from streamgeo.ops.opening import open_stream
@@ -70,7 +73,7 @@ class Input:
         return frames if self.limit is None else frames.pipe(operators.take(self.limit))
 
     def count(self) -> int | None:
-        """How many frames there will be at most, if that is known before they are read."""
+        """Count the frames at most; None if that is not known before they are read."""
         from streamgeo.io.sequences import count_frames
 
         if self.is_live or self.options.get("loop") or capture_reader(as_path(self.name)):

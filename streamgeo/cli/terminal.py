@@ -14,6 +14,7 @@ Item = TypeVar("Item")
 
 
 def say(*lines: object) -> None:
+    """Print lines of results, with control characters escaped."""
     typer.echo("\n".join(map(printable, lines)))
 
 
@@ -23,15 +24,17 @@ def note(*lines: object) -> None:
 
 
 def say_json(value: Any) -> None:
+    """Print one line of JSON."""
     typer.echo(json.dumps(value))
 
 
 def report(facts: Mapping[str, Any], lines: Iterable[object], as_json: bool) -> None:
+    """Print `facts` as JSON, or else `lines`."""
     say_json(facts) if as_json else say(*lines)
 
 
 def aligned(rows: Iterable[Sequence[object]]) -> list[str]:
-    """Lines in which the cells of `rows` stand in columns."""
+    """Format `rows` as lines with aligned columns."""
     table = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
@@ -40,7 +43,7 @@ def aligned(rows: Iterable[Sequence[object]]) -> list[str]:
 def progress(
     items: Iterable[Item], total: int | None = None, *, only_start: bool = False
 ) -> Generator[Item, None, None]:
-    """`items`, counted on a terminal. With `only_start`, just the wait for the first is shown."""
+    """Yield `items` under a progress bar; with `only_start`, only until the first."""
     with ExitStack() as showing:
         update = showing.enter_context(
             progress_bar("Starting (a first run compiles kernels)", total)

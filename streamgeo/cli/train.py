@@ -17,12 +17,14 @@ _UNKNOWN = "unknown"
 
 
 def examples_in(paths: list[Path], every: int, chain: Path | None) -> Any:
+    """Read the labelled frames at `paths` through any chain file."""
     return read_labelled(paths, *([Chain.load(chain)] if chain else []), every=every)
 
 
 def run_training(
     examples: Any, output: Path, *, overwrite: bool, as_json: bool, **options: Any
 ) -> None:
+    """Train a classifier, resuming from any checkpoint, and save it."""
     output = as_path(output)
     if output.is_dir():
         raise InputError(f"{output} is a folder. Give --output the name of a file.")
@@ -43,6 +45,7 @@ def run_training(
 
 
 def run_evaluation(name: str, examples: Any, device: str, as_json: bool) -> None:
+    """Print a classifier's accuracy and confusion matrix."""
     model, target = models.load(name), resolve_device(device)
     if not isinstance(model, models.Classifier):
         raise InputError(f"{name} is not a classifier. Give a model from streamgeo train.")

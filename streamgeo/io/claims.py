@@ -66,6 +66,7 @@ class Output:
             self.replaced.add(path.resolve())
 
     def close(self) -> None:
+        """Stop tracking the run's paths."""
         with _lock:
             _outputs.discard(self)
 

@@ -12,14 +12,14 @@ from streamgeo.io.formats import columns as cols
 
 
 def to_numpy(frame: Frame) -> cols.Columns:
-    """Copies of the frame's attributes by name, and of its (N, 3) "points"."""
+    """Copy the frame's attributes, by name, and its (N, 3) "points" into NumPy arrays."""
     frame = as_frame(frame)
     tensors = {**frame.attrs, "points": frame.points}
     return {name: cols.to_numpy(values).copy() for name, values in tensors.items()}
 
 
 def from_scipy(distances: Any) -> Graph:
-    """The graph of a sparse (N, N) matrix whose row i holds the distances to i's k neighbours."""
+    """Build a graph from a sparse (N, N) matrix whose row i has the distances to k neighbours."""
     if not hasattr(distances, "tocsr") or distances.shape[0] != distances.shape[1]:
         raise InputError("distances must be a square scipy sparse matrix.")
     matrix = distances.tocsr()

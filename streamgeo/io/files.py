@@ -53,7 +53,7 @@ def read(
     sensor: Sensor | str | None = None,
     **options: Any,
 ) -> Frame:
-    """The cloud in a file, or a mesh file's vertices. docs/files.md has each format's rules.
+    """Read a cloud, or a mesh file's vertices, in metres. docs/files.md has each format's rules.
 
     Args:
         max_points: A file that claims more is refused.
@@ -66,7 +66,7 @@ def read(
 
 
 def read_mesh(path: disk.PathLike, *, max_points: int = disk.MAX_POINTS) -> Mesh:
-    """A PLY, OBJ, OFF or STL mesh. Vertices keep their order, and polygons become triangles."""
+    """Read a PLY, OBJ, OFF or STL mesh. Vertices keep their order; polygons are triangulated."""
     return _read(MESHES, path, max_points, {})
 
 
@@ -100,7 +100,7 @@ def write_mesh(path: disk.PathLike, mesh: Mesh, **options: Any) -> None:
 def handler(
     formats: Mapping[str, str], verb: str, path: Path, options: Mapping[str, Any]
 ) -> Callable[..., Any]:
-    """The function that will `verb`, "read" or "write", the file with these options."""
+    """Find the function that will `verb`, "read" or "write", the file with these options."""
     suffix = path.suffix.lower()
     if suffix not in formats:
         error = FormatError if verb == "read" else InputError
@@ -167,10 +167,10 @@ def _write(
                 writer(file, path, shape, **options)
         except InputError as error:
             raise InputError(f"Cannot write {path}: {error}") from error
-    _say_left_out(path.suffix.lower(), shape.info)
+    _warn_dropped(path.suffix.lower(), shape.info)
 
 
-def _say_left_out(suffix: str, info: Mapping[str, Any]) -> None:
+def _warn_dropped(suffix: str, info: Mapping[str, Any]) -> None:
     """Warn of what the source file held besides attributes, and a file of this ending does not."""
     is_las = suffix in (".las", ".laz")
     has_crs = info.get("crs_wkt") or info.get("crs_las", {}).get("records")

@@ -14,7 +14,7 @@ from streamgeo.io.formats import columns as cols
 
 
 def to_open3d(shape: Frame | Mesh, *, tensor: bool = False) -> Any:
-    """An `open3d.geometry` cloud or mesh; with `tensor`, an `open3d.t.geometry` one.
+    """Convert to an `open3d.geometry` cloud or mesh; with `tensor`, an `open3d.t.geometry` one.
 
     A legacy cloud holds only colours and normals; a tensor cloud keeps every attribute, with
     a single value a point as (N, 1), which is Open3D's convention.
@@ -46,7 +46,7 @@ def to_open3d(shape: Frame | Mesh, *, tensor: bool = False) -> Any:
 
 
 def from_open3d(geometry: Any) -> Frame | Mesh:
-    """A frame from either kind of Open3D cloud, or a mesh from either kind of triangle mesh."""
+    """Convert an Open3D cloud to a frame, or a triangle mesh to a mesh; legacy or tensor."""
     o3d = import_open3d()
     if isinstance(geometry, o3d.geometry.TriangleMesh):
         attrs = {n: np.asarray(getattr(geometry, f"vertex_{n}")) for n in ("colors", "normals")}
@@ -81,4 +81,5 @@ def _put_attrs(o3d: Any, table: Any, attrs: Mapping[str, torch.Tensor]) -> None:
 
 
 def import_open3d() -> Any:
+    """Import Open3D, or name the extra that installs it."""
     return import_extra("open3d", extra="open3d")

@@ -32,7 +32,7 @@ _NOT_LISTED = ("depth", "metric_attrs", "prediction", "object_predictions")
 
 
 def result(frame: Frame, attrs: Collection[str] = ()) -> Result:
-    """All that is known of a frame but its points, in values that strict JSON can hold.
+    """Gather all that is known of a frame but its points, as values for strict JSON.
 
     Args:
         attrs: Attributes to give for each point too, with `index`.
@@ -120,6 +120,7 @@ class ResultWriter:
         self._lock, self._is_closed = Lock(), False
 
     def write(self, row: Result) -> None:
+        """Append a row, whole or not at all."""
         with self._lock, disk.writing(self.path):
             if self._is_closed:
                 return
@@ -144,6 +145,7 @@ class ResultWriter:
         self.close()
 
     def close(self) -> None:
+        """Close the file, without creating one."""
         with self._lock, disk.writing(self.path):
             self._is_closed = True
             self._output.close()

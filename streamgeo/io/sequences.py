@@ -34,7 +34,7 @@ _NOTES = re.compile(r"readme|licen[cs]e|notes|calib|times|timestamps|poses", re.
 def open_frames(
     path: Any, *, device: DeviceLike = "cpu", part: slice = slice(None), **options: Any
 ) -> Generator[Frame, None, None]:
-    """Each frame at `path`, read when it is asked for. A bad path or option raises at once.
+    """Iterate lazily over the frames at `path`. A bad path or option raises at once.
 
     Files come in natural order (2 before 10), and are numbered from 0 in `sequence`. In a folder
     or a glob, `info["file"]` names each.
@@ -73,7 +73,7 @@ def open_frames(
 
 
 def count_frames(path: Any, **options: Any) -> int:
-    """How many frames `open_frames` has for these arguments, without reading any."""
+    """Count the frames that `open_frames` would give, without reading any."""
     options.pop("skip_damaged", None)
     return len(_recording(path, "cpu", options) if is_recording(path) else list_files(path))
 
@@ -111,7 +111,7 @@ def _recording(path: Any, device: DeviceLike, options: dict[str, Any]) -> "Recor
 
 
 def list_files(path: disk.PathLike, *, meshes: bool = False) -> list[Path]:
-    """The point-cloud files that a file name, a folder or a glob stands for, in natural order.
+    """List the point-cloud files of a file name, a folder or a glob, in natural order.
 
     Args:
         meshes: Also list the files that only `read_mesh` opens.
@@ -138,7 +138,7 @@ def list_files(path: disk.PathLike, *, meshes: bool = False) -> list[Path]:
 
 
 def _frames_in(folder: Path, endings: set[str]) -> list[Path]:
-    """A folder's frames, without the calibration, notes and pictures that lie among them."""
+    """List a folder's clouds, without the calibration, notes and pictures among them."""
     found = [path for path in folder.iterdir() if _is_cloud(path, endings)]
     suffixes = {path.suffix.lower() for path in found}
     if ".png" in suffixes:

@@ -11,6 +11,9 @@ from streamgeo.core.errors import ExistingFileError, InputError
 from streamgeo.core.frame import Frame
 from streamgeo.io import claims, files
 
+# A depth image holds only an unprocessed frame, and the scanners' formats are only read.
+_KEPT_FORMATS = (files.CLOUDS | files.MESHES).keys() - {".png", ".e57", ".ptx"}
+
 
 def file_name(path: Path, number: int, frame: Frame) -> Path:
     """Name the file for the `number`th frame of a stream, by the rules of `ops.write`."""
@@ -19,8 +22,7 @@ def file_name(path: Path, number: int, frame: Frame) -> Path:
     stem = stem or f"{number:06d}"
     if "{" not in pattern:
         if path.is_dir() or not path.suffix:
-            # A depth image holds only an unprocessed frame.
-            keeps_format = source.suffix.lower() in (files.CLOUDS | files.MESHES).keys() - {".png"}
+            keeps_format = source.suffix.lower() in _KEPT_FORMATS
             return path / (stem + (ending if keeps_format else ".ply"))
         return _with_tag(path, f"{number:06d}")
     fields = {"number": number, "name": stem, "sequence": frame.sequence}

@@ -46,7 +46,7 @@ class Chain:
 
     @classmethod
     def load(cls, path: disk.PathLike) -> "Chain":
-        """The chain in a TOML file. Every name and option is checked now."""
+        """Load the chain in a TOML file. Every name and option is checked now."""
         path = disk.as_path(path)
         with disk.reading(path), path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -104,7 +104,7 @@ class Chain:
         return factory(*(starred[0] if starred else ()), **values)
 
     def _value(self, name: str, value: Any) -> Any:
-        """An option as Python takes it, where TOML has no way to write it."""
+        """Convert an option that TOML cannot express, such as a file's array or a filter."""
         if name == "response":
             return _response(value)
         if name == "branches":

@@ -48,14 +48,14 @@ def learn_metric(
         raise InputError(f"signal must be the name of an attribute, not {signal!r}.")
     if freeze_after is not None and frozen is not None:
         raise InputError("Give freeze_after or frozen, not both.")
-    lessons = (
+    learning_frames = (
         float("inf") if freeze_after is None else options.integer("freeze_after", freeze_after)
     )
     given = None if frozen is None else check_metric(frozen, "frozen")
 
     def start() -> Method:
         metric: Tensor | None = given
-        left = lessons if given is None else 0
+        left = learning_frames if given is None else 0
 
         def method(frame: Frame) -> Frame:
             nonlocal metric, left
@@ -64,7 +64,7 @@ def learn_metric(
             frame = graph.learn_metric(
                 frame, attrs=attrs, signal=signal, solver=solver, start=metric
             )
-            # A frame with no neighbourhoods to speak of teaches nothing.
+            # A frame with too few points for a neighbourhood does not update the metric.
             if len(frame) > DEFAULT_K:
                 metric, left = frame.metric, left - 1
             return frame

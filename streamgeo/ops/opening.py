@@ -19,7 +19,7 @@ from streamgeo.stream.sources.replay import replay
 def open_stream(
     source: PathLike, record: PathLike | None = None, **options: Any
 ) -> Observable[Frame]:
-    """`live(source, **options)` for a sensor's URL, and otherwise `replay(source, **options)`.
+    """Call `live(source, **options)` for a sensor's URL, and otherwise `replay`.
 
     Args:
         record: A recording that gets every frame of either kind. `append` and `overwrite` apply.
@@ -34,7 +34,7 @@ def open_stream(
 
 
 def mesh_at(source: PathLike) -> Mesh | None:
-    """The mesh in a file that has faces, and None for any other source."""
+    """Read the mesh in a file that has faces; None for any other source."""
     path = as_path(source)
     if not path.is_file() or path.suffix.lower() not in files.MESHES:
         return None

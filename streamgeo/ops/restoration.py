@@ -20,7 +20,7 @@ def denoise(
     strength: float = 1.0,
     model: Any = None,
 ) -> Operator:
-    """Move each point onto the surface, as far as the noise found around it warrants.
+    """Move each point onto the surface, by no more than the local noise estimate allows.
 
     The number and order of points stay. `streamgeo.denoise.denoiser` describes the options.
     """

@@ -8,13 +8,12 @@ from typing import Any
 import torch
 
 from streamgeo.core import disk, options
-from streamgeo.core.disk import as_path
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
-from streamgeo.core.mesh import Mesh, Shape, as_shape, points_of
+from streamgeo.core.mesh import Shape, as_shape, points_of
 from streamgeo.core.results import DISTORTION, SPECTRUM
 from streamgeo.core.tensors import take_indices
-from streamgeo.io.files import CLOUDS, read
+from streamgeo.io.files import read
 from streamgeo.models.classifier.model import Classifier
 from streamgeo.models.dictionary.model import Dictionary
 from streamgeo.models.files import model_with
@@ -72,10 +71,10 @@ def match(
     model: MatcherLike = None,
     samples: int = 5000,
 ) -> Operator:
-    """Set `attrs["match"]`, each point's row in `template`, and carry its attributes across.
+    """Set `attrs["match"]`, each point's index in `template`, and carry its attributes across.
 
     `info["distortion"]` says how far the match is from keeping geodesic distances. A frame that
-    cannot be matched has None there, -1 for its rows and labels, and 0 for other attributes.
+    cannot be matched has None there, -1 for `match` and labels, and 0 for other attributes.
 
     Args:
         template: A mesh, a frame or the path of either. It is prepared now, once.
@@ -84,7 +83,12 @@ def match(
         model: A `shapes.Matcher` or its path.
         samples: A shape with more points is thinned to this many first.
     """
-    target, known = _opened(template)
+    if isinstance(template, str | PathLike):
+        target = mesh_at(template) or read(template)
+        known = target.attrs
+    else:
+        target = as_shape(template, "template")
+        known = target.attrs if isinstance(target, Frame) else {}
     if carry is None:
         carry = {name: known[name] for name in ("labels", "colors") if name in known}
     elif not isinstance(carry, Mapping):
@@ -97,36 +101,24 @@ def match(
 
     def method(frame: Frame) -> Frame:
         try:
-            rows, distortion = prepared.match(frame)
+            indices, distortion = prepared.match(frame)
         except NoSurfaceError:
             blank = {name: x.new_zeros(len(frame), *x.shape[1:]) for name, x in carried.items()}
             blank |= {
                 name: torch.full((len(frame),), -1) for name in blank.keys() & {"match", "labels"}
             }
             return frame.with_attrs(**blank).replace(distortion=None).with_info(distortion=None)
-        found = {name: take_indices(x, rows.to(x.device)) for name, x in carried.items()}
+        found = {name: take_indices(x, indices.to(x.device)) for name, x in carried.items()}
         return frame.with_attrs(**found).with_result(DISTORTION, distortion)
 
     return lift("match", method)
-
-
-def _opened(template: Shape | disk.PathLike) -> tuple[Mesh | Frame, Mapping[str, Any]]:
-    """The template, and its points' attributes."""
-    if not isinstance(template, str | PathLike):
-        shape = as_shape(template, "template")
-        return shape, shape.attrs if isinstance(shape, Frame) else {}
-    mesh = mesh_at(template)
-    if mesh is not None and as_path(template).suffix.lower() not in CLOUDS:
-        return mesh, {}
-    cloud = read(template)
-    return mesh or cloud, cloud.attrs
 
 
 @factory
 def animate(editor: Editor) -> Operator:
     """Turn each frame of handle positions into a frame of the editor's shape, dragged to them.
 
-    A point's `index` says which handle it is, and by default that is its row. A handle that is
+    A point's `index` says which handle it is, and by default that is its position. A handle that is
     missing, as a marker given as NaN is, stays where it was last seen.
     """
     if not isinstance(editor, Editor):

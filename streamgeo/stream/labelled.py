@@ -27,7 +27,7 @@ Stage = Callable[[Observable[Frame]], Observable[Frame]]
 def read_labelled(
     paths: disk.PathLike | Sequence[disk.PathLike], *chain: Stage, every: int = 1
 ) -> tuple[Iterator[Frame], Iterator[str | None], Iterator[Path]]:
-    """Frames, labels and groups for `models.train_classifier`, read as they are asked for.
+    """Read frames, labels and groups lazily, for `models.train_classifier`.
 
     Args:
         paths: A folder with a subfolder for each class, or recordings whose frames have labels.
@@ -42,7 +42,7 @@ def read_labelled(
 
 
 def _sources(paths: Sequence[Path]) -> list[tuple[Path, str | None]]:
-    """Each independent source with its class, or with None if its frames carry their own."""
+    """List each independent source with its class, or None if its frames have labels."""
     paths = list(dict.fromkeys(paths))
     for path in (path for path in paths if not path.exists()):
         raise disk.missing(path)
@@ -78,7 +78,7 @@ def _in_class(folder: Path) -> list[Path]:
 def _examples(
     sources: list[tuple[Path, str | None]], every: int, stages: Sequence[Stage]
 ) -> Iterator[tuple[list[Frame], str | None, Path]]:
-    """The frame is in a list to be taken out of, since `tee` holds on to dozens of examples."""
+    """Yield ([frame], label, source). The reader pops the frame, or `tee` would keep dozens."""
     for path, name in sources:
         # All frames go through the chain, since an operator with memory needs them in use too.
         frames = iterate(replay(path, device="cpu").pipe(*stages))

@@ -27,13 +27,13 @@ _PALETTE = np.vstack([255 * np.array(_HUES), _GREY]).astype(np.uint8)
 
 
 def choices(frame: Frame) -> list[str]:
-    """What the frame can be coloured by, the most telling first."""
-    telling = [name for name in ("object", "labels", "colors") if name in frame.attrs]
-    return list(dict.fromkeys([*telling, *GEOMETRIC, *frame.attrs]))
+    """List what the frame can be coloured by, the most informative first."""
+    preferred = [name for name in ("object", "labels", "colors") if name in frame.attrs]
+    return list(dict.fromkeys([*preferred, *GEOMETRIC, *frame.attrs]))
 
 
 def colorize(frame: Cloud, by: str | None = None) -> Array:
-    """(N, 3) uint8 RGB from an attribute, "height", "range" or "shading".
+    """Compute (N, 3) uint8 RGB from an attribute, "height", "range" or "shading".
 
     Whole numbers are categories, grey if negative. Measures run from violet to yellow between
     their 2nd and 98th percentiles, and are grey if NaN. A vector counts by its length.
@@ -42,7 +42,7 @@ def colorize(frame: Cloud, by: str | None = None) -> Array:
 
 
 def colors_and_span(frame: Frame, by: str | None) -> tuple[Array, tuple[float, float] | None]:
-    """`colorize`, and the values at the two ends of `RAMP` if that was used."""
+    """Return what `colorize` does, and the values at the ends of `RAMP` if it was used."""
     by = choices(frame)[0] if by is None else options.choice("color", by, choices(frame))
     if len(frame) == 0:
         return np.empty((0, 3), np.uint8), None
@@ -57,9 +57,9 @@ def colors_and_span(frame: Frame, by: str | None) -> tuple[Array, tuple[float, f
     values = values[:, 0] if values.shape[1] == 1 else np.linalg.norm(values, axis=1)
     if values.dtype.kind in "biu" and by not in _MEASURES:
         return _PALETTE.take(np.where(values < 0, -1, values.astype(np.int64) % 64), axis=0), None
-    few = values[:: len(values) // 4096 + 1].astype(np.float64)
-    few = few[np.isfinite(few)]
-    low, high = np.percentile(few, (2, 98)).tolist() if len(few) else (0.0, 0.0)
+    sample = values[:: len(values) // 4096 + 1].astype(np.float64)
+    sample = sample[np.isfinite(sample)]
+    low, high = np.percentile(sample, (2, 98)).tolist() if len(sample) else (0.0, 0.0)
     levels = ((values - low) * (255 / (high - low or 1))).clip(0, 255)
     levels[np.isnan(levels)] = 256
     return _SCALE.take(levels.astype(np.intp), axis=0), (low, high)
@@ -73,7 +73,7 @@ def _geometric(frame: Frame, name: str) -> Array:
 
 
 def _shaded(frame: Frame) -> Array:
-    """Lit from above and from two sides, so that noise shows."""
+    """Shade by normals, lit from above and from two sides so that noise shows."""
     normals = to_numpy(
         (frame if "normals" in frame.attrs else with_normals(frame)).attrs["normals"]
     )

@@ -71,6 +71,7 @@ def _admit(token: str, serve_file: Callable[..., Any], connection: Any, request:
 
 
 def stop(server: Any) -> None:
+    """Stop a server without printing."""
     with _silence():
         server.stop()
 

@@ -1,4 +1,4 @@
-"""Where things go in a picture of a frame: the eye, the graph's edges and the objects' boxes."""
+"""Where things go in a picture of a frame: the camera, the graph's edges and the objects' boxes."""
 
 import math
 from dataclasses import dataclass
@@ -20,12 +20,12 @@ _BOX = np.array([ends for ends in combinations(_CORNERS, 2) if math.dist(*ends) 
 
 
 @dataclass(frozen=True)
-class Outlook:
+class View:
     """A view of the bulk of a frame's points, from behind and above its sensor.
 
     Attributes:
         centre: (3,) float64, in the frame's coordinates.
-        axes: (3, 3) rows: to the right, up in the picture, and towards the eye.
+        axes: (3, 3) rows: to the right, up in the picture, and towards the camera.
         extent: (3,) half the size of the bulk along `axes`.
     """
 
@@ -34,11 +34,11 @@ class Outlook:
     extent: Array
 
     @classmethod
-    def of(cls, frame: Frame, elevation: float = 30, azimuth: float = 0) -> "Outlook":
-        """Looking down by `elevation` degrees, turned about the up axis by `azimuth`."""
+    def of(cls, frame: Frame, elevation: float = 30, azimuth: float = 0) -> "View":
+        """Fit a view that looks down by `elevation` and turns by `azimuth` degrees."""
         sensor = frame.sensor
-        few = to_numpy(frame.points[:: len(frame) // 4096 + 1]).astype(np.float64)
-        few = few if len(few) else sensor.viewpoint[None]
+        sample = to_numpy(frame.points[:: len(frame) // 4096 + 1]).astype(np.float64)
+        sample = sample if len(sample) else sensor.viewpoint[None]
         # The sensor's own axes, from the one that it faces: the first that is level serves.
         x, y, z = sensor.pose[:3, :3].T
         ahead = np.stack([z, -y, x] if sensor.kind == "depth" else [x, y, z])
@@ -48,32 +48,32 @@ class Outlook:
         right = np.cos(turn) * right + np.sin(turn) * np.cross(sensor.up, right)
         back = np.cos(tilt) * np.cross(right, sensor.up) + np.sin(tilt) * sensor.up
         axes = np.stack([right, np.cross(back, right), back])
-        low, high = np.percentile(few @ axes.T, (2, 98), axis=0)
+        low, high = np.percentile(sample @ axes.T, (2, 98), axis=0)
         extent = np.maximum((high - low) / 2, 1e-3 * (high - low).max() or 1)
         return cls((low + high) / 2 @ axes, axes, extent)
 
 
 def spacing(frame: Frame) -> float:
-    """About the distance between neighbours on the frame's surfaces; infinite if it has none."""
+    """Estimate the metres between neighbouring points; infinite if there are too few."""
     step = len(frame) // 4096 + 1
-    few = to_numpy(frame.points[::step])
-    return float(np.median(KDTree(few).query(few, [3])[0]) / math.sqrt(step))
+    sample = to_numpy(frame.points[::step])
+    return float(np.median(KDTree(sample).query(sample, [3])[0]) / math.sqrt(step))
 
 
 def edges(frame: Frame) -> Array:
-    """(E, 2) rows at the ends of graph edges; in a large frame, the shortest in its middle."""
+    """Select (E, 2) point indices of graph edges; in a large frame, short ones near its middle."""
     graph = frame.graph or knn_graph(frame, k=4)
     each = min(graph.k, max(MAX_EDGES // max(len(frame), 1), 4))
-    rows = np.arange(len(frame))
+    indices = np.arange(len(frame))
     if len(frame) * each > MAX_EDGES:
         points = to_numpy(frame.points)
         gaps = np.linalg.norm(points - np.median(points[:: len(points) // 4096], axis=0), axis=1)
-        rows = np.argpartition(gaps, MAX_EDGES // each)[: MAX_EDGES // each]
-    return np.stack([rows.repeat(each), to_numpy(graph.indices)[rows, :each].ravel()], axis=1)
+        indices = np.argpartition(gaps, MAX_EDGES // each)[: MAX_EDGES // each]
+    return np.stack([indices.repeat(each), to_numpy(graph.indices)[indices, :each].ravel()], axis=1)
 
 
 def boxes(frame: Frame) -> tuple[Array, list[tuple[Array, str]]]:
-    """(12 M, 2, 3) edges of the objects' boxes, and the place and text of each one's label."""
+    """Build the (12 M, 2, 3) edges of M objects' boxes, and each label's position and text."""
     lines = [np.empty((0, 2, 3))]
     labels: list[tuple[Array, str]] = []
     for one in frame.objects:

@@ -18,7 +18,8 @@ _FIELD_OF_VIEW = np.radians(45)
 
 
 class Page:
-    """
+    """The scene and controls on one viser server.
+
     Args:
         server: viser's.
         color: What to colour by whenever a frame has it.
@@ -28,7 +29,7 @@ class Page:
     def __init__(self, server: Any, color: str | None, redraw: Callable[[], None]) -> None:
         self.playhead: Playhead | None = None
         self._server, self._wanted, self._redraw = server, color, redraw
-        self._outlook: layout.Outlook | None = None
+        self._view: layout.View | None = None
         self._nodes: dict[str, Any] = {}
         self._labels: list[Any] = []
         self._had_raw, self._spacing = False, 0.01
@@ -48,7 +49,7 @@ class Page:
         self._play.on_click(self._used)
 
     async def _used(self, event: Any) -> None:
-        """As a coroutine it runs on viser's loop, and so gets a slider's moves in order."""
+        """Handle a control. A coroutine runs on viser's loop, so a slider's moves stay in order."""
         if event.client_id is None:  # Set by `draw`.
             return
         if event.target is self._color:
@@ -60,6 +61,7 @@ class Page:
         self._redraw()
 
     def draw_status(self, stages: Sequence[Any]) -> None:
+        """Update the table of stage times and the playback controls."""
         self._times.content = panels.times(stages)
         playhead = self.playhead
         self._play.visible = self._position.visible = playhead is not None
@@ -75,9 +77,9 @@ class Page:
         self._had_raw |= raw is not None
         self._raw.visible, self._boxes.visible = self._had_raw, "object" in frame.attrs
         raw = raw if self._raw.value else None
-        if self._outlook is None and len(frame):
+        if self._view is None and len(frame):
             self._look_at(frame, paired=raw is not None)
-        outlook = self._outlook or layout.Outlook.of(frame)
+        view = self._view or layout.View.of(frame)
         offered = colors.choices(frame)
         color = self._wanted if self._wanted in offered else offered[0]
         if self._color.options != tuple(offered):
@@ -85,53 +87,53 @@ class Page:
         self._color.value = color
 
         shown = _thinned(frame)
-        points = _local(to_numpy(shown.points), outlook)
-        tints, span = colors.colors_and_span(shown, color)
+        points = _local(to_numpy(shown.points), view)
+        rgb, span = colors.colors_and_span(shown, color)
         # Smaller points leave the edges between them in sight.
-        self._cloud("/frame", points, tints, shrink=2.5 if self._edges.value else 1)
+        self._cloud("/frame", points, rgb, shrink=2.5 if self._edges.value else 1)
         self._lines("/edges", points[layout.edges(shown)] if self._edges.value else points[:0], 1)
         lines, labels = layout.boxes(frame) if self._boxes.value else (points[:0], [])
-        self._lines("/boxes", _local(lines, outlook), 2)
-        labels = [(_local(place, outlook), text) for place, text in labels]
+        self._lines("/boxes", _local(lines, view), 2)
+        labels = [(_local(place, view), text) for place, text in labels]
         if raw is None:
             self._hide("/raw")
         else:
-            labels += self._draw_raw(_thinned(raw), frame, color, outlook)
+            labels += self._draw_raw(_thinned(raw), frame, color, view)
         self._label(labels)
         self._summary.content = panels.summary(frame, color, span)
         self._diagram.content = panels.diagram(frame)
 
     def _draw_raw(
-        self, raw: Frame, frame: Frame, color: str, outlook: layout.Outlook
+        self, raw: Frame, frame: Frame, color: str, view: layout.View
     ) -> list[tuple[Array, str]]:
         if raw.sensor != frame.sensor:
             raw = transform(raw, frame.sensor.pose @ np.linalg.inv(raw.sensor.pose))
-        tints = colors.colorize(raw, color if color in colors.choices(raw) else "height")
-        shift, rise = _beside(outlook), 1.2 * outlook.extent[1] * outlook.axes[1]
-        self._cloud("/raw", _local(to_numpy(raw.points), outlook), tints, shift)
+        rgb = colors.colorize(raw, color if color in colors.choices(raw) else "height")
+        shift, rise = _beside(view), 1.2 * view.extent[1] * view.axes[1]
+        self._cloud("/raw", _local(to_numpy(raw.points), view), rgb, shift)
         return [(shift + rise, "raw"), (rise, "denoised")]
 
     def _look_at(self, frame: Frame, *, paired: bool) -> None:
-        outlook = self._outlook = layout.Outlook.of(frame)
-        target = _beside(outlook) / 2 * paired
-        reach = max(outlook.extent[0] * (2.2 if paired else 1), outlook.extent[1])
-        distance = outlook.extent[2] + reach / np.tan(_FIELD_OF_VIEW / 2)
+        view = self._view = layout.View.of(frame)
+        target = _beside(view) / 2 * paired
+        reach = max(view.extent[0] * (2.2 if paired else 1), view.extent[1])
+        distance = view.extent[2] + reach / np.tan(_FIELD_OF_VIEW / 2)
         # Points about meet their neighbours, but are from 2 to 6 pixels wide in the first view.
         self._spacing = float(np.clip(1.5 * layout.spacing(frame), distance / 500, distance / 160))
         self._server.scene.set_up_direction(frame.sensor.up)
         first = self._server.initial_camera
         for camera in (first, *(client.camera for client in self._server.get_clients().values())):
-            camera.position, camera.look_at = target + distance * outlook.axes[2], target
+            camera.position, camera.look_at = target + distance * view.axes[2], target
             camera.fov, camera.near, camera.far = _FIELD_OF_VIEW, distance / 1e3, distance * 1e2
             setattr(camera, "up" if camera is first else "up_direction", frame.sensor.up)
 
     def _cloud(
-        self, name: str, points: Array, tints: Array, at: Any = (0, 0, 0), shrink: float = 1
+        self, name: str, points: Array, rgb: Array, at: Any = (0, 0, 0), shrink: float = 1
     ) -> None:
         self._nodes[name] = self._server.scene.add_point_cloud(
             name,
             points,
-            tints,
+            rgb,
             point_size=self._spacing * self._size.value / shrink,
             point_shape="circle",
             point_shading="flat",
@@ -165,12 +167,12 @@ def _thinned(frame: Frame) -> Frame:
     return frame.select(np.arange(0, len(frame), step)) if step > 1 else frame
 
 
-def _local(points: Array, outlook: layout.Outlook) -> Array:
-    """About the view's centre, since the browser's float32 would blur map coordinates."""
+def _local(points: Array, view: layout.View) -> Array:
+    """Centre (..., 3) points on the view, since the browser's float32 blurs map coordinates."""
     # Along the flattened rows, which NumPy does several times faster than three at a time.
-    centre = np.tile(outlook.centre.astype(points.dtype), points.size // 3)
+    centre = np.tile(view.centre.astype(points.dtype), points.size // 3)
     return (points.ravel() - centre).astype(np.float32, copy=False).reshape(points.shape)
 
 
-def _beside(outlook: layout.Outlook) -> Array:
-    return -2.4 * outlook.extent[0] * outlook.axes[0]
+def _beside(view: layout.View) -> Array:
+    return -2.4 * view.extent[0] * view.axes[0]

@@ -14,6 +14,7 @@ _MAX_PAIRS = 500
 
 
 def summary(frame: Frame, color: str, span: tuple[float, float] | None) -> str:
+    """Render the frame's number, size, labels and colour range as a table."""
     rows = [("frame", frame.sequence), ("points", f"{len(frame):,}")]
     facts = {
         "label": frame.label,
@@ -25,7 +26,7 @@ def summary(frame: Frame, color: str, span: tuple[float, float] | None) -> str:
 
 
 def times(stages: Sequence[Any]) -> str:
-    """A row for each `StageReport`."""
+    """Render a row for each `StageReport`."""
 
     def milliseconds(value: float) -> str:
         return "" if math.isnan(value) else f"{value:.1f}"
@@ -35,7 +36,7 @@ def times(stages: Sequence[Any]) -> str:
 
 
 def diagram(frame: Frame) -> str:
-    """All of a frame's persistence diagrams in one SVG, or nothing if it has none."""
+    """Render all of a frame's persistence diagrams in one SVG, or nothing if it has none."""
     pairs = np.concatenate([np.empty((0, 2)), *map(to_numpy, frame.diagrams or ())])
     if len(pairs) == 0:
         return ""

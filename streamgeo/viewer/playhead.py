@@ -4,7 +4,8 @@ from threading import Condition
 
 
 class Playhead:
-    """
+    """The playback position, under a lock.
+
     Attributes:
         count: The number of frames; for a capture, None until its end has been reached.
         position: Of the frame that was asked for last.
@@ -32,6 +33,7 @@ class Playhead:
             self._changed.notify_all()
 
     def stop(self) -> None:
+        """End playback, and wake the reader."""
         with self._changed:
             self._stopped = True
             self._changed.notify_all()

@@ -27,7 +27,7 @@ def plot_frame(
     azimuth: float = 0,
     ax: Any = None,
 ) -> Any:
-    """The points, with any objects' boxes and labels, in a parallel view from behind the sensor.
+    """Plot the points and any objects' boxes and labels, orthographic from behind the sensor.
 
     Args:
         color: As for `colorize`.
@@ -36,23 +36,23 @@ def plot_frame(
     """
     frame = as_frame(frame.vertices if isinstance(frame, Mesh) else frame)
     elevation, azimuth = options.number("elevation", elevation), options.number("azimuth", azimuth)
-    outlook = layout.Outlook.of(frame, elevation, azimuth)
-    tints, span = colors.colors_and_span(frame, color)
+    view = layout.View.of(frame, elevation, azimuth)
+    rgb, span = colors.colors_and_span(frame, color)
 
     def seen(points: colors.Array) -> colors.Array:
-        return (points - outlook.centre) @ outlook.axes.T
+        return (points - view.centre) @ view.axes.T
 
     ax = _axes(ax)
     points = seen(to_numpy(frame.points))
-    rows = np.arange(0, len(frame), len(frame) // MAX_POINTS + 1)
-    rows = rows[np.argsort(points[rows, 2])]
-    area = min(1.2 * np.prod(ax.bbox.size * 72 / ax.figure.dpi) / max(len(rows), 1), 16)
-    ax.scatter(*points[rows, :2].T, c=tints[rows] / 255, s=area, linewidths=0, rasterized=True)
+    indices = np.arange(0, len(frame), len(frame) // MAX_POINTS + 1)
+    indices = indices[np.argsort(points[indices, 2])]
+    area = min(1.2 * np.prod(ax.bbox.size * 72 / ax.figure.dpi) / max(len(indices), 1), 16)
+    ax.scatter(*points[indices, :2].T, c=rgb[indices] / 255, s=area, linewidths=0, rasterized=True)
     lines, labels = layout.boxes(frame)
     ax.plot(*seen(lines).T[:2], color="0.25", linewidth=0.5)
     for place, text in labels[:_LABELS]:
         ax.text(*seen(place)[:2], text, size=7, ha="center", parse_math=False, clip_on=True)
-    right, up = 1.25 * outlook.extent[:2]
+    right, up = 1.25 * view.extent[:2]
     shape = ax.bbox.width / ax.bbox.height
     right, up = max(right, up * shape), max(up, right / shape)
     ax.set(xlim=(-right, right), ylim=(-up, up), aspect="equal", xlabel="m", yticks=[])
@@ -68,7 +68,7 @@ def plot_frame(
 
 
 def plot_diagram(diagram: Any, *, ax: Any = None) -> Any:
-    """(M, 2) births and deaths in metres, or a frame's `diagrams` in a colour a landmark."""
+    """Plot (M, 2) births and deaths in metres, or a frame's `diagrams` in a colour a landmark."""
     if isinstance(diagram, Frame) and diagram.diagrams is None:
         raise InputError("The frame has no diagrams. Put it through ops.persistence() first.")
     given = diagram.diagrams if isinstance(diagram, Frame) else [diagram]
@@ -86,7 +86,7 @@ def plot_diagram(diagram: Any, *, ax: Any = None) -> Any:
 
 
 def plot_spectrum(spectrum: Any, *, label: str | None = None, ax: Any = None) -> Any:
-    """Eigenvalues in order: an array, a `shapes.spectrum`, a `graph.fourier_basis`, or a frame's.
+    """Plot (K,) eigenvalues: an array, a `shapes.spectrum`, a Fourier basis, or a frame's.
 
     Args:
         label: For the legend, where several share the axes.

@@ -16,7 +16,7 @@ from streamgeo.viewer.playhead import Playhead
 PORT = 8080
 
 _MAX_RATE = 30
-# Shares of one core for drawing, beside a chain and where the picture is the whole point.
+# Fractions of one core for drawing, beside a chain and where the picture is the whole point.
 _MODEST, EAGER = 0.03, 0.5
 _MAX_REST_SECONDS = 2.0
 _STATUS_SECONDS = 0.5
@@ -25,6 +25,7 @@ _log = logging.getLogger("streamgeo")
 
 
 def check_viewer(port: int, color: str | None) -> None:
+    """Refuse bad options, or a missing viewer extra."""
     options.integer("port", port, least=0, most=64000)
     if color is not None:
         options.text("color", color)
@@ -37,7 +38,7 @@ class Viewer:
     Args:
         port: If it is taken, the next free one is used; 0 picks any.
         color: What points are first coloured by: an attribute, "height", "range" or "shading".
-        effort: The share of one core that drawing may take. Sending costs about as much again.
+        effort: The fraction of one core that drawing may take. Sending costs about as much again.
         quiet: Do not log the address as a warning, since you will show `url` yourself.
 
     Attributes:
@@ -84,6 +85,7 @@ class Viewer:
         self._page.playhead = playhead
 
     def close(self) -> None:
+        """Stop drawing, and free the port."""
         if not self._is_closed:
             self._is_closed = True
             self._redraw()

@@ -18,7 +18,7 @@ _AMBIENT = 0.36
 def side_by_side(
     frames: Mapping[str, Frame], *, width: int = 600, height: int = 440
 ) -> Image.Image:
-    """Each frame under its title, seen from its sensor. Shading by normals makes noise show."""
+    """Render each frame under its title, from its sensor, shaded by normals to show noise."""
     sheet = Image.new("RGB", (len(frames) * (width + 8) - 8, height + _TITLE_HEIGHT), _BACKGROUND)
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(size=18)
     for place, (title, frame) in enumerate(frames.items()):

@@ -8,7 +8,7 @@ from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.core.mesh import Mesh
 from streamgeo.io.open3d import import_open3d, to_open3d
 from streamgeo.viewer.colors import colorize
-from streamgeo.viewer.layout import Outlook
+from streamgeo.viewer.layout import View
 
 
 def show_open3d(shape: Cloud | Mesh, *, color: str | None = None, title: str = "streamgeo") -> None:
@@ -29,11 +29,11 @@ def show_open3d(shape: Cloud | Mesh, *, color: str | None = None, title: str = "
         try:
             window.add_geometry(geometry)
             window.get_render_option().point_size = 2
-            outlook, view = Outlook.of(frame), window.get_view_control()
-            view.set_front(outlook.axes[2])
-            view.set_up(outlook.axes[1])
-            view.set_lookat(outlook.centre)
-            view.set_zoom(0.45)
+            view, control = View.of(frame), window.get_view_control()
+            control.set_front(view.axes[2])
+            control.set_up(view.axes[1])
+            control.set_lookat(view.centre)
+            control.set_zoom(0.45)
             window.run()
         finally:
             window.destroy_window()

@@ -248,8 +248,11 @@ def test_an_rgb_profile_gives_the_colours_that_the_sdk_shows(sdk, tmp_path, suff
 def test_silence_names_a_wrong_udp_dest(sdk, monkeypatch, udp_dest, cause):
     info = made_up(sdk("ouster.sdk.core"), udp_dest=udp_dest)
     monkeypatch.setattr(sensor, "fetch", lambda *_: parse(info.to_json_string(), "the sensor"))
-    with pytest.raises(sg.SensorError, match=f"udp_dest.*{cause}" if cause else r"'\) sent no"):
+    with pytest.raises(
+        sg.SensorError, match=f"udp_dest.*{cause}" if cause else r"'\) sent no"
+    ) as e:
         sg.run(sg.live(Ouster("127.0.0.1", port=free_port()), timeout=0.05))
+    assert ("cable" in str(e.value)) == (cause is None)
 
 
 @pytest.mark.parametrize(("interface", "joined"), [(None, "127.0.0.5"), ("127.0.0.7", "127.0.0.7")])

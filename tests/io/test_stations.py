@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import reactivex
 from scipy.spatial.transform import Rotation
 
 import streamgeo as sg
@@ -123,3 +124,10 @@ def test_e57_scans_have_their_poses_and_lose_invalid_points(sdk, tmp_path):
     with pytest.raises(sg.FormatError, match=r"a\.e57"):
         sg.read(path)
     assert path.exists()
+
+
+@pytest.mark.parametrize("name", ["hall.e57", "hall.PTX"])
+def test_a_scan_that_is_written_to_a_folder_becomes_a_ply(tmp_path, name):
+    frame = sg.Frame([[1.0, 2.0, 3.0]], info={"file": name})
+    sg.run(reactivex.of(frame).pipe(sg.ops.write(tmp_path / "out")))
+    assert sg.read(tmp_path / "out" / "hall.ply").points.tolist() == [[1, 2, 3]]

@@ -190,3 +190,10 @@ def test_a_csv_comes_out_as_it_went_in(tmp_path):
     text = "x,y,z,label,count\n1.5,2.0,3.0,tree,4\n2.0,3.0,4.0,car,5\n"
     sg.write(tmp_path / "b.csv", read(tmp_path, text))
     assert (tmp_path / "b.csv").read_text() == text
+
+
+@pytest.mark.parametrize("between", ["", "# a note, with a comma\n", ";;\n"])
+def test_decimal_commas_read_alike_with_and_without_other_lines(tmp_path, between):
+    path = tmp_path / "a.csv"
+    path.write_text(f"x;y;z\n1,234;-2,500;3\n{between}0,125;5,000;6,750\n")
+    assert sg.read(path).points.tolist() == [[1.234, -2.5, 3], [0.125, 5, 6.75]]

@@ -103,7 +103,7 @@ class Converter:
         return (np.nan_to_num(image) * (255 / white)).round().clip(0, 255).astype(np.uint8)
 
     def _times(self, stamps: Any, valid: Any) -> tuple[int | None, Any]:
-        """When the scan began, and (W,) seconds from then to each column."""
+        """Compute the scan's start in nanoseconds, and (W,) seconds from then to each column."""
         first = int(valid.argmax())
         seconds = (stamps - stamps[first]) / 1e9
         nominal = (np.arange(len(stamps)) - first) * self._column_seconds

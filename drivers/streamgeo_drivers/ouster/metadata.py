@@ -19,7 +19,7 @@ _CONNECT_SECONDS, _ANSWER_SECONDS = 0.8, 10.0
 
 
 def parse(text: str | bytes, origin: object) -> Any:
-    """The SDK's `SensorInfo` for the JSON `text`, which came from `origin`."""
+    """Parse JSON `text`, which came from `origin`, into the SDK's `SensorInfo`."""
     core = import_extra("ouster.sdk.core", extra="ouster")
     try:
         info = core.SensorInfo(text if isinstance(text, str) else text.decode("utf-8-sig"))
@@ -35,6 +35,7 @@ def parse(text: str | bytes, origin: object) -> Any:
 
 
 def load(path: str | Path) -> Any:
+    """Read a JSON file into the SDK's `SensorInfo`."""
     try:
         with open(os.path.expanduser(str(path)), "rb") as file:
             text = file.read(_MOST_BYTES)
@@ -62,7 +63,7 @@ def fetch(host: str, port: int) -> Any:
 
 
 def metadata_for(capture: Path, payloads: Sequence[bytes], given: str | Path | None) -> Any:
-    """The `given` metadata, or else that beside `capture`, if it fits `payloads`; or None."""
+    """Load the `given` metadata, or that beside `capture`, if it fits `payloads`; else None."""
     if given is not None:
         info = load(given)
         return info if _fits(info, payloads) else None

@@ -11,13 +11,14 @@ from streamgeo_drivers.ouster.frames import Converter
 
 
 def claims(path: Path) -> bool:
+    """Tell whether `path` is an OSF file."""
     return path.suffix.lower() == ".osf" and path.is_file()
 
 
 def read_capture(
     path: Path, *, serial: int | str | None = None, returns: str = "first"
 ) -> Generator[Frame, None, None]:
-    """The scans in an OSF file, which needs `serial` if it holds several sensors."""
+    """Yield the scans in an OSF file, which needs `serial` if it holds several sensors."""
     osf = import_extra("ouster.sdk.osf", extra="ouster")
     try:
         with closing(osf.OsfFrameSetSource(str(path))) as source:

@@ -11,6 +11,8 @@ from streamgeo.stream import import_extra
 from streamgeo_drivers.ouster.frames import Converter
 from streamgeo_drivers.packets import REORDER_WINDOW, Assembler
 
+# An Ouster's LiDAR packets are larger than this, and its IMU packets and a Velodyne's GPS smaller.
+LEAST_BYTES = 700
 _BEAMS = (8, 16, 32, 64, 128, 256)
 # 16 columns, each of a 16-byte header, 12 bytes a beam and a status word.
 _LEGACY_SIZES = {16 * (20 + 12 * beams) for beams in _BEAMS}
@@ -27,7 +29,9 @@ _LIDAR_PACKET_TYPE = b"\1"
 def looks_like_ouster(payload: bytes) -> bool:
     """Tell by its size and type alone whether `payload` is an Ouster's LiDAR packet."""
     size = len(payload)
-    is_typed = size > 700 and size in _PROFILE_SIZES and payload.startswith(_LIDAR_PACKET_TYPE)
+    is_typed = (
+        size > LEAST_BYTES and size in _PROFILE_SIZES and payload.startswith(_LIDAR_PACKET_TYPE)
+    )
     return is_typed or size in _LEGACY_SIZES
 
 
@@ -107,7 +111,7 @@ class OusterAssembler(Assembler):
         return self._packet
 
     def _first_column(self, packet: Any) -> int | None:
-        """Where the packet starts in the scan; None if its columns are not a run within it."""
+        """Find the packet's first column; None if its columns are not a run within the scan."""
         ids = self._format.packet_header(self._core.ColHeader.MEASUREMENT_ID, packet.buf).tolist()
         states = self._format.packet_header(self._core.ColHeader.STATUS, packet.buf).tolist()
         # Columns outside the azimuth window are marked invalid, and may be blank.

@@ -4,7 +4,7 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 
-from streamgeo import Frame, InputError, SensorError
+from streamgeo import InputError, SensorError
 from streamgeo.stream import options
 from streamgeo_drivers.ouster.frames import RETURNS
 from streamgeo_drivers.ouster.metadata import fetch, load
@@ -44,7 +44,14 @@ class Ouster(UdpSource):
         self._returns = options.choice("returns", returns, RETURNS)
         self._saved_info = None if metadata is None else load(metadata)
         self._interface = check_interface(interface)
-        self._suspicion: str | None = None
+        self._wrong_destination: str | None = None
+
+    @property
+    def silence_cause(self) -> str | None:
+        """What is wrong with `udp_dest`, as long as no packet has come."""
+        if not self._wrong_destination or self._heard or self.bad_packets:
+            return None
+        return f"The likely cause is that {self._wrong_destination}; {_REMEDY}"
 
     def check(self) -> None:
         self._info()
@@ -56,16 +63,10 @@ class Ouster(UdpSource):
         if is_multicast(destination):
             local = destination
         # No reason to refuse: saved metadata may be old, and a container is sent to as its host.
-        self._suspicion = _unreachable(destination) or _elsewhere(destination)
+        self._wrong_destination = _unreachable(destination) or _elsewhere(destination)
         port = self._port or info.config.udp_port_lidar or 7502
         assembler = OusterAssembler(info, returns=self._returns)
         self.listen(local, port, assembler, senders, self._interface)
-
-    def read(self, timeout: float) -> Frame | None:
-        frame = super().read(timeout)
-        if self._sender is not None or self.bad_packets:
-            self._suspicion = None
-        return frame
 
     def _info(self) -> Any:
         if self._saved_info is not None:
@@ -75,13 +76,11 @@ class Ouster(UdpSource):
             raise SensorError(f"{self!r} is in standby. Set its operating mode to NORMAL.")
         # None is metadata that does not say, and "" a sensor that sends nowhere.
         if info.config.udp_dest is not None and (cause := _unreachable(info.config.udp_dest)):
-            raise SensorError(f"Ouster({self._host!r}) cannot be heard: {cause}; {_REMEDY}.")
+            raise SensorError(f"{self!r} cannot be heard: {cause}; {_REMEDY}.")
         return info
 
     def __repr__(self) -> str:
-        # Until a packet comes, so that a timeout names the likely cause.
-        note = f" ({self._suspicion}; {_REMEDY})" if self._suspicion else ""
-        return f"Ouster({self._host!r}){note}"
+        return f"Ouster({self._host!r})"
 
 
 def _unreachable(destination: str) -> str | None:

@@ -41,13 +41,13 @@ class RealSense:
             None if value is None else options.integer(name, value)
             for name, value in (("width", width), ("height", height), ("rate", rate))
         ]
-        self._color = options.choice("color", color, (False, True))
+        self._color = options.flag("color", color)
         self._preset, self._sdk_device = preset, sdk_device
         self._warmup = options.integer("warmup", warmup, least=0)
 
     @staticmethod
     def discover() -> dict[str, str]:
-        """The model of each attached camera, by serial number."""
+        """List the model of each attached camera, by serial number."""
         return {serial: describe(device, "name") for serial, device in _present().items()}
 
     def check(self) -> None:

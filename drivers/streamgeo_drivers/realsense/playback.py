@@ -14,6 +14,7 @@ _MARK = "/file_version"
 
 
 def claims(path: Path) -> bool:
+    """Tell whether `path` was recorded by the RealSense SDK."""
     with suppress(OSError, sqlite3.Error):
         if path.suffix.lower() == ".bag":
             with path.open("rb") as file:
@@ -25,8 +26,8 @@ def claims(path: Path) -> bool:
 
 
 def read_capture(path: Path, *, color: bool = False) -> Generator[Frame, None, None]:
-    """Every depth frame of the recording, with `colors` if `color` is set."""
-    options.choice("color", color, (False, True))
+    """Yield every depth frame of the recording, with `colors` if `color` is set."""
+    options.flag("color", color)
     rs = sdk()
     try:
         device = rs.context().load_device(str(path))

@@ -18,6 +18,7 @@ _AWAITING_COLOR = 8
 
 
 def sdk() -> ModuleType:
+    """Import pyrealsense2, or name the extra that installs it."""
     return import_extra("pyrealsense2", extra="realsense")
 
 
@@ -28,7 +29,7 @@ def describe(device: Any, fact: str) -> str:
 
 
 def profiles(device: Any, stream: str) -> list[tuple[Any, Any]]:
-    """Each (sensor, video profile) that gives "depth" or "color" in a format that we can use."""
+    """List each (sensor, video profile) that gives "depth" or "color" in a usable format."""
     formats = ("z16",) if stream == "depth" else ("rgb8", "bgr8", "rgba8", "bgra8")
     found = [
         (sensor, profile.as_video_stream_profile())
@@ -70,6 +71,7 @@ class Streams:
             self._undo = undo.pop_all()
 
     def read(self, timeout: float) -> sg.Frame | None:
+        """Return the next frame, or None after `timeout` seconds."""
         deadline = time.monotonic() + timeout
         while not self._first_is_ready():
             try:
@@ -83,10 +85,11 @@ class Streams:
         return self._frame(self._waiting.popleft())
 
     def rest(self) -> list[sg.Frame]:
-        """The frames that still wait for their colour."""
+        """Return the frames that still wait for their colour."""
         return [self._frame(self._waiting.popleft()) for _ in range(len(self._waiting))]
 
     def close(self) -> None:
+        """Stop and release the sensors."""
         self._closed = True
         self._undo.close()
         # The SDK keeps the callback, and so this object, where Python's collector cannot see it.
@@ -94,7 +97,7 @@ class Streams:
         self._queue, self._waiting = queue.SimpleQueue(), deque()
 
     def _receive(self, image: Any) -> None:
-        """On the SDK's thread. A recording waits for room; a camera's image shows as a gap."""
+        """Queue an image, on the SDK's thread. If full, a recording waits and a camera drops it."""
         while self._queue.qsize() >= _QUEUED_IMAGES:
             if self._closed or self._recording is None:
                 return
@@ -151,7 +154,7 @@ class Streams:
         return self._sensor.get_option(self._rs.option.depth_units)
 
     def _colors(self, depth: Any) -> Any:
-        """(H, W, 3) uint8 RGB at each depth pixel; black where the colour camera does not see."""
+        """Sample (H, W, 3) uint8 RGB at each depth pixel; black outside the colour image."""
         shape = (depth.get_height(), depth.get_width(), 3)
         if self._color is None or self._mapper is None:
             return np.zeros(shape, np.uint8)

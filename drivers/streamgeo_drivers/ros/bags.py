@@ -17,6 +17,7 @@ _NOTES = ("", ".yaml", ".yml", ".json", ".md", ".txt", ".log", ".bak", ".db3-wal
 
 
 def claims(path: Path) -> bool:
+    """Tell whether `path` is a ROS bag's file or folder, and not a RealSense recording."""
     if not path.is_dir():
         is_bag = path.suffix.lower() == ".bag" or is_storage(path)
         return is_bag and path.is_file() and not playback.claims(path)

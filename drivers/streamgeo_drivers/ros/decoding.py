@@ -59,6 +59,7 @@ def decoder(channel: Channel) -> Decoder:
 
 
 def is_livox(message_type: str) -> bool:
+    """Tell whether a type is a Livox driver's `CustomMsg`."""
     return message_type.startswith("livox") and message_type.endswith("/CustomMsg")
 
 

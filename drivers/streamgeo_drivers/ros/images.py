@@ -47,6 +47,7 @@ def from_depth_image(
 
 
 def encoding_of(image: Any) -> str:
+    """Return the pixel encoding of a plain or compressed image."""
     return image.encoding if hasattr(image, "encoding") else compression.encoding_of(image)
 
 

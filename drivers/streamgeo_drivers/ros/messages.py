@@ -9,7 +9,7 @@ import streamgeo as sg
 from streamgeo.geometry import recognize_sensor, with_sensor
 from streamgeo.stream import options
 from streamgeo_drivers.ros.decoding import LIVOX_POINT
-from streamgeo_drivers.ros.times import mended, point_times
+from streamgeo_drivers.ros.times import point_times, repair_times
 
 _FIELD_TYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8", "i8", "u8"), 1))
 _SCALARS = {*"xyz", "rgb", "rgba", "normal_x", "normal_y", "normal_z", "time_sec", "time_nsec"}
@@ -75,13 +75,13 @@ def from_livox(message: Any, *, sequence: int = 0) -> sg.Frame:
         "intensity": points["reflectivity"][index].astype(np.float32),
         "ring": points["line"][index].astype(np.int16),
         "tag": points["tag"][index],
-        "time": (start + mended(points["offset_time"][index] / 1e9)).astype(np.float32),
+        "time": (start + repair_times(points["offset_time"][index] / 1e9)).astype(np.float32),
     }
     return sg.Frame(xyz[index], attrs, index=index, sequence=sequence, **fields)
 
 
 def header_fields(header: Any, kind: str) -> dict[str, Any]:
-    """The `timestamp_ns`, `clock` and `sensor` of a frame, from its message's header."""
+    """Read the `timestamp_ns`, `clock` and `sensor` of a frame, from its message's header."""
     stamp_ns = nanoseconds(header.stamp)
     # ROS names a camera's coordinates (y down) this way.
     up = (0, -1, 0) if header.frame_id.endswith("optical_frame") else None
@@ -94,13 +94,14 @@ def header_fields(header: Any, kind: str) -> dict[str, Any]:
 
 
 def nanoseconds(stamp: Any) -> int:
+    """Convert a ROS 1 or ROS 2 stamp to nanoseconds."""
     if hasattr(stamp, "nanosec"):
         return int(stamp.sec) * 10**9 + int(stamp.nanosec)
     return stamp.to_nsec()
 
 
 def _fields(message: Any) -> dict[str, Any]:
-    """(N,) or (N, count) values by name, less padding."""
+    """Read (N,) or (N, count) values by name, without padding."""
     fields, taken = {}, 0
     for field in message.fields:
         if field.name in ("", "_"):
@@ -123,7 +124,7 @@ def _fields(message: Any) -> dict[str, Any]:
 
 
 def view(message: Any, kind: str, offset: int, strides: tuple[int, int], count: int = 1) -> Any:
-    """(height * width, count) values from the message's `data`, in this machine's byte order."""
+    """Read (height * width, count) values from the message's `data`, in native byte order."""
     shape = (message.height, message.width, count)
     if 0 in shape:
         return np.empty((0, count), kind)

@@ -47,6 +47,7 @@ class Bag:
                     yield topic, time_ns, decoders[topic](raw)
 
     def first(self, topic: str) -> Any:
+        """Return the first message on `topic`."""
         with closing(self.messages(topic)) as messages:
             return next(messages)[2]
 

@@ -14,7 +14,7 @@ def point_times(attrs: Mapping[str, NDArray[Any]], stamp_ns: int) -> NDArray[Any
     """Work out (N,) seconds after `stamp_ns` from one of the usual fields; None if none fits."""
     if attrs.keys() >= {"time_sec", "time_nsec"}:
         seconds = attrs["time_sec"] - np.float64(stamp_ns // 10**9)
-        seconds = mended(seconds + (attrs["time_nsec"] - np.float64(stamp_ns % 10**9)) / 1e9)
+        seconds = repair_times(seconds + (attrs["time_nsec"] - np.float64(stamp_ns % 10**9)) / 1e9)
         return seconds if abs(seconds).max() < 60 else None
     for name in _NAMES:
         if name in attrs and attrs[name].ndim == 1:
@@ -22,15 +22,15 @@ def point_times(attrs: Mapping[str, NDArray[Any]], stamp_ns: int) -> NDArray[Any
             # Whole numbers are nanoseconds. Floats are seconds, or from Livox nanoseconds.
             if attrs[name].dtype.kind != "f" or (values > 1e15).mean() > 0.5:
                 values /= 1e9
-            values = mended(values)
+            values = repair_times(values)
             for seconds in (values - stamp_ns / 1e9, values):
                 if abs(seconds).max() < _LONGEST_SCAN_SECONDS:
                     return seconds
     return None
 
 
-def mended(seconds: NDArray[Any]) -> NDArray[Any]:
-    """Give each point whose time is wild, or not a number, that of the points around it."""
+def repair_times(seconds: NDArray[Any]) -> NDArray[Any]:
+    """Replace outliers and NaN among (N,) `seconds` by interpolating between their neighbours."""
     is_finite = np.isfinite(seconds)
     if not is_finite.any() or (is_finite.all() and np.ptp(seconds) < _LONGEST_SCAN_SECONDS):
         return seconds
@@ -39,5 +39,5 @@ def mended(seconds: NDArray[Any]) -> NDArray[Any]:
     limit = max(
         _LONGEST_SCAN_SECONDS / 2, 10 * np.quantile(deviations[is_finite], 0.5, method="lower")
     )
-    sane = np.flatnonzero(deviations <= limit)
-    return np.interp(np.arange(len(seconds)), sane, seconds[sane])
+    inliers = np.flatnonzero(deviations <= limit)
+    return np.interp(np.arange(len(seconds)), inliers, seconds[inliers])

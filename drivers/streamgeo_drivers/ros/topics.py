@@ -36,7 +36,7 @@ def reader_for(bag: Bag, topic: str) -> Callable[..., Iterator[Frame]] | None:
     if kind == "PacketMsg":
         return ouster_packets if "lidar" in posixpath.basename(topic) else None
     if is_livox(bag.types[topic]):
-        return livox_clouds
+        return lambda bag, topic: _frames(bag, topic, messages.from_livox)
     return {"PointCloud2": clouds, "VelodyneScan": velodyne_packets}.get(kind)
 
 
@@ -50,10 +50,6 @@ def clouds(bag: Bag, topic: str) -> Iterator[Frame]:
         return messages.from_pointcloud2(message, sensor=sensor if fits else without_lens)
 
     return _frames(bag, topic, to_frame)
-
-
-def livox_clouds(bag: Bag, topic: str) -> Iterator[Frame]:
-    return _frames(bag, topic, messages.from_livox)
 
 
 def depth_images(
@@ -91,12 +87,17 @@ def depth_images(
             f"camera_info= with its topic; the bag has: {', '.join(known) or 'none'}."
         )
     assert camera_info is not None
-    convert, latest = _Numbered(bag, topic), bag.first(camera_info)
-    for name, time_ns, message in bag.messages(topic, camera_info):
-        if name == camera_info:
-            latest = message
-        else:
-            yield convert(partial(to_frame, camera_info=latest), message, time_ns)
+    latest = bag.first(camera_info)
+
+    def only_images() -> Iterator[tuple[str, int, Any]]:
+        nonlocal latest
+        for name, time_ns, message in bag.messages(topic, camera_info):
+            if name == camera_info:
+                latest = message
+            else:
+                yield name, time_ns, message
+
+    yield from _frames(bag, topic, lambda image: to_frame(image, latest), only_images())
 
 
 def velodyne_packets(
@@ -141,7 +142,7 @@ def velodyne_packets(
 def ouster_packets(
     bag: Bag, topic: str, *, metadata: str | Path | None = None, returns: str = "first"
 ) -> Iterator[Frame]:
-    """Scans, by the JSON file `metadata`, or else by the metadata topic beside `topic`."""
+    """Yield scans, by the JSON file `metadata`, or else by the metadata topic beside `topic`."""
     if metadata is not None:
         info = ouster_metadata.load(metadata)
     elif (name := bag.beside(topic, "metadata")) is not None:
@@ -170,27 +171,18 @@ def _topic_sensor(bag: Bag, topic: str) -> Sensor:
     return Sensor() if fullest is None else replace(fullest.sensor, coordinate_frame="sensor")
 
 
-def _frames(bag: Bag, topic: str, to_frame: Callable[[Any], Frame]) -> Iterator[Frame]:
-    convert = _Numbered(bag, topic)
-    for _, time_ns, message in bag.messages(topic):
-        yield convert(to_frame, message, time_ns)
-
-
-class _Numbered:
-    """Converts a topic's messages, numbers the frames, and names the message that is bad."""
-
-    def __init__(self, bag: Bag, topic: str) -> None:
-        self._where = f"{topic} in {bag.path}"
-        self._count, self._sequence = 0, -1
-
-    def __call__(self, to_frame: Callable[[Any], Frame], message: Any, time_ns: int) -> Frame:
+def _frames(
+    bag: Bag, topic: str, to_frame: Callable[[Any], Frame], records: Iterator[Any] | None = None
+) -> Iterator[Frame]:
+    """Convert a topic's messages, or `records`, number the frames, and name a bad message."""
+    sequence = -1
+    for count, (_, time_ns, message) in enumerate(records or bag.messages(topic)):
         try:
             frame = to_frame(message)
         except InputError as error:
-            raise FormatError(f"Message {self._count} of {self._where}: {error}") from error
-        self._count += 1
+            raise FormatError(f"Message {count} of {topic} in {bag.path}: {error}") from error
         # Only ROS 1 counts messages, and not every driver fills that in.
-        self._sequence = max(self._sequence + 1, getattr(message.header, "seq", 0))
+        sequence = max(sequence + 1, getattr(message.header, "seq", 0))
         if not frame.timestamp_ns:
             frame = frame.replace(timestamp_ns=time_ns, clock="ros")
-        return frame.replace(sequence=self._sequence)
+        yield frame.replace(sequence=sequence)

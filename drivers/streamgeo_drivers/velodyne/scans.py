@@ -12,7 +12,7 @@ PACKET_BYTES = 1206
 _BLOCK_HEADERS = struct.Struct("<" + 12 * "HH96x" + "6x")
 _BANKS = {0xEEFF, 0xDDFF, 0xCCFF, 0xBBFF}
 _HOUR_US = 3600 * 10**6
-# A packet further than this from the one before is a stray, or else the clock has jumped.
+# A packet further than this from the one before is an outlier, or else the clock has jumped.
 _JUMP_US = 100_000
 # A silence of several packets: either they were lost, or the sensor's field of view ended.
 _GAP_US = 5_000
@@ -25,7 +25,7 @@ _DUAL_VLS128 = b"\x39\xa1"
 
 
 def malformed(payload: bytes) -> str | None:
-    """Why `payload` is not the data packet of any Velodyne; None if it is one."""
+    """Say why `payload` is not the data packet of any Velodyne; None if it is one."""
     if len(payload) != PACKET_BYTES:
         return f"{len(payload)} bytes, where a Velodyne sends {PACKET_BYTES}"
     headers = _block_headers(payload)
@@ -41,7 +41,7 @@ class VelodyneAssembler(Assembler):
     of a turn when the field of view is narrow or the packet's last block is empty.
     """
 
-    _stray: tuple[bytes, int] | None
+    _outlier: tuple[bytes, int] | None
     _now: int | None
     _azimuth: int | None
     _last_gap: tuple[int, int] | None
@@ -69,16 +69,16 @@ class VelodyneAssembler(Assembler):
 
     def add(self, payload: bytes, arrival_ns: int) -> list[Frame]:
         frames = []
-        stray, self._stray = self._stray, None
+        outlier, self._outlier = self._outlier, None
         if self._now is not None and abs(_after(self._now, payload)) > _JUMP_US:
-            if stray is None or abs(_after(_stamp(stray[0]), payload)) > _JUMP_US:
-                self._refuse_stray(stray)
-                self._stray = (payload, arrival_ns)
+            if outlier is None or abs(_after(_stamp(outlier[0]), payload)) > _JUMP_US:
+                self._refuse_outlier(outlier)
+                self._outlier = (payload, arrival_ns)
                 return []
             # Two in a row agree on the new time.
-            frames = self.flush() + self.add(*stray)
+            frames = self.flush() + self.add(*outlier)
         else:
-            self._refuse_stray(stray)
+            self._refuse_outlier(outlier)
         # Counted from an hour on, so that a packet from just before the first is not negative.
         base = _stamp(payload) + _HOUR_US if self._now is None else self._now
         self._now = base + _after(base, payload)
@@ -92,19 +92,19 @@ class VelodyneAssembler(Assembler):
         while self._waiting:
             frames += self._release_oldest()
         frames += self._finish_scan()
-        self._refuse_stray(self._stray)
+        self._refuse_outlier(self._outlier)
         self._restart()
         return frames
 
     def _restart(self) -> None:
         self._scan: list[tuple[int, int, bytes]] = []
         self._azimuth, self._turned, self._last_gap = None, 0, None
-        self._stray = None
+        self._outlier = None
         self._now = None
         self._released = (-1, b"")
 
-    def _refuse_stray(self, stray: object) -> None:
-        if stray is not None:
+    def _refuse_outlier(self, outlier: object) -> None:
+        if outlier is not None:
             self.refuse("their time is far from the others'")
 
     def _release_oldest(self) -> list[Frame]:
@@ -163,10 +163,10 @@ def _signed(angle: int) -> int:
 
 
 def _stamp(payload: bytes) -> int:
-    """Microseconds past the hour, on the sensor's clock."""
+    """Read microseconds past the hour, on the sensor's clock."""
     return int.from_bytes(payload[1200:1204], "little")
 
 
 def _after(microseconds: int, payload: bytes) -> int:
-    """How much later than `microseconds` the packet is, across the top of the hour too."""
+    """Compute the packet's delay after `microseconds`, across the top of the hour too."""
     return (_stamp(payload) - microseconds + _HOUR_US // 2) % _HOUR_US - _HOUR_US // 2

@@ -22,7 +22,7 @@ _LIDAR = Sensor(kind="lidar")
 
 
 def mapped(path: Path) -> NDArray[Any]:
-    """A .npy file's array. Mapping checks its header against its size, and refuses pickles."""
+    """Memory-map a .npy file, which checks its header against its size and refuses pickles."""
     with path.open("rb") as file:
         # NumPy sets aside as much as a header of the longer kind says that it takes.
         if np.lib.format.read_magic(file) > (1, 0):
@@ -31,7 +31,7 @@ def mapped(path: Path) -> NDArray[Any]:
 
 
 def read_npy(path: Path, *, max_points: int, columns: Sequence[str] | None = None) -> Frame:
-    """An (N, 3 or more) or (H, W, 3) array, or a structured one with fields x, y and z."""
+    """Read an (N, 3 or more) or (H, W, 3) array, or a structured one with fields x, y and z."""
     array = mapped(path)
     rows = array.shape if array.dtype.names else array.shape[:-1]
     check_count(math.prod(rows), max_points)
@@ -54,7 +54,7 @@ def read_npy(path: Path, *, max_points: int, columns: Sequence[str] | None = Non
 
 
 def write_npy(file: BinaryIO, path: Path, frame: Frame) -> None:
-    """(N, 3) points; with attributes, a structured array."""
+    """Write (N, 3) points, or a structured array if there are attributes."""
     points = cols.to_numpy(frame.points)
     attrs = {name: cols.to_numpy(values) for name, values in frame.attrs.items()}
     attrs |= {n: np.array(words, str)[attrs[n]] for n, words in cols.categories_of(frame).items()}
@@ -65,7 +65,7 @@ def write_npy(file: BinaryIO, path: Path, frame: Frame) -> None:
 
 
 def read_scan(path: Path, *, max_points: int, columns: Sequence[str] | None = None) -> Frame:
-    """Rows of float32: KITTI's four or nuScenes' five, unless `columns` names others."""
+    """Read rows of float32: KITTI's four or nuScenes' five, unless `columns` names others."""
     size = path.stat().st_size
     layouts = [columns] if columns else [_NUSCENES] if _is_nuscenes(path) else [_KITTI, _NUSCENES]
     fitting = [names for names in layouts if size and size % (4 * len(names)) == 0]
@@ -92,7 +92,7 @@ def read_scan(path: Path, *, max_points: int, columns: Sequence[str] | None = No
 
 
 def write_scan(file: BinaryIO, path: Path, frame: Frame) -> None:
-    """KITTI's rows, or nuScenes' if the name ends in .pcd.bin."""
+    """Write KITTI's rows, or nuScenes' if the name ends in .pcd.bin."""
     extras = (_NUSCENES if _is_nuscenes(path) else _KITTI)[3:]
     attrs = cols.held(frame.attrs, "A .bin scan", dict.fromkeys(extras, ()))
     # An empty file would look cut short, so an empty frame is one beam with no return.
@@ -124,7 +124,7 @@ def _is_nuscenes(path: Path) -> bool:
 
 
 def _is_plausible(table: NDArray[Any]) -> bool:
-    """Whether (N, 4 or 5) values could be a scan's, rather than other bytes read as float32."""
+    """Tell whether (N, 4 or 5) values could be a scan, and not other bytes read as float32."""
     if not np.isfinite(table).all():
         table = table[np.isfinite(table).all(axis=1)]
     reach = np.abs(table)

@@ -20,7 +20,7 @@ _MAX_LINE = 2**16
 
 
 def read_header(file: BinaryIO, is_last: Callable[[str], bool]) -> list[str]:
-    """The lines up to the one that `is_last`, stripped."""
+    """Read the lines up to the one that `is_last`, stripped."""
     lines, room = list[str](), _MAX_HEADER
     while not lines or not is_last(lines[-1]):
         line = file.readline(_MAX_LINE)
@@ -32,15 +32,18 @@ def read_header(file: BinaryIO, is_last: Callable[[str], bool]) -> list[str]:
 
 
 def bytes_left(file: BinaryIO) -> int:
+    """Count the bytes after the file's position."""
     return os.fstat(file.fileno()).st_size - file.tell()
 
 
 def check_room(file: BinaryIO, size: int) -> None:
+    """Refuse a claim of `size` bytes that the rest of the file cannot hold."""
     if not 0 <= size <= bytes_left(file):
         raise ValueError(f"its header claims {size:,} bytes, but {bytes_left(file):,} are left")
 
 
 def read_records(file: BinaryIO, dtype: np.dtype[Any], count: int) -> NDArray[Any]:
+    """Read (count,) binary records."""
     check_room(file, count * dtype.itemsize)
     records = np.empty(count, dtype)
     if file.readinto(records.view(np.uint8)) != records.nbytes:  # type: ignore[attr-defined]
@@ -76,14 +79,14 @@ def to_mesh(
         raise ValueError(str(error)) from error
 
 
-def say_left_out(path: Path, parts: Mapping[str, Any]) -> None:
+def warn_dropped(path: Path, parts: Mapping[str, Any]) -> None:
     """Warn of those `parts` of a mesh file that are there, since a mesh does not hold them."""
     if found := [name for name, is_there in parts.items() if is_there]:
         warnings.warn(f"{path} has what a mesh does not keep: {'; '.join(found)}.", stacklevel=5)
 
 
 def odd_faces(sizes: Any) -> dict[str, Any]:
-    """Name the faces that are not triangles, for `say_left_out`."""
+    """Name the faces that are not triangles, for `warn_dropped`."""
     sizes = np.asarray(sizes)
     return {
         "polygons, which become triangles": (sizes > 3).any(),

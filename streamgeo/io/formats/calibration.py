@@ -19,7 +19,7 @@ _FIELDS = [field.name for field in fields(Intrinsics)]
 
 
 def as_intrinsics(given: Any, width: int, height: int, depth_unit: float | None) -> Intrinsics:
-    """Intrinsics from an object, a file, a mapping, a 3x3 matrix or (fx, fy, cx, cy)."""
+    """Make intrinsics from an object, a file, a mapping, a 3x3 matrix or (fx, fy, cx, cy)."""
     values = {"width": width, "height": height, **_values(given)}
     if depth_unit is not None:
         values["depth_unit"] = depth_unit
@@ -27,13 +27,13 @@ def as_intrinsics(given: Any, width: int, height: int, depth_unit: float | None)
 
 
 def own_intrinsics(path: Path) -> Path | None:
-    """NAME.json beside NAME.png, if it holds intrinsics."""
+    """Find NAME.json beside NAME.png, if it holds intrinsics."""
     beside = path.with_suffix(".json")
     return beside if beside.is_file() and b"intrinsic_matrix" in beside.read_bytes() else None
 
 
 def find_intrinsics(folder: Path) -> Path:
-    """The one file of intrinsics in a folder of depth images, or else beside the folder."""
+    """Find the one file of intrinsics in a folder of depth images, or else beside the folder."""
     folder = folder.absolute()
     problems = []
     for place in (folder, folder.parent):
@@ -63,19 +63,20 @@ def find_intrinsics(folder: Path) -> Path:
 
 
 def to_json(intrinsics: Intrinsics) -> bytes:
-    """Open3D's file, with the fields that it lacks."""
+    """Encode intrinsics as Open3D's JSON, plus the fields that it lacks."""
     matrix = [intrinsics.fx, 0, 0, 0, intrinsics.fy, 0, intrinsics.cx, intrinsics.cy, 1]
     values = {n: v for n, v in asdict(intrinsics).items() if n not in ("fx", "fy", "cx", "cy")}
     return json.dumps({**values, "intrinsic_matrix": matrix}, indent=1).encode()
 
 
 def is_color_name(name: str) -> bool:
+    """Tell whether a file's name marks a colour image."""
     name = name.lower()
     return "depth" not in name and any(word in name for word in ("color", "colour", "rgb"))
 
 
 def _values(given: Any) -> dict[str, Any]:
-    """As many of the fields of Intrinsics as `given` states."""
+    """Extract the fields of Intrinsics that `given` states."""
     if isinstance(given, Intrinsics):
         return asdict(given)
     if isinstance(given, str | PathLike):

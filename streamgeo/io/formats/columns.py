@@ -44,8 +44,8 @@ def to_frame(
 ) -> Frame:
     """Make a frame of (N,) or (N, C) `columns`, restoring the attributes that `notes` describe."""
     rest, info = dict(columns), dict(info or {})
-    axes = _pop(rest, XYZ)
-    if axes is None:
+    axes = [rest.pop(name) for name in _find(rest, XYZ)]
+    if not axes:
         raise ValueError(f"it has no x, y and z among its fields {list(columns)}")
     attrs, sources = to_attrs(rest, notes)
     # What each column was called and stored as, where writing it back needs to be told.
@@ -116,7 +116,7 @@ def categories_of(frame: Frame) -> dict[str, list[str]]:
 
 
 def adopt(points: NDArray[Any], attrs: Columns, **fields: Any) -> Frame:
-    """`Frame(points, attrs)` without its copies, for arrays that a reader made and gives up."""
+    """Make a frame that owns a reader's (N, 3) `points` and `attrs`, without copying them."""
     if points.ndim != 2 or points.shape[1] != 3 or points.dtype.kind not in "iuf":
         raise ValueError(f"its coordinates are {points.dtype} of shape {points.shape}")
     if "normals" in attrs and attrs["normals"].shape != points.shape:
@@ -142,7 +142,7 @@ def adopt(points: NDArray[Any], attrs: Columns, **fields: Any) -> Frame:
 
 
 def stack(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
-    """(N, C) from C columns, in native byte order."""
+    """Stack C (N,) columns into (N, C), in native byte order."""
     result = np.empty((len(parts[0]), len(parts)), np.result_type(*parts).newbyteorder("="))
     for number, part in enumerate(parts):
         result[:, number] = part
@@ -150,7 +150,7 @@ def stack(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
 
 
 def as_colors(values: NDArray[Any]) -> NDArray[Any]:
-    """Colours from a file as uint8, where that loses nothing. Floats up to 1 stay as they are."""
+    """Convert a file's colours to uint8 where that loses nothing. Floats up to 1 are kept."""
     if values.dtype == np.uint8 or (values.dtype.kind == "f" and values.max(initial=0) <= 1):
         return values
     small = lossless(values, np.uint8)
@@ -160,7 +160,7 @@ def as_colors(values: NDArray[Any]) -> NDArray[Any]:
 
 
 def byte_colors(colors: NDArray[Any]) -> NDArray[np.uint8]:
-    """Any colours as 0 to 255: floats run to 1 unless some are larger, and uint16 to 65535."""
+    """Scale colours to 0 to 255: floats run to 1 unless some are larger, and uint16 to 65535."""
     if colors.dtype == np.uint8:
         return colors
     return np.nan_to_num(colors * (255 / _full_color(colors))).round().clip(0, 255).astype(np.uint8)
@@ -172,7 +172,7 @@ def unit_colors(colors: NDArray[Any]) -> NDArray[Any]:
 
 
 def lossless(values: NDArray[Any], dtype: Any) -> NDArray[Any] | None:
-    """`values` as `dtype`, or None if that would change any."""
+    """Cast `values` to `dtype`; None if that would change any."""
     with np.errstate(invalid="ignore", over="ignore"):
         cast = values.astype(dtype)
         same = np.array_equal(cast.astype(values.dtype), values, equal_nan=True)
@@ -180,7 +180,7 @@ def lossless(values: NDArray[Any], dtype: Any) -> NDArray[Any] | None:
 
 
 def name_extras(table: NDArray[Any]) -> list[str]:
-    """Names for the (N, C) columns of a file that gives none, the first three being x, y, z."""
+    """Guess names for the (N, C) columns of a file that gives none. The first are x, y, z."""
     names = [*XYZ, *(f"column_{number}" for number in range(3, table.shape[1]))]
     sample = table[:: max(1, len(table) // 1000)].astype(np.float64)
     sample = sample[np.isfinite(sample).all(axis=1)]
@@ -206,7 +206,7 @@ def name_extras(table: NDArray[Any]) -> list[str]:
 
 
 def from_frame(frame: Frame, **options: Any) -> tuple[Columns, list[str]]:
-    """Give x, y and z, and then what `from_attrs` gives."""
+    """Flatten a frame to x, y, z and the columns and notes of `from_attrs`."""
     columns, notes = from_attrs(frame.attrs, frame.info, **options)
     return dict(zip(XYZ, to_numpy(frame.points).T, strict=True)) | columns, notes
 
@@ -272,7 +272,7 @@ def check_float32(points: NDArray[Any], form: str) -> None:
 
 
 def to_records(columns: Columns) -> NDArray[Any]:
-    """The columns interleaved, little-endian."""
+    """Interleave the columns as (N,) little-endian records."""
     layout = [
         (name, part.dtype.newbyteorder("<"), part.shape[1:]) for name, part in columns.items()
     ]
@@ -283,10 +283,12 @@ def to_records(columns: Columns) -> NDArray[Any]:
 
 
 def from_records(records: NDArray[Any]) -> Columns:
+    """Split (N,) records into columns, without copying."""
     return {name: records[name] for name in records.dtype.names or ()}
 
 
 def to_numpy(values: Tensor) -> NDArray[Any]:
+    """Convert a tensor on any device to an array; bfloat16 becomes float32."""
     values = values.detach().cpu()
     return (values.float() if values.dtype == torch.bfloat16 else values).numpy()
 
@@ -301,12 +303,6 @@ def held(attrs: Mapping[str, Tensor], form: str, shapes: Mapping[str, tuple[int,
             stacklevel=5,
         )
     return kept
-
-
-def _pop(columns: Columns, names: Sequence[str]) -> list[NDArray[Any]] | None:
-    """Take out the columns `names`, in any letter case, if all are there."""
-    found = _find(columns, names)
-    return [columns.pop(name) for name in found] if found else None
 
 
 def _find(columns: Columns, names: Sequence[str]) -> list[str]:
@@ -331,7 +327,7 @@ def _column_names(base: str, width: int) -> list[str]:
 
 
 def _narrowed(flat: NDArray[Any]) -> tuple[NDArray[Any], bool]:
-    """(N, C) values in a type that every format has, and whether that took their raw words."""
+    """Cast (N, C) values to a type that every format has, and say if they are now raw bits."""
     if flat.dtype.name in _PLAIN_TYPES:
         return flat, False
     choices = {"b": ["uint8"], "f": ["float32"], "c": []}.get(flat.dtype.kind, ["int32", "float64"])

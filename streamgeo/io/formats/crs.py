@@ -92,10 +92,10 @@ def units_of(name: object, wkt: str, keys: Mapping[int, float], points: NDArray[
         return _projection(name, crs, math.degrees(across), up, points)
     if crs is None or (not is_from_keys and {axis.unit_conversion_factor for axis in axes} == {1}):
         return Units((across, across, up), wkt or None)
-    return Units((across, across, up), _spell(_in_metres(crs.to_json_dict())))
+    return Units((across, across, up), _to_wkt(_in_metres(crs.to_json_dict())))
 
 
-def say_if_not_metres(wkt: str) -> None:
+def warn_if_not_metres(wkt: str) -> None:
     """Warn of a user's CRS that is not in the metres that a frame's points should be."""
     import pyproj
 
@@ -172,7 +172,7 @@ def _projection(name: object, crs: Any, degrees: float, up: float, points: NDArr
     flat: Any = pyproj.crs.ProjectedCRS(conversion, title, geodetic_crs=geographic)
     if crs.is_compound:
         flat = pyproj.crs.CompoundCRS(title, [flat, crs.sub_crs_list[1]])
-    across, wkt = _METRES_A_DEGREE * degrees, _spell(_in_metres(flat.to_json_dict()))
+    across, wkt = _METRES_A_DEGREE * degrees, _to_wkt(_in_metres(flat.to_json_dict()))
     is_eastward = bool(degrees < 1.01 and longitudes.max() > 180)
     return Units((across, across, up), wkt, geographic.to_wkt(), is_eastward)
 
@@ -203,7 +203,7 @@ def _in_metres(crs: dict[str, Any]) -> dict[str, Any]:
     return changed
 
 
-def _spell(description: dict[str, Any]) -> str:
+def _to_wkt(description: dict[str, Any]) -> str:
     """Write a PROJJSON CRS as the WKT that LAS asks for, or else as the newer kind."""
     import pyproj
 

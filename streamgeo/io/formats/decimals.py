@@ -23,7 +23,7 @@ _TENS = 10 ** np.arange(20, dtype=np.uint64)
 
 
 def _two_floats(twos: int, tens: int) -> tuple[float, float]:
-    """2^twos * 10^tens as the nearest float, and what that misses."""
+    """Split 2^twos * 10^tens into the nearest float and its rounding error."""
     top, bottom = 10 ** max(tens, 0) << max(twos, 0), 10 ** max(-tens, 0) << max(-twos, 0)
     near_top, near_bottom = (top / bottom).as_integer_ratio()
     return top / bottom, (top * near_bottom - near_top * bottom) / (bottom * near_bottom)
@@ -74,7 +74,7 @@ def format_table(
 
 @inline
 def _put_float(text: NDArray[Any], at: int, size: float, kind: int) -> int:
-    """As "%.9g" for a float32, and as `repr` for a float64."""
+    """Write a float32 as "%.9g" does, and a float64 as `repr` does."""
     digits, power = _rounded(size, kind) if size else (np.uint64(0), 0)
     while digits and digits % _TEN == 0:
         digits, power = digits // _TEN, power + 1
@@ -91,7 +91,7 @@ def _put_float(text: NDArray[Any], at: int, size: float, kind: int) -> int:
 
 @inline
 def _rounded(size: float, kind: int) -> tuple[Any, int]:
-    """Digits and a power of ten that read back as `size`: 9 digits, or as few of 15 to 17 as do."""
+    """Find digits and an exponent that read back as `size`: 9 digits, or the fewest of 15 to 17."""
     fraction, twos = math.frexp(size)
     row = twos - _LEAST_EXPONENT
     high, low = _product(fraction, _SCALES[row, 0], _SCALES[row, 1])
@@ -130,7 +130,7 @@ def _length(digits: Any) -> int:
 
 @inline
 def _product(value: float, high: float, low: float) -> tuple[float, float]:
-    """`value * (high + low)` as the sum of two floats, by Dekker's splitting into halves."""
+    """Compute `value * (high + low)` as a sum of two floats, by Dekker's algorithm."""
     (a, b), (c, d), near = _halves(value), _halves(high), value * high
     return near, a * c - near + a * d + b * c + b * d + value * low
 

@@ -29,6 +29,7 @@ def read(
     depth_unit: float | None = None,
     color: PathLike | bool = True,
 ) -> Frame:
+    """Back-project a depth PNG, whose steps are `depth_unit` metres."""
     data = path.read_bytes()
     width, height, bits, color_type = _checked_header(data, max_points)
     if (bits, color_type) != (16, 0):
@@ -48,7 +49,7 @@ def read(
 
 
 def write(file: BinaryIO, path: Path, frame: Frame) -> None:
-    """The frame's depth image, with NAME.json and any NAME_color.png beside it."""
+    """Write the frame's depth image, with NAME.json and any NAME_color.png beside it."""
     if frame.depth is None or frame.sensor.intrinsics is None:
         raise InputError("only an unprocessed depth frame has an image. Write it as PLY or PCD.")
     depth = frame.depth.numpy()
@@ -63,7 +64,7 @@ def write(file: BinaryIO, path: Path, frame: Frame) -> None:
 
 
 def _checked_header(data: bytes, max_points: int) -> tuple[int, ...]:
-    """Width, height, bits and colour type. Pillow does not check the pixels' checksums."""
+    """Verify checksums, which Pillow skips, and return width, height, bits and colour type."""
     if not data.startswith(_SIGNATURE):
         raise ValueError("it does not start as a PNG does")
     position, kind = len(_SIGNATURE), b""
@@ -82,7 +83,7 @@ def _checked_header(data: bytes, max_points: int) -> tuple[int, ...]:
 
 
 def find_color(path: Path) -> Path | None:
-    """The image whose name or folder says color or rgb where this one's says depth."""
+    """Find the image whose name or folder says color or rgb where this one's says depth."""
     folder = path.absolute().parent
     for word in ("color", "rgb", "colour", "image"):
         other = folder.with_name(re.sub("(?i)depth", word, folder.name)) if folder.name else folder

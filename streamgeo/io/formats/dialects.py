@@ -42,7 +42,8 @@ _AXES = (
 
 @dataclass
 class Dialect:
-    """
+    """The layout of a text file of points.
+
     Attributes:
         first: The number, from 0, of the first line of points.
         delimiter: None for runs of spaces.
@@ -77,12 +78,14 @@ class Dialect:
 
 
 def split(line: str, delimiter: str | None) -> list[str]:
+    """Split a line into stripped cells, honouring quotes."""
     line = line.strip().replace("\t", " ") if delimiter is None else line
     cells = next(csv.reader([line], delimiter=delimiter or " ", skipinitialspace=True), [])
     return [cell.strip() for cell in cells]
 
 
 def is_number(cell: str) -> bool:
+    """Tell whether a cell is a number, with either decimal mark."""
     return _NUMBER.fullmatch(cell) is not None
 
 

@@ -40,12 +40,13 @@ _FINEST_SCALE = 1e-9
 
 
 def read(path: Path, *, max_points: int) -> Frame:
+    """Read the points in metres, and keep the header and records in `info`."""
     with path.open("rb") as file:
         envelope = vlrs.read_envelope(file)
         header, record = _read_points(file, max_points)
     points = cols.stack([np.asarray(record[axis]) for axis in cols.XYZ])
     if header.are_points_compressed and len(record):
-        # LAZ has no checksum, but damage sends the points that follow it far astray.
+        # LAZ has no checksum, but damage sends the points that follow it far off.
         slack = max(header.maxs - header.mins) or math.inf
         for values, low, high in zip(points.T, header.mins, header.maxs, strict=True):
             if values.min() < low - slack or values.max() > high + slack:
@@ -110,7 +111,7 @@ def write(file: BinaryIO, path: Path, frame: Frame, *, scale: float | None = Non
         for _, head, data in sorted([*source["records"], *(system["records"] if system else ())])
     ]
     if wkt and not system:
-        crs.say_if_not_metres(wkt)
+        crs.warn_if_not_metres(wkt)
         records.append(Record.of(_PROJECTION, _WKT, "OGC WKT", f"{wkt}\0".encode()))
         header[6] |= _WKT_FLAG if header[25] >= 4 else 0
     described = _data(records, *_EXTRA_BYTES) if source["is_described"] else b""
@@ -151,9 +152,9 @@ def write(file: BinaryIO, path: Path, frame: Frame, *, scale: float | None = Non
 def _new_source() -> Mapping[str, Any]:
     header = laspy.LasHeader(version="1.4", point_format=6)
     header.global_encoding.wkt = True
-    header.write_to(spelled := BytesIO())
+    header.write_to(encoded := BytesIO())
     return {
-        "header": vlrs.pack(spelled.getvalue()),
+        "header": vlrs.pack(encoded.getvalue()),
         "padding": vlrs.pack(b""),
         "records": [],
         "left_out": [],
@@ -248,7 +249,7 @@ def _read_points(file: BinaryIO, max_points: int) -> tuple[Any, Any]:
 
 
 def _any_bits(record: Any) -> Any:
-    """A record of one point, with every bit set that is set in any point of `record`."""
+    """Reduce all points of `record` to one by bitwise OR."""
     size = record.array.itemsize
     data = record.array.view(np.uint8)
     # Long rows first, since NumPy is slow along short ones.

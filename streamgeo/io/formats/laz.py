@@ -14,7 +14,7 @@ _LAYERS = {10: 9, 11: 1, 12: 2, 13: 1}
 
 
 def checked_chunks(file: BinaryIO, header: Any) -> int:
-    """How many chunks there are, once the size of each part is known to fit the file."""
+    """Check that every chunk fits the file, and count them."""
     record = header.vlrs.get("LasZipVlr")[0].record_data
     compressor, count = struct.unpack_from("<H30xH", record)
     items = list(struct.iter_unpack("<HH2x", record[34 : 34 + 6 * count]))
@@ -43,7 +43,7 @@ def checked_chunks(file: BinaryIO, header: Any) -> int:
 
 
 def _chunk_table(file: BinaryIO, start: int, record: bytes) -> list[tuple[int, int]]:
-    """The points and the bytes of each chunk."""
+    """Read each chunk's counts of points and bytes."""
     file.seek(start)
     [place] = struct.unpack("<q", file.read(8))
     if place == -1:  # A writer that could not go back puts it at the end.

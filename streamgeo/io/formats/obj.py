@@ -20,10 +20,12 @@ _UNLIKE = re.compile(rb"\s(-?\d+)/-?\d*/(?!\1\b)")
 
 
 def read(path: Path, *, max_points: int) -> Frame:
+    """Read the vertices as a frame."""
     return _vertices(path, _text(path), max_points)[0]
 
 
 def read_mesh(path: Path, *, max_points: int) -> Mesh:
+    """Read the vertices and faces, and triangulate polygons."""
     text = _text(path)
     frame, count = _vertices(path, text, max_points)
     sizes, corners = parse_ragged(_after(b"f", re.sub(rb"/\S*", b"", text)), np.int64)
@@ -41,11 +43,12 @@ def read_mesh(path: Path, *, max_points: int) -> Mesh:
         "lines": b"l" in keywords,
         "normals of corners": b"vn" in keywords and "normals" not in frame.attrs,
     }
-    bodies.say_left_out(path, parts | bodies.odd_faces(sizes))
+    bodies.warn_dropped(path, parts | bodies.odd_faces(sizes))
     return mesh
 
 
 def write(file: BinaryIO, path: Path, frame: Frame) -> None:
+    """Write the points as vertices, with any colours and normals."""
     attrs = cols.held(frame.attrs, "OBJ", {"colors": (3,), "normals": (3,)})
     colors = cols.unit_colors(attrs["colors"]).T if "colors" in attrs else ()
     lines = [
@@ -60,6 +63,7 @@ def write(file: BinaryIO, path: Path, frame: Frame) -> None:
 
 
 def write_mesh(file: BinaryIO, path: Path, mesh: Mesh) -> None:
+    """Write the vertices and then the faces."""
     cols.held(mesh.face_attrs, "A face of OBJ", {})
     write(file, path, mesh.to_frame())
     write_rows(faces := BytesIO(), [*cols.to_numpy(mesh.faces).T + 1], prefix="f ")

@@ -18,10 +18,12 @@ _COLORS: dict[str, tuple[int, ...]] = {"colors": (3,), "alpha": ()}
 
 
 def read(path: Path, *, max_points: int) -> Frame:
+    """Read the vertices as a frame."""
     return _read(path, max_points)[0]
 
 
 def read_mesh(path: Path, *, max_points: int) -> Mesh:
+    """Read the vertices and faces, and triangulate polygons."""
     frame, count, lines = _read(path, max_points)
     # Each line has the number of corners, the corners, and any colour.
     lengths, values = parse_ragged(lines)
@@ -34,15 +36,17 @@ def read_mesh(path: Path, *, max_points: int) -> Mesh:
     attrs = _colors(bodies.pick(values, starts + sizes + 1, rest.min())) if lines else {}
     mesh = bodies.to_mesh(frame, count, sizes, corners, attrs)
     partial = {"colours of only some faces, or from a palette": rest.any() and not attrs}
-    bodies.say_left_out(path, partial | bodies.odd_faces(sizes))
+    bodies.warn_dropped(path, partial | bodies.odd_faces(sizes))
     return mesh
 
 
 def write(file: BinaryIO, path: Path, frame: Frame) -> None:
+    """Write the points as vertices, with any colours and normals."""
     _write_vertices(file, frame, 0)
 
 
 def write_mesh(file: BinaryIO, path: Path, mesh: Mesh) -> None:
+    """Write the vertices and then the faces, with any colours."""
     _write_vertices(file, mesh.to_frame(), len(mesh.faces))
     colors = _color_columns(cols.held(mesh.face_attrs, "A face of OFF", _COLORS))
     write_rows(file, [*cols.to_numpy(mesh.faces).T, *colors], prefix="3 ")

@@ -25,6 +25,7 @@ _MAX_LZF_RATIO = 88
 
 
 def read(path: Path, *, max_points: int) -> Frame:
+    """Read the points, with any viewpoint and grid."""
     with path.open("rb") as file:
         lines = bodies.read_header(file, lambda line: line.upper().startswith("DATA"))
         header = {words[0].upper(): words[1:] for words in map(str.split, lines) if words}
@@ -58,6 +59,7 @@ def write(
     encoding: str | None = None,
     organized: bool | None = None,
 ) -> None:
+    """Write the points and all attributes; with `organized`, on their image grid."""
     normals = ("normal_x", "normal_y", "normal_z")
     columns, notes = cols.from_frame(frame, normals=normals, reserved=("rgb", "rgba"))
     if encoding is None:

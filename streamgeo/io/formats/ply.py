@@ -50,10 +50,12 @@ _Body = tuple[cols.Columns, dict[str, tuple[Any, Any]]]
 
 
 def read(path: Path, *, max_points: int) -> Frame:
+    """Read the vertex element as a frame."""
     return _read(path, max_points)[0]
 
 
 def read_mesh(path: Path, *, max_points: int) -> Mesh:
+    """Read the vertex and face elements, and triangulate polygons."""
     frame, elements, header = _read(path, max_points)
     (vertices, vertex_lists), (faces, lists) = (
         elements.pop("vertex"),
@@ -65,15 +67,17 @@ def read_mesh(path: Path, *, max_points: int) -> Mesh:
     others = [*elements, *vertex_lists, *lists]
     is_textured = any(line.lower().startswith("comment texturefile") for line in header)
     parts = {"textures": is_textured, ", ".join(others): others, **bodies.odd_faces(sizes)}
-    bodies.say_left_out(path, parts)
+    bodies.warn_dropped(path, parts)
     return mesh
 
 
 def write(file: BinaryIO, path: Path, frame: Frame, *, encoding: str = "binary") -> None:
+    """Write the points and all attributes as the vertex element."""
     _write(file, frame, None, encoding)
 
 
 def write_mesh(file: BinaryIO, path: Path, mesh: Mesh, *, encoding: str = "binary") -> None:
+    """Write the vertex and face elements, with all attributes."""
     _write(file, mesh.to_frame(), mesh, encoding)
 
 

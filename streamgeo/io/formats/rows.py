@@ -59,7 +59,7 @@ def as_declared(name: str, values: NDArray[Any], dtype: np.dtype[Any]) -> NDArra
 def write_rows(
     file: BinaryIO, columns: Sequence[NDArray[Any]], *, delimiter: str = " ", prefix: str = ""
 ) -> None:
-    """A line a row, with the digits that it takes to read each value back exactly."""
+    """Write (N,) columns as N lines, with enough digits to read each value back exactly."""
     from streamgeo.io.formats import decimals  # Loads numba, which reading does not need.
 
     by_kind = {"f": decimals.DOUBLE, "u": decimals.UNSIGNED}

@@ -71,6 +71,7 @@ def to_frame(scans: Sequence[Scan], **info: Any) -> Frame:
 
 
 def refuse_to_write(*_: object) -> NoReturn:
+    """Raise the error for a format that is only read."""
     raise InputError("E57 and PTX are only read. Write LAS, LAZ, PLY or PCD instead.")
 
 

@@ -5,7 +5,8 @@ import re
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
-from io import BytesIO, StringIO
+from io import BytesIO
+from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -33,8 +34,10 @@ _HELD: dict[str, dict[str, tuple[int, ...]]] = {
 }
 _MEASURES = {*cols.XYZ, *cols.NORMALS, *cols.COLORS, "intensity"}
 # A line that may hold no point: a comment, a count, or nothing but separators.
-_STRAY_LINE = re.compile(r'\n[ \t]*+((?:#|//).*|\d++[ \t]*|[ \t,;|"]*)(?=\n)')
+_NON_DATA_LINE = re.compile(r'\n[ \t]*+((?:#|//).*|\d++[ \t]*|[ \t,;|"]*)(?=\n)')
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+# A comma that cannot be a thousands separator.
+_DECIMAL_COMMA = re.compile(r",(?!\d{3}\b)|\b(0|\d{4,}),")
 # float64 holds every whole number below this.
 _EXACT_LIMIT = 2**53
 
@@ -42,6 +45,7 @@ _EXACT_LIMIT = 2**53
 def read(
     path: Path, *, max_points: int, columns: Sequence[str] | None = None, decimal: str | None = None
 ) -> Frame:
+    """Read a table of points in metres, and warn of rows that lack a coordinate."""
     options.choice("decimal", decimal, (None, ".", ","))
     try:
         frame = _read(path, max_points, columns, decimal)
@@ -59,21 +63,28 @@ def read(
     return frame
 
 
-def _read(path: Path, max_points: int, columns: Sequence[str] | None, decimal: str | None) -> Frame:
-    text = path.read_text(encoding="utf-8-sig").replace("\N{MINUS SIGN}", "-")
+def _text(path: Path, lines: int | None = None) -> str:
+    """Decode the file, or only its first `lines` lines."""
+    with path.open(encoding="utf-8-sig") as file:
+        text = file.read() if lines is None else "".join(islice(file, lines))
     if "\0" in text:
         raise UnicodeError
-    lines = text.split("\n", dialects.MAX_PREAMBLE)
+    return text.replace("\N{MINUS SIGN}", "-")
+
+
+def _read(path: Path, max_points: int, columns: Sequence[str] | None, decimal: str | None) -> Frame:
+    lines = _text(path, dialects.MAX_PREAMBLE + 9).split("\n")
     dialect = dialects.sniff(lines, columns)
     scales = dialect.scales()
     check_count(dialect.count or 0, max_points)
-    cells = _parse(
-        _without_stray_lines(lines[dialect.first :], dialect), dialect, decimal, max_points
-    )
-    count = len(cells[0])
+    if dialect.first < len(lines):
+        cells = _parse(path, lines[dialect.first], dialect, decimal)
+    else:
+        cells = [np.zeros(0)] * max(len(dialect.names), 3)
+    check_count(count := len(cells[0]), max_points)
     if dialect.count not in (None, count):
         raise ValueError(f"its count line says {dialect.count:,} points, but it has {count:,}")
-    values = _to_values(cells, dialect, decimal, lines)
+    values = _to_values(cells, dialect, decimal, path)
     for column, scale in zip(dialect.axes, scales, strict=True):
         values[column] = values[column].astype(np.float64, copy=False) * scale
     names = dialect.names or [*cols.XYZ]
@@ -94,8 +105,8 @@ def _read(path: Path, max_points: int, columns: Sequence[str] | None, decimal: s
     return frame.with_info(**{name: value for name, value in found.items() if value})
 
 
-def _without_stray_lines(lines: list[str], dialect: dialects.Dialect) -> str:
-    """Join `lines`, with those that hold no point left empty."""
+def _cleaned(body: str, dialect: dialects.Dialect) -> list[str]:
+    """Blank the lines that hold no point, and strip trailing comments from the others."""
 
     def emptied(match: re.Match[str]) -> str:
         if match[1].strip().isdecimal():
@@ -104,35 +115,62 @@ def _without_stray_lines(lines: list[str], dialect: dialects.Dialect) -> str:
             dialect.count += int(match[1])  # A PTS file may hold several scans.
         return match[0] if dialects.is_row(match[1], dialect) else "\n"
 
-    text = _STRAY_LINE.sub(emptied, "\n".join(["", *lines, ""]))[1:]
+    text = _NON_DATA_LINE.sub(emptied, f"\n{body}\n")[1:]
     text = re.sub(r'(?m)(?<=\d)[ \t]+# [^"\n]*$', "", text) if "# " in text else text
     # NumPy knows a quote only at the very start of a cell.
-    return re.sub(r'([,;|\t]) +"', r'\1"', text) if dialect.delimiter and ' "' in text else text
+    text = re.sub(r'([,;|\t]) +"', r'\1"', text) if dialect.delimiter and ' "' in text else text
+    return text.split("\n")
+
+
+def _load(
+    source: Path | list[str], first: list[str], is_float: list[bool], dialect: dialects.Dialect
+) -> NDArray[Any] | None:
+    """Parse (N,) records like the `first`; None if a row does not fit, or would be rounded."""
+    row = [("", np.float64 if each else object) for each in is_float]
+    skipped = dialect.first if isinstance(source, Path) else 0
+    try:
+        table = np.loadtxt(
+            source,
+            row,
+            None,
+            dialect.delimiter,
+            skiprows=skipped,
+            ndmin=1,
+            encoding="utf-8-sig",
+            quotechar='"',
+        )
+    except ValueError:
+        return None
+    wholes = (table[f"f{n}"] for n, cell in enumerate(first) if is_float[n] and _is_whole(cell))
+    return None if any((abs(part) >= _EXACT_LIMIT).any() for part in wholes) else table
 
 
 def _parse(
-    text: str, dialect: dialects.Dialect, decimal: str | None, max_points: int
+    path: Path, first_line: str, dialect: dialects.Dialect, decimal: str | None
 ) -> list[NDArray[Any]]:
-    """Split the rows into columns: float64 where all is plain numbers, and otherwise strings."""
-    first = dialects.split(text.partition("\n")[0], dialect.delimiter)
-    if not first:
-        return [np.zeros(0)] * max(len(dialect.names), 3)
-    plain = [decimal != "," and "," not in cell and dialects.is_number(cell) for cell in first]
-    for is_plain in (plain, [False] * len(first)):
-        with suppress(ValueError):
-            row = [("", np.float64 if each else object) for each in is_plain]
-            table = np.loadtxt(StringIO(text), row, None, dialect.delimiter, ndmin=1, quotechar='"')
-            wholes = (
-                table[f"f{n}"] for n, cell in enumerate(first) if is_plain[n] and _is_whole(cell)
-            )
-            if not any((abs(part) >= _EXACT_LIMIT).any() for part in wholes):
-                break
-    else:
-        for number, line in enumerate(text.split("\n"), dialect.first + 1):
+    """Split the rows into (N,) columns: numbers where NumPy can parse them, and else strings."""
+    first = dialects.split(first_line, dialect.delimiter)
+    is_numeric = all(map(dialects.is_number, first))
+    has_commas = decimal == "," or "," in "".join(first)
+    # Most files are nothing but numbers, and need no cleaning.
+    table = None
+    if is_numeric and not has_commas:
+        table = _load(path, first, [True] * len(first), dialect)
+    if table is None:
+        body = _text(path).split("\n", dialect.first)[-1]
+        may_swap = is_numeric and decimal != "." and dialect.delimiter != "," and "." not in body
+        if may_swap and (decimal or _DECIMAL_COMMA.search(body)):
+            table = _load(body.replace(",", ".").split("\n"), first, [True] * len(first), dialect)
+    if table is None:
+        lines = _cleaned(body, dialect)
+        first = dialects.split(lines[0], dialect.delimiter)
+        plain = [decimal != "," and "," not in cell and dialects.is_number(cell) for cell in first]
+        table = _load(lines, first, plain, dialect)
+    if table is None and (table := _load(lines, first, [False] * len(first), dialect)) is None:
+        for number, line in enumerate(lines, dialect.first + 1):
             if line and len(dialects.split(line, dialect.delimiter)) != len(first):
                 raise ValueError(f"line {number}, {line!r:.80}, does not have {len(first)} columns")
         raise ValueError("its quotes do not pair up")
-    check_count(len(table), max_points)
     cells = list(cols.from_records(table).values())
     for number, part in enumerate(cells):
         if part.dtype == object:
@@ -155,7 +193,7 @@ def _is_whole(cell: str) -> bool:
 
 
 def _to_values(
-    cells: list[NDArray[Any]], dialect: dialects.Dialect, decimal: str | None, lines: list[str]
+    cells: list[NDArray[Any]], dialect: dialects.Dialect, decimal: str | None, path: Path
 ) -> list[NDArray[Any]]:
     """Turn the columns of strings into numbers, except those that hold words."""
     names = dict(enumerate(dialect.names or cols.XYZ))
@@ -186,7 +224,7 @@ def _to_values(
                     cell.replace(".", "?").replace(",", ".") if mark == "," else cell
                 )
             except ValueError:
-                rows = enumerate("\n".join(lines).split("\n")[dialect.first :], dialect.first + 1)
+                rows = islice(enumerate(_text(path).split("\n"), 1), dialect.first, None)
                 line = next((n for n, row in rows if cell in row), "?")
                 raise ValueError(
                     f"line {line} has {cell!r:.40}, which is not a number with {mark!r} for its "
@@ -197,6 +235,7 @@ def _to_values(
 
 
 def write(file: BinaryIO, path: Path, frame: Frame) -> None:
+    """Write a line for each point, in the layout that the suffix implies."""
     suffix = path.suffix.lower()
     delimiter = {".csv": ",", ".tsv": "\t"}.get(suffix, " ")
     if suffix in _HELD:

@@ -36,6 +36,7 @@ class Record:
 
     @classmethod
     def of(cls, owner: str, number: int, description: str, data: bytes) -> "Record":
+        """Build a record with the user ID `owner` and the record ID `number`."""
         return cls(
             _HEADS[False].pack(owner.encode(), number, len(data), description.encode()), data
         )
@@ -67,11 +68,12 @@ class Envelope:
 
 
 def pack(data: bytes) -> str:
-    """Spell bytes as text that JSON can hold."""
+    """Compress bytes into text that JSON can hold."""
     return base64.b64encode(zlib.compress(data, 1)).decode()
 
 
 def unpack(text: str) -> bytes:
+    """Undo `pack`, up to MAX_KEPT bytes."""
     return zlib.decompressobj().decompress(base64.b64decode(text), MAX_KEPT)
 
 

@@ -58,7 +58,7 @@ class Contents:
             return Header.decode(self.name, text)
 
     def record(self, number: int) -> dict[str, Any]:
-        """Everything about frame `number` but its arrays, and where those are."""
+        """Read the record of frame `number`: its plain values, and where its arrays are."""
         with self.decoding(number):
             return self.unchecked_record(number)
 
@@ -71,7 +71,7 @@ class Contents:
         return record
 
     def array(self, place: dict[str, Any]) -> NDArray[Any]:
-        """The values at a place that a record gives."""
+        """Read the values at a place that a record gives."""
         rows, *row_shape = place["shape"]
         check_count(rows, self.max_points)
         if 0 in place["shape"]:
@@ -80,7 +80,7 @@ class Contents:
         return read_rows(self.store, array, place["start"], place["start"] + rows)
 
     def latest_time(self, number: int) -> int:
-        """The greatest timestamp among frames 0 to `number`, or NO_TIME."""
+        """Read the greatest timestamp among frames 0 to `number`, or NO_TIME."""
         with self.decoding(number):
             return int(read_rows(self.store, FRAMES, number, number + 1)[0, 2])
 

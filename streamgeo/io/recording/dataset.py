@@ -97,7 +97,7 @@ class Recording(Dataset[Frame]):
         return self.frames()
 
     def frames(self, *, skip_damaged: bool = False) -> Generator[Frame, None, None]:
-        """Each frame in turn. With `skip_damaged`, one that is damaged is a warning."""
+        """Yield each frame. With `skip_damaged`, a damaged one only gives a warning."""
         with claims.reading(filter(None, [self._contents.store.path])):
             for number in self._numbers:
                 try:
@@ -121,7 +121,7 @@ class Recording(Dataset[Frame]):
         return found
 
     def seek(self, timestamp_ns: int) -> int:
-        """The position of the first frame taken at or after a time; the length if none was."""
+        """Find the position of the first frame taken at or after a time; the length if none was."""
         timestamp_ns = options.integer("timestamp_ns", timestamp_ns, least=NO_TIME + 1)
         numbers, latest_time = self._numbers, self._contents.latest_time
         if numbers.step < 0:

@@ -32,12 +32,14 @@ class Header:
     runs: list[dict[str, Any]] = field(default_factory=list)
 
     def encode(self) -> bytes:
+        """Encode the root's zarr.json."""
         attributes = {"streamgeo": {"version": VERSION, **asdict(self)}}
         group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
         return json.dumps(group, indent=1).encode()
 
     @classmethod
     def decode(cls, name: object, text: bytes) -> "Header":
+        """Parse and check the root's zarr.json."""
         values = json.loads(text).get("attributes", {}).get("streamgeo")
         if values is None:
             raise FormatError(f"{name} is a zarr store, but not a streamgeo recording.")
@@ -71,7 +73,7 @@ class Array:
 
     @classmethod
     def for_field(cls, name: str, dtype: str, row_shape: tuple[int, ...]) -> "Array":
-        """Where a field goes. Names that clean up alike share an array, which does no harm."""
+        """Choose a field's array. Names that sanitise alike share one, which does no harm."""
         clean = re.sub(r"[^a-z0-9_]", "_", name.lower())[:64]
         parts = [clean, dtype, "x".join(map(str, row_shape))]
         return cls("-".join(filter(None, parts)), dtype, row_shape)
@@ -99,14 +101,16 @@ class Array:
         return self.name.startswith("depth-")
 
     def shard_key(self, shard: int) -> str:
+        """Return a shard's path within the recording."""
         return f"{self.name}/c.{shard}" + ".0" * len(self.row_shape)
 
     def blosc(self) -> dict[str, Any]:
+        """Return the compressor's settings."""
         # The fastest setting that beats PNG on real depth images.
         return {"cname": "zstd", "clevel": 2, "typesize": np.dtype(self.dtype).itemsize}
 
     def metadata(self, rows: int) -> bytes:
-        """The array's zarr.json."""
+        """Encode the array's zarr.json."""
         little_endian = {"name": "bytes", "configuration": {"endian": "little"}}
         blosc = {**self.blosc(), "shuffle": "shuffle", "blocksize": 2**20}
         sharding = {

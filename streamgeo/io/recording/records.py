@@ -34,7 +34,7 @@ _OWN_ENTRIES |= {"prediction", "object_predictions"}
 
 
 def to_json(name: str, value: Any) -> str:
-    """`value` as JSON, with arrays as lists."""
+    """Encode `value` as JSON, with arrays as lists."""
 
     def plain(part: Any) -> Any:
         if isinstance(part, Mapping):
@@ -56,7 +56,7 @@ def to_json(name: str, value: Any) -> str:
 
 
 def encode(frame: Frame, put: Callable[[str, NDArray[Any]], Record]) -> Record:
-    """The frame's record. `put` stores a named array, and returns its place."""
+    """Make the frame's record. `put` stores a named array, and returns its place."""
 
     def store(name: str, values: Tensor | None) -> Record | None:
         if values is None:
@@ -99,7 +99,7 @@ def encode(frame: Frame, put: Callable[[str, NDArray[Any]], Record]) -> Record:
 
 
 def decode(record: Record, get: Callable[[Record], NDArray[Any]]) -> Frame:
-    """The frame of a record, on the CPU. `get` loads the array at a place."""
+    """Rebuild the frame of a record, on the CPU. `get` loads the array at a place."""
 
     def load(place: Record | None) -> Any:
         if place is None:
@@ -153,7 +153,7 @@ _EMPTY = Frame(torch.empty(0, 3))
 
 
 def _check(record: Record, points: Tensor, index: Tensor, attrs: dict[str, Tensor]) -> None:
-    """What `Frame` would refuse, without its copies."""
+    """Refuse what `Frame` would, without copying."""
     if any(len(part) != record["count"] for part in (points, index, *attrs.values())):
         raise ValueError("its arrays differ in length")
     if points.shape[1:] != (3,) or not points.is_floating_point() or index.ndim != 1:
@@ -164,7 +164,7 @@ def _check(record: Record, points: Tensor, index: Tensor, attrs: dict[str, Tenso
 
 
 def _follows_from_depth(frame: Frame) -> bool:
-    """Whether the image gives these very points back; `Frame.replace` can part the two."""
+    """Tell whether the depth image still back-projects to exactly these points."""
     if frame.depth is None or frame.sensor.intrinsics is None:
         return False
     try:

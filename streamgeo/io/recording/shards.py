@@ -54,12 +54,13 @@ def append_rows(root: Path, array: Array, start: int, rows: NDArray[Any]) -> set
 
 
 def set_length(root: Path, array: Array, rows: int) -> None:
+    """Rewrite an array's metadata so that it has `rows` rows."""
     with replacing(root / array.name / METADATA) as file:
         file.write(array.metadata(rows))
 
 
 def read_rows(store: Store, array: Array, start: int, stop: int) -> NDArray[Any]:
-    """Rows `start`, the first of a chunk, to `stop`. Raises ValueError if any is damaged."""
+    """Read rows `start`, the first of a chunk, to `stop`. Raises ValueError for damage."""
     size = array.chunk_rows * array.row_bytes
     chunks = [
         chunk
@@ -74,7 +75,7 @@ def read_rows(store: Store, array: Array, start: int, stop: int) -> NDArray[Any]
 
 
 def _shard_parts(array: Array, start: int, count: int) -> Iterator[tuple[int, int, range]]:
-    """For each shard that `count` rows reach: it, their first chunk in it, each chunk's row."""
+    """Yield (shard, first chunk slot, each chunk's first row) for `count` rows from `start`."""
     firsts = range(0, count, array.chunk_rows)
     shard, slot = divmod(start // array.chunk_rows, array.shard_chunks)
     while firsts:
@@ -97,7 +98,7 @@ def _checksum(data: bytes) -> bytes:
 
 
 def _checked_chunks(store: Store, key: str, slot: int, count: int, size: int) -> Iterator[bytes]:
-    """`count` compressed chunks of `size` bytes each, from number `slot` of one shard."""
+    """Yield `count` verified chunks, of `size` bytes when decoded, from `slot` of a shard."""
     try:
         index = store.read(key, _ENTRY * slot, _ENTRY * (slot + count))
     except FileNotFoundError:

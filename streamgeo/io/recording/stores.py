@@ -15,11 +15,12 @@ Fetch = Callable[[str, int, int | None], bytes]
 
 
 def is_url(source: object) -> bool:
+    """Tell whether `source` is a URL."""
     return isinstance(source, str) and "://" in source
 
 
 def is_recording(source: Any) -> bool:
-    """Whether `source` is meant as a recording rather than as point-cloud files."""
+    """Tell whether `source` is meant as a recording rather than as point-cloud files."""
     if is_url(source) or hasattr(source, "supports_listing"):
         return True
     path = as_path(source)
@@ -43,7 +44,7 @@ class Store:
                 raise missing(source)
 
     def read(self, key: str, start: int = 0, stop: int | None = None) -> bytes:
-        """Bytes `start` to `stop` of the file `key`. Raises FileNotFoundError if it is absent."""
+        """Read bytes `start` to `stop` of the file `key`, or raise FileNotFoundError."""
         # A forked process would share an open zip's file position with its parent.
         if self._opened is None or self._opened[0] != os.getpid():
             self._opened = os.getpid(), self._open()

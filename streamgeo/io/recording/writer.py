@@ -72,7 +72,7 @@ class RecordingWriter:
         self._latest = NO_TIME
         self._error: BaseException | None = None
         self._state = threading.Condition()
-        # Inside an array's folder, where zarr does not take stray files for members.
+        # Inside an array's folder, where zarr does not take other files for members.
         self._scratch = self.path / FRAMES.name
         self._lock = filelock.FileLock(self._scratch / ".lock", timeout=0, thread_local=False)
         self._output = claims.Output()
@@ -286,7 +286,7 @@ class LateWriter:
 
 
 def check_target(path: disk.PathLike, *, append: bool, overwrite: bool) -> Path:
-    """`path`, if a recording may be written there."""
+    """Return `path` if a recording may be written there, and otherwise raise."""
     if append and overwrite:
         raise InputError("append and overwrite exclude each other. Pass one of them.")
     target = disk.as_path(path)

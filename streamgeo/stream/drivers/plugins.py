@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def capture_reader(path: Path) -> "Callable[..., Generator[Frame, None, None]] | None":
-    """The `read_capture` of the driver that claims `path`, if any does."""
+    """Find the `read_capture` of the driver that claims `path`, if any does."""
     for entry in _registered("streamgeo.captures"):
         driver = entry.load()
         if driver.claims(path):
@@ -26,12 +26,12 @@ def capture_reader(path: Path) -> "Callable[..., Generator[Frame, None, None]] |
 
 
 def source_drivers() -> EntryPoints:
-    """The installed sensor drivers, each named for its URL's scheme."""
+    """List the installed sensor drivers, each named for its URL's scheme."""
     return _registered("streamgeo.sources")
 
 
 def is_sensor_url(source: object) -> bool:
-    """Whether `source` is meant as a sensor, rather than as a path or a recording's URL."""
+    """Tell whether `source` is meant as a sensor, rather than as a path or a recording's URL."""
     scheme, separator, _ = str(source).lower().partition("://")
     if not separator or scheme in source_drivers().names:
         return bool(separator)
@@ -42,7 +42,7 @@ def is_sensor_url(source: object) -> bool:
 
 
 def source_from_url(url: str) -> Any:
-    """The source that `scheme://address?option=value` names."""
+    """Build the source that `scheme://address?option=value` names."""
     drivers = source_drivers()
     try:
         parts = urlsplit(url)
@@ -70,7 +70,7 @@ def _registered(group: str) -> EntryPoints:
 
 
 def parse_value(text: str) -> Any:
-    """An option that was typed: a number, true, false or a list if it reads as one."""
+    """Parse a typed option as a number, true, false or a list; otherwise keep the text."""
     try:
         # A whole number too long for a float becomes infinity, which options refuse.
         return json.loads(text, parse_int=lambda word: (int if len(word) < 300 else float)(word))

@@ -16,16 +16,17 @@ class Source(Protocol):
     `streamgeo.stream.check_source` tests a source against this contract.
 
     These members are used if they exist: `bad_packets`, a running count of refused input;
-    `last_refusal`, the reason for the latest; and `check()`, which is called before kernels are
-    warmed, to raise at once if `open` is sure to fail. A static `discover()` gives the address and
-    model of each sensor that is attached, for `streamgeo devices`.
+    `last_refusal`, the reason for the latest; `silence_cause`, a sentence with no full stop that
+    replaces a timeout's advice to check the cable; and `check()`, which is called before kernels
+    are warmed, to raise at once if `open` is sure to fail. A static `discover()` gives the address
+    and model of each sensor that is attached, for `streamgeo devices`.
     """
 
     def open(self) -> None:
         """Start the device, or raise `SensorError` and leave nothing open."""
 
     def read(self, timeout: float) -> Frame | None:
-        """The next frame, in memory of its own, or None if none came within `timeout` seconds.
+        """Return the next frame, in its own memory, or None after `timeout` seconds.
 
         Raise `SensorError` if the device is lost, and `EOFError` if the source has ended.
         """

@@ -81,7 +81,7 @@ class Channel(Generic[Item]):
             self._changed.notify_all()
 
     def wait(self, timeout: float) -> bool:
-        """Whether, within `timeout` seconds, there is an item or the end to be had."""
+        """Wait up to `timeout` seconds for an item or the end, and tell whether either came."""
         with self._changed:
             self._asking = True
             self._changed.notify_all()

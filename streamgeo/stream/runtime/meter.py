@@ -74,6 +74,7 @@ class Tally:
         return total
 
     def report(self) -> StageReport:
+        """Summarise the counts, and the times in milliseconds."""
         times = [np.nan] * 3
         if self._latest:
             times = [self._seconds / self.frames, *np.percentile(self._latest.copy(), (50, 99))]

@@ -37,6 +37,7 @@ class ThreadGroup:
         self._on_error = on_error
 
     def fail(self, error: BaseException) -> None:
+        """Keep an error, and pass it to `on_error`."""
         self.errors.append(error)
         self._on_error(error)
 

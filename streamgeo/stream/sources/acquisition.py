@@ -13,7 +13,7 @@ from streamgeo.stream.drivers.source import POLL_SECONDS, Source
 
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 0.1, 5.0
 
-_turns_guard = Lock()
+_interval_lock = Lock()
 _usual_intervals: list[float] = []
 
 
@@ -31,7 +31,7 @@ def capture(
         try:
             source.open()
             has_opened = True
-            with closing(source), _quick_turns():
+            with closing(source), _fast_thread_switching():
                 for frame in _read(source, timeout, stopped, on_poll):
                     pause = FIRST_RETRY_SECONDS
                     yield numbering.stamp(frame)
@@ -47,19 +47,19 @@ def capture(
 
 
 @contextmanager
-def _quick_turns() -> Iterator[None]:
+def _fast_thread_switching() -> Iterator[None]:
     """Have Python switch threads every 0.1 ms for as long as any sensor is open.
 
     A reader asks for the GIL once a packet. At the usual 5 ms a turn, one stage of plain Python
     would hold it to 200 packets a second, a third of what a small LiDAR sends.
     """
-    with _turns_guard:
+    with _interval_lock:
         _usual_intervals.append(sys.getswitchinterval())
         sys.setswitchinterval(min(_usual_intervals[0], 1e-4))
     try:
         yield
     finally:
-        with _turns_guard:
+        with _interval_lock:
             sys.setswitchinterval(_usual_intervals.pop())
 
 
@@ -82,11 +82,12 @@ def _read(
         elif asked - heard >= timeout:
             refused = getattr(source, "bad_packets", 0)
             reason = f" ({why})" if (why := getattr(source, "last_refusal", "")) else ""
+            cause = getattr(source, "silence_cause", None) or "Check its power, cable and address"
             raise SensorTimeoutError(
                 f"{source!r} sent no frame for {timeout:g} s"
                 + (f", and {refused} packets were refused{reason}" if refused else "")
-                + ". Check its power, cable and address; sg.live(..., reconnect=True) rides out "
-                "an outage, and timeout= allows a longer silence."
+                + f". {cause}; sg.live(..., reconnect=True) rides out an outage, and timeout= "
+                "allows a longer silence."
             )
         else:
             # A source that answers None at once must not spin a core.

@@ -81,7 +81,7 @@ def live(
         record,
         {"append": append, "overwrite": overwrite},
         math.inf if timeout is None else options.positive("timeout", timeout),
-        options.choice("reconnect", reconnect, (False, True)),
+        options.flag("reconnect", reconnect),
         resolve_device(device),
     )
 

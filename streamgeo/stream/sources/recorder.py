@@ -31,6 +31,7 @@ class Recorder:
         self._thread = spawn("recorder", lambda: self._write_all(make_writer), self, device=True)
 
     def put(self, frame: Frame) -> None:
+        """Queue a frame for the disk, or raise if the backlog is full."""
         self.check()
         if self._bytes_given - self._bytes_written > BACKLOG_BYTES:
             raise FileError(

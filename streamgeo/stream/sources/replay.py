@@ -17,7 +17,7 @@ from streamgeo.core.calls import check_options
 from streamgeo.core.disk import as_path, reading
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
-from streamgeo.core.options import choice, positive
+from streamgeo.core.options import flag, positive
 from streamgeo.kernels.devices import DeviceLike, resolve_device
 from streamgeo.stream.drivers import plugins
 from streamgeo.stream.runtime.channel import Channel
@@ -53,7 +53,7 @@ def replay(
             f"path must be a file or a folder, not {path!r}. For a sensor use sg.live."
         )
     speed = None if speed is None else positive("speed", speed)
-    choice("loop", loop, (False, True))
+    flag("loop", loop)
     open_frames = opener(path, resolve_device(device), options)
 
     def subscribe(observer: abc.ObserverBase[Frame], _: Any = None) -> abc.DisposableBase:
@@ -84,7 +84,7 @@ def replay(
 
 
 def opener(given: Any, device: torch.device, options: dict[str, Any]) -> Callable[[], Frames]:
-    """A function that starts a pass over a path. A bad path or option is refused here and now."""
+    """Return a function that starts a pass over a path. A bad path or option raises now."""
     path = as_path(given)
     with reading(path):
         read_capture = plugins.capture_reader(path)
@@ -148,7 +148,7 @@ def _paced(frames: Iterator[Frame], speed: float, cancelled: Event) -> Iterator[
 
 
 def step_ns(earlier: Frame, later: Frame) -> int:
-    """The time between two frames; a usual period if their clock does not tell, or went back."""
+    """Return the nanoseconds between two frames; a default period if their clock cannot tell."""
     start, end = earlier.timestamp_ns, later.timestamp_ns
     if start is not None and end is not None and end > start and earlier.clock == later.clock:
         return end - start

@@ -44,7 +44,7 @@ def warm(device: DeviceLike, stopped: Event) -> None:
 
 
 def _made_up_frames(device: DeviceLike) -> Iterator[Frame]:
-    """A box before a wall, as a depth camera and as a LiDAR give it: their paths may differ."""
+    """Yield synthetic depth, LiDAR and noisy frames, which may each load other kernels."""
     random = numpy_generator(0)
     depth = random.normal(3000, 5, (120, 160))
     depth[40:80, 50:100] -= 1000
