@@ -1,0 +1,1 @@
+"""Scores streamgeo and its peers on real sensor data with ground truth."""
