@@ -37,7 +37,7 @@ def train(name, classes, scans, *, views, count, steps, **design):
 
 
 def nonsense(rng, size, least):
-    """Generate points about `size` metres across that no sensor would give for a place or a thing."""
+    """Generate points about `size` metres across that no sensor gives for a place or a thing."""
     count, style = int(log_uniform(rng, least, 6000)), rng.integers(4)
     if style == 0:
         points = rng.normal(0, 0.3, (count, 3))

@@ -53,6 +53,7 @@ class Frame:
 
     These results read as attributes, and are None until they are computed:
         depth: (H, W) uint16 image that the points came from, until they move or go.
+        pose: (4, 4) float64 on the CPU, from the points' coordinates to a fixed world.
         graph: The k-nearest-neighbour graph.
         metric: (F, F) learned metric over position, normal and the attributes `metric_attrs`.
         diagrams: One (M, 2) persistence diagram a landmark, in metres.
@@ -62,6 +63,7 @@ class Frame:
     """
 
     depth = results.DEPTH
+    pose = results.POSE
     graph = results.GRAPH
     metric = results.METRIC
     diagrams = results.DIAGRAMS
@@ -138,6 +140,17 @@ class Frame:
     @property
     def metric_attrs(self) -> tuple[str, ...]:
         return self.result(results.METRIC_ATTRS) or ()
+
+    @property
+    def grid(self) -> tuple[int, int] | None:
+        """The height and width of the image or scan that `index` counts in, if there is one."""
+        camera = self.sensor.intrinsics
+        size = self.info.get("height"), self.info.get("width")
+        height, width = size if camera is None else (camera.height, camera.width)
+        if not (isinstance(height, int) and isinstance(width, int)):
+            return None
+        first, last = torch.aminmax(self.index) if len(self) else (0, 0)
+        return (height, width) if first >= 0 and last < height * width else None
 
     @property
     def bounds(self) -> Tensor:
@@ -226,8 +239,18 @@ class Frame:
         return frame._outdated(change, matrix=matrix)
 
     def select(self, rows: Any) -> "Frame":
-        """Keep the points that an (N,) mask or (M,) indices pick, with their attributes."""
+        """Keep the points that an (N,) mask or (M,) indices pick, with their attributes.
+
+        An (H, W) mask picks by pixel, in a frame that has a camera or a scan's grid.
+        """
         rows = as_tensor("rows", rows).to(self.device)
+        if rows.dtype == torch.bool and rows.ndim == 2 and self.grid is not None:
+            if rows.shape != self.grid:
+                raise InputError(
+                    f"The mask has shape {tuple(rows.shape)}, but the frame's image has "
+                    f"{self.grid[0]} rows of {self.grid[1]}. Resize the mask to that."
+                )
+            rows = rows.flatten()[self.index]
         if rows.dtype == torch.bool and rows.shape == (len(self),):
             rows = true_indices(rows)
             return self if len(rows) == len(self) else self._take(rows)

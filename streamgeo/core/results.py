@@ -147,11 +147,16 @@ def _rotate_metric(metric: Tensor, matrix: NDArray[Any]) -> Tensor:
     return turn @ metric @ turn.T
 
 
+def _transform_pose(pose: Tensor, matrix: NDArray[Any]) -> Tensor:
+    return torch.from_numpy(pose.numpy() @ np.linalg.inv(matrix))
+
+
 # streamgeo's own results are declared here, so that they are known whichever methods are loaded.
 _VIEW = Depends.POINTS | Depends.COORDINATES
 _FRAME_LENGTH = Depends.WHOLE_FRAME | Depends.COORDINATES
 
 DEPTH = Result("depth", Tensor, _VIEW, on_device=False)
+POSE = Result("pose", Tensor, Depends.COORDINATES, transform=_transform_pose, on_device=False)
 GRAPH = Result("graph", Graph, Depends.POINTS, saved=False)
 METRIC = Result("metric", Tensor, Depends.COORDINATES, transform=_rotate_metric)
 METRIC_ATTRS = Result("metric_attrs", tuple[str, ...], Depends.NOTHING)

@@ -25,7 +25,7 @@ def street(rng: Generator) -> tuple[Parts, Array]:
         kerb, setback = middle + side * width / 2, log_uniform(rng, 1.5, 14)
         slab = box((0, kerb + side * 1.5, -0.1), (10, 3, rng.uniform(0.1, 0.25)))
         parts.append(("ground", merge(slab.placed((x, 0, 0)) for x in range(-60, 61, 10))))
-        # Kind, fraction of streets that have it, distance from the kerb, and least and most spacing.
+        # Kind, fraction of streets that have it, distance from the kerb, least and most spacing.
         rows = [
             ("building", 0.92 if town else 0.1, setback, 12, 30),
             ("fence", 0.5 if town else 0.8, rng.uniform(0.3, 1) * min(setback, 4), 8, 20),

@@ -133,7 +133,7 @@ class Lidar:
         azimuth: Degrees at which the scan starts and ends.
         max_range: In metres.
         noise: Standard deviation along the ray, in metres.
-        dropout: Fraction of returns lost; more are lost far off and at grazing angles, unless it is 0.
+        dropout: Fraction of returns lost; if not 0, more are lost far off and at grazing angles.
         imu: Whether frames know the true up axis. Otherwise it is +z, however the sensor tilts.
     """
 

@@ -91,3 +91,25 @@ def test_a_matrix_may_be_rounded_but_not_flat():
     assert sg.geometry.transform(np.eye(3), rounded).points.equal(torch.eye(3).double())
     with pytest.raises(sg.InputError, match="flattens"):
         sg.geometry.transform(np.eye(3), np.diag([1, 1, 1e-20, 1]))
+
+
+def test_an_image_mask_selects_by_pixel():
+    depth = np.full((4, 6), 1000, np.uint16)
+    depth[0, :2] = 0
+    mask = np.zeros((4, 6), bool)
+    mask[:2, 1:3] = True
+    frame = sg.from_depth(depth, (5, 5, 3, 2))
+    assert frame.grid == (4, 6)
+    assert frame.select(mask).index.tolist() == [2, 7, 8]
+    with pytest.raises(sg.InputError, match="4 rows of 6"):
+        frame.select(mask.T)
+
+
+def test_a_pose_stays_true_through_transform():
+    rng = np.random.default_rng(0)
+    pose, matrix = np.eye(4), np.eye(4)
+    pose[:3], matrix[:3] = rng.normal(size=(2, 3, 4))
+    frame = sg.Frame(rng.random((9, 3))).replace(pose=torch.from_numpy(pose))
+    moved = sg.geometry.transform(frame, matrix)
+    before, after = (f.points @ f.pose[:3, :3].T + f.pose[:3, 3] for f in (frame, moved))
+    assert torch.allclose(before, after)

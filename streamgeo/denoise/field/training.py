@@ -123,7 +123,7 @@ def _kept(parts: Iterable[Patches], generator: Generator) -> Patches:
             kept[place : place + 1] = [part.to(torch.device("cpu"))]
     if not kept:
         raise InputError(
-            f"There is nothing to train on. Give clean or noisy frames of {LEAST} points or more."
+            f"Nothing to train on: give clean or noisy frames of {MIN_POINTS} points or more."
         )
     return examples.joined(kept)
 

@@ -42,7 +42,9 @@ def gather(shapes: Iterable[Shape], functions: Iterable[Any], mode: str) -> Prob
         frame, name = sites_of(shape).to("cpu"), f"functions[{number}]"
         sample = sampled(frame, 2 * POINTS)
         if sample is None:
-            raise InputError(f"shapes[{number}] has under {LEAST} distinct points. Leave it out.")
+            raise InputError(
+                f"shapes[{number}] has under {MIN_POINTS} distinct points. Leave it out."
+            )
         values = (_parts if mode == "parts" else _bumps)(name, given, frame, sample)
         if values.shape[1] > MAX_FUNCTIONS:
             raise InputError(

@@ -34,7 +34,7 @@ class Attack:
         steps: Of Adam. More find smaller changes.
         rate: Adam's first step, which falls to zero.
         domain: "spectral" moves the graph Fourier coefficients, and "coordinates" the points.
-        band: The part of the spectrum that may change, as fractions of it from the lowest frequency.
+        band: The part of the spectrum that may change, as fractions from the lowest frequency.
         bound: If given, no coefficient changes by more than this fraction of itself.
     """
 

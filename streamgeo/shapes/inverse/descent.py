@@ -49,7 +49,7 @@ def relative_error(values: Array, target: Array) -> float:
 def weighting(target: Array, *, any_resolution: bool = False) -> Array:
     """Build the square matrix from log ratios of the nonzero values to weighted errors.
 
-    A coarse mesh lowers each value by a fraction that grows with it. `any_resolution` forgives that.
+    A coarse mesh lowers each value by a fraction that grows with it. `any_resolution` allows that.
     """
     values = target[target > 0]
     # The lowest values tell of the shape as a whole, and least of how it is meshed.
