@@ -43,8 +43,16 @@ def usual_defaults(subject: Subject) -> Subject:
     def call(*args: Any, **kwargs: Any) -> Any:
         if getattr(_local, "is_inside", False):
             return subject(*args, **kwargs)
-        with restored():
-            result = subject(*args, **kwargs)
+        # Nearly every host has the usual defaults, and a small cloud would feel the cost of more.
+        if _are_usual():
+            try:
+                _local.is_inside = True
+                result = subject(*args, **kwargs)
+            finally:
+                _local.is_inside = False
+        else:
+            with restored():
+                result = subject(*args, **kwargs)
         return _stepped(result) if inspect.isgenerator(result) else result
 
     vars(call)["has_usual_defaults"] = True
@@ -68,6 +76,12 @@ def restored() -> Iterator[None]:
             yield
         finally:
             _local.is_inside = was_inside
+
+
+def _are_usual() -> bool:
+    probe = torch.empty(0)
+    is_autocast = any(map(torch.is_autocast_enabled, _AUTOCAST_DEVICES))
+    return probe.dtype == torch.float32 and probe.is_cpu and not is_autocast
 
 
 def _stepped(items: Any) -> Generator[Any, None, None]:

@@ -25,6 +25,7 @@ def check_k(k: int, *, least: int = 1) -> int:
     return options.integer("k", k, least=least, most=MAX_K)
 
 
+@serial_torch
 def knn_graph(points: Any, k: int = DEFAULT_K) -> Graph:
     """Link each of (N, 3) `points`, or a frame's, to exactly its `k` nearest others."""
     points = points.points if isinstance(points, Frame) else as_points("points", points)

@@ -23,8 +23,8 @@ from streamgeo.kernels.compiling import inline, intrinsic, serial
 _JOB, _CALLER, _FIRST_HELPER = range(3)
 _FUNCTION, _ARGUMENTS, _COUNT, _GRAIN, _TAKEN, _IS_OPEN, _WORKING, _FAILURES = range(8)
 _POSTS, _LOCK, _SPINS = range(3)
-# Checks of a semaphore before sleeping, about 5 ns each. The caller waits for at most one piece.
-_HELPER_SPINS, _CALLER_SPINS = 10_000, 40_000
+# Checks of a semaphore before sleeping, 2 to 5 ns each. The caller waits for at most one piece.
+_HELPER_SPINS, _CALLER_SPINS = 50_000, 40_000
 
 _WORD = ir.IntType(64)
 _PIECE = ir.FunctionType(_WORD, [_WORD] * 3)
