@@ -5,6 +5,7 @@ from . import graph as graph
 from . import io as io
 from . import kernels as kernels
 from . import models as models
+from . import motion as motion
 from . import ops as ops
 from . import shapes as shapes
 from . import sim as sim

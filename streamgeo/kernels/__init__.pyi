@@ -1,3 +1,4 @@
+from .alignment import point_to_plane as point_to_plane
 from .depth import deproject as deproject
 from .depth import pixel_neighbors as pixel_neighbors
 from .devices import resolve_device as resolve_device

@@ -1,0 +1,2 @@
+from .rigid import se3_exp as se3_exp
+from .rigid import se3_log as se3_log
