@@ -28,8 +28,9 @@ def check_k(k: int, *, least: int = 1) -> int:
 @serial_torch
 def knn_graph(points: Any, k: int = DEFAULT_K) -> Graph:
     """Link each of (N, 3) `points`, or a frame's, to exactly its `k` nearest others."""
-    points = points.points if isinstance(points, Frame) else as_points("points", points)
-    return Graph(*kernels.nearest_neighbors(points, check_k(k)))
+    if isinstance(points, Frame):
+        return _search(points, check_k(k))[1]
+    return Graph(*kernels.nearest_neighbors(as_points("points", points), check_k(k)))
 
 
 @serial_torch
@@ -56,12 +57,22 @@ def graph_of(frame: Frame, k: int = DEFAULT_K) -> tuple[Frame, Graph]:
     if own is not None and own.k > k:
         graph = Graph(own.indices[:, :k].contiguous(), own.distances[:, :k].contiguous())
     else:
-        tree = frame.result(SEARCH_TREE) or kernels.search_tree(frame.points)
-        graph = Graph(*kernels.nearest_neighbors(frame.points, k, tree=tree))
-        frame = frame.with_result(SEARCH_TREE, tree)
+        frame, graph = _search(frame, k)
     # A metric cannot weigh a frame that has lost one of its attributes.
     if frame.metric is not None and frame.attrs.keys() >= set(frame.metric_attrs):
         features = Features.of(frame, graph, frame.metric_attrs)
         if features.count == len(frame.metric):
             graph = MetricGraph(graph.indices, graph.distances, features, frame.metric)
     return frame.replace(graph=graph) if own is None else frame, graph
+
+
+def _search(frame: Frame, k: int) -> tuple[Frame, Graph]:
+    """Search in pixel order if the frame allows it, or else in a tree, which the frame keeps."""
+    points, camera = frame.points, frame.sensor.intrinsics
+    if camera is not None and len(frame) > k > 0:
+        found = kernels.search_image(points, k, frame.index, camera, frame.sensor.pose)
+        if found is not None:
+            return frame, Graph(*found)
+    tree = frame.result(SEARCH_TREE) or kernels.search_tree(points)
+    graph = Graph(*kernels.nearest_neighbors(points, k, tree=tree))
+    return frame.with_result(SEARCH_TREE, tree), graph

@@ -7,6 +7,7 @@ from .groups import connected_components as connected_components
 from .groups import group_means as group_means
 from .groups import voxel_groups as voxel_groups
 from .heights import mean_heights as mean_heights
+from .image_search import search_image as search_image
 from .neighbors import nearest_neighbors as nearest_neighbors
 from .neighbors import search_tree as search_tree
 from .planes import fit_planes as fit_planes

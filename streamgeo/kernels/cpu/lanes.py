@@ -241,6 +241,47 @@ def store(_: Any, array: Any, row: Any, lanes: Any) -> Any:
     return emit
 
 
+@intrinsic
+def load_from(_: Any, array: Any, first: Any) -> Any:
+    """Read 16 elements of a flattened array, from element `first` on."""
+
+    @emits(Lanes(array.dtype), array, types.intp)
+    def emit(context: Any, builder: Any, data: Any, at: Any) -> Any:
+        return builder.load(_address(context, builder, array, data, at, LANES), align=1)
+
+    return emit
+
+
+@intrinsic
+def store_from(_: Any, array: Any, first: Any, lanes: Any) -> Any:
+    """Write 16 elements of a flattened array, from element `first` on."""
+
+    @emits(types.none, array, types.intp, Lanes(array.dtype))
+    def emit(context: Any, builder: Any, data: Any, at: Any, value: Any) -> Any:
+        builder.store(value, _address(context, builder, array, data, at, LANES), align=1)
+
+    return emit
+
+
+@intrinsic
+def transpose(_: Any, array: Any, row: Any) -> Any:
+    """Transpose in place the 16 rows from `row` on of an array seen as (-1, 16)."""
+
+    @emits(types.none, array, types.intp)
+    def emit(context: Any, b: Any, data: Any, at: Any) -> Any:
+        offsets = (b.mul(b.add(at, at.type(i)), at.type(LANES)) for i in range(LANES))
+        addresses = [_address(context, b, array, data, offset, LANES) for offset in offsets]
+        rows, half = [b.load(address, align=1) for address in addresses], LANES // 2
+        halves = [[h + i // 2 + i % 2 * LANES for i in range(LANES)] for h in (0, half)]
+        # Four perfect shuffles turn the 8 bits of an element's place by 4.
+        for _ in range(4):
+            rows = [_shuffle(b, rows[i], rows[i + half], h) for i in range(half) for h in halves]
+        for address, values in zip(addresses, rows, strict=True):
+            b.store(values, address, align=1)
+
+    return emit
+
+
 def _rows(context: Any, builder: Any, kind: Any, table: Any, at: Any) -> list[Any]:
     data = context.make_array(kind)(context, builder, table).data
     first = builder.gep(data, [builder.mul(at, at.type(LANES))])

@@ -4,7 +4,7 @@ import numpy as np
 from torch import Tensor
 
 from streamgeo.kernels.cpu.arrays import Array, empty, index_array
-from streamgeo.kernels.cpu.lanes import LANES, gather3, scatter, sqrt
+from streamgeo.kernels.cpu.lanes import LANES, gather3, load, scatter, sqrt, store
 from streamgeo.kernels.cpu.vectors import load_neighborhoods, offsets_from, scatter3, single, zero
 from streamgeo.kernels.formulas import (
     TINY,
@@ -43,6 +43,7 @@ def _fit_planes(
 ) -> None:
     k = indices.shape[1]
     table = np.empty((k + 2, LANES), np.int32)
+    offsets = np.empty((3 * k, LANES), np.float32)
     weight = 1 / (k + 1)
     for group in range(start, stop):
         load_neighborhoods(table, group, indices, rows)
@@ -51,6 +52,8 @@ def _fit_planes(
         moments = mean + mean
         for rank in range(k):
             offset = offsets_from(centre, points, table, rank)
+            for at, values in enumerate(offset):
+                store(offsets, 3 * rank + at, values)
             mean, moments = add_scaled(mean, offset, weight), add_outer(moments, offset, weight)
         covariance = add_outer(moments, mean, -1.0)
         view = viewpoint[0] - centre[0], viewpoint[1] - centre[1], viewpoint[2] - centre[2]
@@ -65,7 +68,12 @@ def _fit_planes(
         second = level * level
         fourth = second * second
         for rank in range(k):
-            height = dot(offsets_from(centre, points, table, rank), axis) - level
+            offset = (
+                load(offsets, 3 * rank),
+                load(offsets, 3 * rank + 1),
+                load(offsets, 3 * rank + 2),
+            )
+            height = dot(offset, axis) - level
             square = height * height
             second, fourth = second + square, fourth + square * square
         scatter(kurtosis, table, k + 1, 0, fourth * (k + 1) / max(second * second, TINY))

@@ -9,7 +9,16 @@ from numba.extending import overload
 from streamgeo.kernels import formulas
 from streamgeo.kernels.cpu import lanes
 from streamgeo.kernels.cpu.arrays import Array
-from streamgeo.kernels.cpu.lanes import LANES, convert, gather3, scatter, splat
+from streamgeo.kernels.cpu.lanes import (
+    LANES,
+    convert,
+    gather3,
+    load_from,
+    scatter,
+    splat,
+    store,
+    transpose,
+)
 from streamgeo.kernels.jit import INLINE, inline
 
 
@@ -37,9 +46,15 @@ def load_neighborhoods(table: Array, group: int, indices: Array, rows: Array) ->
     Row k takes the points' own `rows` (if empty, their places), and row k + 1 their places.
     """
     count, k = indices.shape
+    whole = k // LANES * LANES
+    for block in range(0, whole, LANES):
+        for lane in range(LANES):
+            first = min(group * LANES + lane, count - 1) * k + block
+            store(table, block + lane, convert(load_from(indices, first), np.int32))
+        transpose(table, block)
     for lane in range(LANES):
         place = np.uint32(min(group * LANES + lane, count - 1))
-        for rank in range(k):
+        for rank in range(whole, k):
             table[rank, lane] = indices[place, rank]
         table[k, lane] = rows[place] if len(rows) else place
         table[k + 1, lane] = place
