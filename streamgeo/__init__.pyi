@@ -30,6 +30,7 @@ from .core.results import Depends as Depends
 from .core.results import Result as Result
 from .core.sensor import Sensor as Sensor
 from .geometry.depth import from_depth as from_depth
+from .geometry.depth import to_depth as to_depth
 from .io.files import read as read
 from .io.files import read_mesh as read_mesh
 from .io.files import write as write

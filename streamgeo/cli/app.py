@@ -191,6 +191,9 @@ def denoise(
     even: Annotated[bool, Option("--even", help="Also space the points evenly.")] = False,
     outliers: Annotated[bool, Option("--outliers", help="First remove outliers.")] = False,
     temporal: Annotated[bool, Option("--temporal", help="First average across frames.")] = False,
+    output_unit: Annotated[
+        float | None, Option(help="Metres a step in depth PNGs written. By default the input's.")
+    ] = None,
     frames: shared.Frames = None,
     overwrite: shared.Overwrite = False,
     device: shared.Device = "auto",
@@ -210,7 +213,15 @@ def denoise(
     )
     stages = [ops.denoise_temporal()] * temporal + [ops.remove_outliers()] * outliers
     stages.append(ops.denoise(method, even=even, strength=strength, model=model))
-    converting.convert(given, output, stages, overwrite=overwrite, as_json=as_json)
+    converting.convert(
+        given,
+        output,
+        stages,
+        keep_images=True,
+        depth_unit=output_unit,
+        overwrite=overwrite,
+        as_json=as_json,
+    )
 
 
 @app.command()

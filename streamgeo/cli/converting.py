@@ -14,9 +14,10 @@ from streamgeo import io, ops
 from streamgeo.cli import terminal
 from streamgeo.cli.sources import Input
 from streamgeo.core.disk import as_path
-from streamgeo.core.errors import ExistingFileError
+from streamgeo.core.errors import ExistingFileError, InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh
+from streamgeo.core.options import positive
 from streamgeo.core.tensors import take_indices
 from streamgeo.io import claims, files
 from streamgeo.io.series import FileSeries, file_name
@@ -32,11 +33,26 @@ def convert(
     stages: Sequence[Step],
     *,
     label: str | None = None,
+    keep_images: bool = False,
+    depth_unit: float | None = None,
     overwrite: bool,
     as_json: bool,
 ) -> None:
-    """Save the frames after `stages`. A mesh keeps each face whose corners are all left."""
+    """Save the frames after `stages`. A mesh keeps each face whose corners are all left.
+
+    Args:
+        keep_images: Depth PNGs go into a folder as PNGs, and not as PLY.
+        depth_unit: Metres a step in the PNGs that are written.
+    """
     output, paths = as_path(output), source.files()
+    pattern, is_folder = output, "{" not in str(output) and (output.is_dir() or not output.suffix)
+    if keep_images and is_folder and {path.suffix.lower() for path in paths} == {".png"}:
+        pattern = output / "{name}.png"
+    options: dict[str, Any] = {}
+    if depth_unit is not None:
+        options["depth_unit"] = positive("--output-unit", depth_unit)
+    if options and pattern.suffix.lower() != ".png":
+        raise InputError(f"--output-unit is for depth PNGs, which {output} is not. Leave it out.")
     meshes: dict[int, Mesh] = {}
     frames: reactivex.Observable[Frame]
     if any(path.suffix.lower() in files.MESHES for path in paths):
@@ -55,13 +71,13 @@ def convert(
             source.check_output(output, overwrite)
             frames, series = frames.pipe(ops.record(output, overwrite=overwrite)), None
         else:
-            series = stack.enter_context(_series(source, output, total, overwrite))
+            series = stack.enter_context(_series(source, pattern, total, overwrite))
         stack.enter_context(suppress(*[KeyboardInterrupt] * source.is_live))
         for frame in terminal.progress(stack.enter_context(closing(iterate(frames))), total):
             mesh = meshes.pop(frame.sequence, None)
             if series is not None:
                 named = frame.with_info(file=paths[0].name) if len(paths) == 1 else frame
-                _add(series, named, partial(_write, frame, mesh))
+                _add(series, named, partial(_write, frame, mesh, **options))
             elif mesh is not None:
                 warnings.warn(f"{output} holds no faces, so they were left out.", stacklevel=1)
             count, points = count + 1, points + len(frame)
@@ -105,12 +121,12 @@ def _add(series: FileSeries, frame: Frame, write: Callable[[Path], None]) -> Non
         raise ExistingFileError(str(error).replace("overwrite=True", "--overwrite")) from error
 
 
-def _write(frame: Frame, mesh: Mesh | None, path: Path) -> None:
+def _write(frame: Frame, mesh: Mesh | None, path: Path, **options: Any) -> None:
     if mesh is not None and path.suffix.lower() in files.MESHES:
         kept = _with_vertices(mesh, frame.to("cpu"))
         if len(kept.faces):
             return io.write_mesh(path, kept)
-    io.write(path, frame)
+    io.write(path, frame, **options)
     if mesh is not None:
         warnings.warn(f"{path} has only the mesh's vertices, and none of its faces.", stacklevel=1)
 

@@ -1,4 +1,5 @@
 from .depth import from_depth as from_depth
+from .depth import to_depth as to_depth
 from .normals import with_normals as with_normals
 from .objects import split_objects as split_objects
 from .outliers import remove_outliers as remove_outliers

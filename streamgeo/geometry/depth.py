@@ -1,4 +1,4 @@
-"""From a depth image to a frame."""
+"""From a depth image to a frame, and back."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -17,6 +17,7 @@ from streamgeo.core.intrinsics import Intrinsics
 from streamgeo.core.sensor import Sensor
 from streamgeo.core.tensors import MAX_COORDINATE, as_tensor, take_indices, true_indices
 from streamgeo.kernels.devices import DeviceLike, resolve_device
+from streamgeo.kernels.placement import affine_map
 
 # Metres. `_rays` checks that points stay finite up to here.
 _FARTHEST = 65535
@@ -75,6 +76,65 @@ def from_depth(
         attrs={n: take_indices(v.to(device).flatten(0, 1), index) for n, v in images.items()},
         depth=None if image.is_floating_point() else image,
     )
+
+
+def to_depth(frame: Frame) -> Tensor:
+    """Render a frame as its camera sees it: (H, W) float32 metres, 0 where there is no point.
+
+    The camera follows the points through `transform`. Of several points in one pixel the nearest
+    shows. A point that has moved less than a pixel sideways keeps its own, so it leaves no hole.
+    """
+    pixels, depths = project(frame)
+    camera = frame.sensor.intrinsics
+    assert camera is not None
+    # The extra pixel, number -1, takes the points that are out of view.
+    image = depths.new_zeros(camera.height * camera.width + 1)
+    image.scatter_reduce_(
+        0, pixels.where(pixels >= 0, len(image) - 1), depths, "amin", include_self=False
+    )
+    return image[:-1].view(camera.height, camera.width)
+
+
+def project(frame: Frame) -> tuple[Tensor, Tensor]:
+    """Find each point's (N,) pixel, or -1 if out of view, and (N,) float32 depth in metres."""
+    if not isinstance(frame, Frame) or frame.sensor.intrinsics is None:
+        raise InputError(
+            "only a frame with a camera has a depth image, as one from sg.from_depth does. Give it "
+            "an sg.Sensor with intrinsics, or keep it as a cloud, such as PLY or PCD."
+        )
+    camera, points = frame.sensor.intrinsics, frame.points
+    if not np.array_equal(frame.sensor.pose, np.eye(4)):
+        points = affine_map(points, np.linalg.inv(frame.sensor.pose))
+    points = points.float()
+    depths = points[:, 2].contiguous()
+    if frame.depth is not None:
+        return frame.index, depths
+    rays = _rays(replace(camera, depth_unit=1.0), frame.device)
+    pixels = frame.index.clamp(0, len(rays) - 1)
+    # In pixels times depth, which spares a division by depths that may be 0.
+    astray = torch.addcmul(points, take_indices(rays, pixels), depths[:, None], value=-1).abs_()
+    astray = torch.maximum(astray[:, 0] * camera.fx, astray[:, 1] * camera.fy)
+    moved = true_indices((astray >= depths) | (pixels != frame.index))
+    if len(moved):
+        pixels[moved] = _nearest_pixels(points[moved], camera, rays)
+    return pixels, depths
+
+
+def _nearest_pixels(points: Tensor, camera: Intrinsics, rays: Tensor) -> Tensor:
+    """Find the (M,) pixels that see (M, 3) points in the camera's coordinates; -1 for none."""
+    slopes = (points / points[:, 2:]).nan_to_num_().clamp_(-1e6, 1e6)
+    if camera.distortion == "none" or not any(camera.coefficients):
+        columns = (slopes[:, 0] * camera.fx + camera.cx).round().long()
+        rows = (slopes[:, 1] * camera.fy + camera.cy).round().long()
+        in_view = (columns >= 0) & (columns < camera.width) & (rows >= 0) & (rows < camera.height)
+        pixels = rows * camera.width + columns
+    else:
+        # Searching the rays inverts every lens model alike.
+        nearest, distances = kernels.nearest_neighbors(rays, 1, slopes)
+        pixels = nearest[:, 0].long()
+        beside = torch.where(pixels % camera.width > 0, pixels - 1, pixels + 1) % len(rays)
+        in_view = distances[:, 0] < (rays[pixels] - rays[beside]).norm(dim=1)
+    return pixels.where(in_view & (points[:, 2] > 0), -1)
 
 
 def deproject(image: Tensor, intrinsics: Intrinsics, device: torch.device) -> tuple[Tensor, Tensor]:

@@ -78,7 +78,8 @@ def write(
     Args:
         attrs: The attributes to save; by default all.
         options: For PLY, `encoding` ("binary" or "ascii"); for PCD, `encoding` (also
-            "binary_compressed") and `organized`; for LAS and LAZ, `scale` (metres a step).
+            "binary_compressed") and `organized`; for LAS and LAZ, `scale` (metres a step); for
+            a depth PNG, `depth_unit` (the same).
     """
     path = disk.as_path(path)
     if isinstance(frame, Mesh):

@@ -11,7 +11,7 @@ from streamgeo.core.errors import ExistingFileError, InputError
 from streamgeo.core.frame import Frame
 from streamgeo.io import claims, files
 
-# A depth image holds only an unprocessed frame, and the scanners' formats are only read.
+# A depth image drops attributes and hidden points, and the scanners' formats are only read.
 _KEPT_FORMATS = (files.CLOUDS | files.MESHES).keys() - {".png", ".e57", ".ptx"}
 
 

@@ -3,12 +3,14 @@
 import os
 from pathlib import Path
 
+import imageio.v3 as iio
 import numpy as np
 import pytest
 import trimesh
 
 import streamgeo as sg
 from streamgeo.cli.entry import execute
+from streamgeo.denoise import denoise
 
 
 @pytest.fixture(autouse=True)
@@ -97,3 +99,37 @@ def test_a_folder_is_safe_from_its_own_output(line, capsys, sdk):
     before = {path: path.read_bytes() for path in Path("d").iterdir()}
     assert cli(f"{line} --overwrite") == 1 and "source itself" in capsys.readouterr().err
     assert {path: path.read_bytes() for path in Path("d").iterdir()} == before
+
+
+def noisy_wall(folder, names):
+    """Depth PNGs of a wall at 1 m in steps of 0.2 mm, with a hole, colours and one camera file."""
+    os.mkdir(folder)
+    Path(folder, "camera.txt").write_text("300 0 40\n0 300 30\n0 0 1")
+    for seed, name in enumerate(names):
+        steps = np.random.default_rng(seed).normal(5000, 8, (60, 80)).round().astype(np.uint16)
+        steps[:5, :5] = 0
+        iio.imwrite(f"{folder}/{name}.png", steps)
+        iio.imwrite(f"{folder}/{name}_color.png", np.full((60, 80, 3), 9 + seed, np.uint8))
+
+
+def test_a_folder_of_depth_images_is_denoised_to_the_same_names_and_unit():
+    noisy_wall("in", ["1.5", "2.5"])
+    assert cli("denoise in out --depth-unit 0.0002") == 0
+    for number, frame in enumerate(sg.replay("out", device="cpu")):
+        assert frame.info["file"] == f"{number + 1}.5.png" and len(frame) == 60 * 80 - 25
+        assert frame.sensor.intrinsics.depth_unit == 0.0002
+        assert (frame.attrs["colors"] == 9 + number).all()
+        raw = sg.read(f"in/{number + 1}.5.png", depth_unit=0.0002)
+        assert (sg.to_depth(frame) - sg.to_depth(denoise(raw))).abs().max() < 0.00011
+        assert frame.points[:, 2].std() < 0.7 * raw.points[:, 2].std()
+    assert number == 1
+
+
+def test_one_depth_image_in_a_finer_unit_leaves_its_folder_readable():
+    noisy_wall("in", ["a"])
+    assert cli("denoise in/a.png in/b.png --depth-unit 0.0002 --output-unit 0.0001") == 0
+    assert abs(np.median(iio.imread("in/b.png")) - 10_000) <= 2
+    assert sg.read("in/a.png").sensor.intrinsics.depth_unit == 0.001
+    assert cli("denoise in/a.png c.png --output-unit 0.00001") != 0
+    assert cli("denoise in/a.png c.ply --output-unit 0.001") != 0
+    assert os.listdir() == ["in"]

@@ -45,6 +45,8 @@ def find_intrinsics(folder: Path) -> Path:
                 except (FileError, InputError) as error:
                     if any(word in path.stem.lower() for word in ("cam", "intrinsic")):
                         problems.append(f" {error}")
+        # An image's own file, as written beside a result, does not speak for the other images.
+        found = {p: v for p, v in found.items() if not p.with_suffix(".png").exists()} or found
         found = {path: v for path, v in found.items() if "depth" in path.stem.lower()} or found
         if any(values != next(iter(found.values())) for values in found.values()):
             raise InputError(

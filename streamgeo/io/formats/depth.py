@@ -3,6 +3,7 @@
 import re
 import struct
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -13,12 +14,13 @@ from numpy.typing import NDArray
 from streamgeo.core.disk import PathLike, as_path, check_count, reading, replacing
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
-from streamgeo.geometry.depth import from_depth
+from streamgeo.geometry.depth import from_depth, project, to_depth
 from streamgeo.io.formats import calibration
 from streamgeo.io.formats import columns as cols
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _MAX_DEFLATE_RATIO = 1032
+_MAX_STEPS = 65534
 
 
 def read(
@@ -48,19 +50,41 @@ def read(
     return from_depth(depth, camera, {} if colors is None else {"colors": colors})
 
 
-def write(file: BinaryIO, path: Path, frame: Frame) -> None:
-    """Write the frame's depth image, with NAME.json and any NAME_color.png beside it."""
-    if frame.depth is None or frame.sensor.intrinsics is None:
-        raise InputError("only an unprocessed depth frame has an image. Write it as PLY or PCD.")
-    depth = frame.depth.numpy()
-    imageio.imwrite(file, depth, plugin="pillow", extension=".png")
+def write(file: BinaryIO, path: Path, frame: Frame, *, depth_unit: float | None = None) -> None:
+    """Write `to_depth(frame)`, with NAME.json and any NAME_color.png beside it.
+
+    Args:
+        depth_unit: Metres a step; by default the camera's.
+    """
+    metres, camera = cols.to_numpy(to_depth(frame)), frame.sensor.intrinsics
+    assert camera is not None
+    camera = camera if depth_unit is None else replace(camera, depth_unit=depth_unit)
+    if frame.depth is not None and camera == frame.sensor.intrinsics:
+        steps = frame.depth.numpy()
+    else:
+        steps = _as_steps(metres, camera.depth_unit, is_chosen=depth_unit is not None)
+    imageio.imwrite(file, steps, plugin="pillow", extension=".png")
     with replacing(path.with_suffix(".json")) as beside:
-        beside.write(calibration.to_json(frame.sensor.intrinsics))
+        beside.write(calibration.to_json(camera))
     for colors in cols.held(frame.attrs, "A depth PNG", {"colors": (3,)}).values():
-        image = np.zeros((*depth.shape, 3), np.uint8)
-        image.reshape(-1, 3)[cols.to_numpy(frame.index)] = cols.byte_colors(colors)
+        pixels, depths = map(cols.to_numpy, project(frame))
+        shown = (pixels >= 0) & (depths == metres.ravel()[pixels])
+        image = np.zeros((*steps.shape, 3), np.uint8)
+        image.reshape(-1, 3)[pixels[shown]] = cols.byte_colors(colors)[shown]
         with replacing(path.with_stem(f"{path.stem}_color")) as beside:
             imageio.imwrite(beside, image, plugin="pillow", extension=".png")
+
+
+def _as_steps(metres: NDArray[Any], depth_unit: float, *, is_chosen: bool) -> NDArray[Any]:
+    """Round (H, W) metres to uint16 steps, such that no point becomes a no-return."""
+    steps = np.rint(metres / np.float32(depth_unit))
+    # Denoising may nudge a point past the end of its own camera's range.
+    if steps.max() > _MAX_STEPS * (1 if is_chosen else 1.05):
+        raise InputError(
+            f"its depth reaches {metres.max():.4g} m, but steps of {depth_unit:g} m end at "
+            f"{_MAX_STEPS * depth_unit:.4g} m. Choose a larger depth unit, or crop the frame."
+        )
+    return np.where(metres > 0, steps.clip(1, _MAX_STEPS), 0).astype(np.uint16)
 
 
 def _checked_header(data: bytes, max_points: int) -> tuple[int, ...]:
