@@ -7,6 +7,7 @@ from streamgeo import kernels
 from streamgeo.core import options
 from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.core.tensors import true_indices
+from streamgeo.geometry.flying_pixels import find_flying_pixels
 from streamgeo.geometry.placement import ranges
 from streamgeo.graph.knn import DEFAULT_K, check_k, graph_of
 from streamgeo.kernels.sampling import stratified_indices
@@ -26,7 +27,8 @@ def find_outliers(frame: Frame, k: int = DEFAULT_K, *, ratio: float = 2.0) -> Te
     A point is an outlier if its spacing is over `ratio` times that of its neighbours. So is one
     among other outliers: on no surface, and `ratio` times sparser than most of the frame (for a
     depth camera or LiDAR, than most of the frame would be at its range). One threshold on
-    spacing alone would take away the far field of every scan.
+    spacing alone would take away the far field of every scan. A depth frame's flying pixels are
+    outliers too.
     """
     k, ratio = check_outlier_options(k, ratio)
     graph = graph_of(frame, k)[1]
@@ -44,6 +46,8 @@ def find_outliers(frame: Frame, k: int = DEFAULT_K, *, ratio: float = 2.0) -> Te
     sparse = true_indices(spacing > ratio * usual)
     variances = kernels.fit_planes(frame.points, graph.indices[sparse], (0, 0, 0), sparse).variances
     outliers[sparse] |= variances[:, 0] > _FLAT * variances.sum(dim=1)
+    if frame.sensor.intrinsics is not None:
+        outliers |= find_flying_pixels(frame)
     return outliers
 
 

@@ -72,7 +72,7 @@ def normals(k: int = DEFAULT_K) -> Operator:
 
 @factory
 def remove_outliers(k: int = DEFAULT_K, *, ratio: float = 2.0) -> Operator:
-    """Drop the points that are `ratio` times sparser than their surroundings."""
+    """Drop the points that are `ratio` times sparser than their surroundings, and flying pixels."""
     check_outlier_options(k, ratio)
     return lift("remove_outliers", partial(geometry.remove_outliers, k=k, ratio=ratio))
 
