@@ -25,6 +25,7 @@ from .core.frame import Frame as Frame
 from .core.graph import Graph as Graph
 from .core.intrinsics import Intrinsics as Intrinsics
 from .core.mesh import Mesh as Mesh
+from .core.motion import OdometryStatus as OdometryStatus
 from .core.prediction import Prediction as Prediction
 from .core.results import Depends as Depends
 from .core.results import Result as Result

@@ -54,6 +54,7 @@ class Frame:
     These results read as attributes, and are None until they are computed:
         depth: (H, W) uint16 image that the points came from, until they move or go.
         pose: (4, 4) float64 on the CPU, from the points' coordinates to a fixed world.
+        odometry: Whether odometry is lost or at rest, and the directions that it cannot see.
         graph: The k-nearest-neighbour graph.
         metric: (F, F) learned metric over position, normal and the attributes `metric_attrs`.
         diagrams: One (M, 2) persistence diagram a landmark, in metres.
@@ -64,6 +65,7 @@ class Frame:
 
     depth = results.DEPTH
     pose = results.POSE
+    odometry = results.ODOMETRY
     graph = results.GRAPH
     metric = results.METRIC
     diagrams = results.DIAGRAMS

@@ -14,6 +14,7 @@ from torch import Tensor
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.graph import Graph
+from streamgeo.core.motion import OdometryStatus, Sweep
 from streamgeo.core.prediction import Prediction
 
 Value = TypeVar("Value")
@@ -157,6 +158,17 @@ _FRAME_LENGTH = Depends.WHOLE_FRAME | Depends.COORDINATES
 
 DEPTH = Result("depth", Tensor, _VIEW, on_device=False)
 POSE = Result("pose", Tensor, Depends.COORDINATES, transform=_transform_pose, on_device=False)
+ODOMETRY = Result(
+    "odometry",
+    OdometryStatus,
+    Depends.COORDINATES,
+    transform=OdometryStatus.transformed,
+    on_device=False,
+)
+SWEEP = Result(
+    "sweep", Sweep, Depends.COORDINATES, transform=Sweep.transformed, saved=False, on_device=False
+)
+DESKEWED = Result("deskewed", bool, Depends.NOTHING, in_info=True)
 GRAPH = Result("graph", Graph, Depends.POINTS, saved=False)
 METRIC = Result("metric", Tensor, Depends.COORDINATES, transform=_rotate_metric)
 METRIC_ATTRS = Result("metric_attrs", tuple[str, ...], Depends.NOTHING)

@@ -7,11 +7,15 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 from scipy.spatial.transform import Rotation, Slerp
+from torch import Tensor
 
 from streamgeo.core import options
 from streamgeo.core.defaults import usual_defaults
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
+from streamgeo.core.motion import Sweep
+from streamgeo.core.results import DESKEWED
+from streamgeo.kernels.placement import blended_map
 
 PoseAt = Callable[[int], ArrayLike]
 
@@ -76,44 +80,59 @@ def deskew(frame: Frame, pose_at: PoseAt) -> Frame:
     """Move each point to where the sensor would have seen it at `frame.timestamp_ns`.
 
     Args:
-        frame: Has `attrs["time"]`, each point's time in seconds after the timestamp.
+        frame: Has `attrs["time"]`, each point's time in seconds after the timestamp. One that
+            was deskewed before is returned as it is.
         pose_at: From a time in nanoseconds on the frame's clock to the (4, 4) pose, in a fixed
             world, of the coordinates that the points are in.
     """
-    if len(frame) == 0:
+    if len(frame) == 0 or frame.result(DESKEWED):
         return frame
-    if frame.timestamp_ns is None or "time" not in frame.attrs:
+    return undo_sweep(frame, look_up_sweep(frame, pose_at))
+
+
+def scan_span(frame: Frame) -> tuple[float, float]:
+    """Find the first and last point's time, in seconds after the timestamp."""
+    if frame.timestamp_ns is None or "time" not in frame.attrs or frame.attrs["time"].ndim != 1:
         raise InputError(
             f"deskew needs timestamp_ns and attrs['time'], and frame {frame.sequence} lacks one. "
             "The LiDAR drivers give both."
         )
-    times = frame.attrs["time"].to(frame.points.dtype)
-    first, last = map(float, torch.aminmax(times))
+    first, last = map(float, torch.aminmax(frame.attrs["time"].float()))
     if not -60 < first <= last < 60:
         raise InputError(
             f"attrs['time'] of frame {frame.sequence} runs from {first:g} to {last:g}. deskew "
             "needs seconds after timestamp_ns."
         )
+    return first, last
+
+
+def look_up_sweep(frame: Frame, pose_at: PoseAt) -> Sweep:
+    """Sample `pose_at` over the time that the frame's scan took."""
+    first, last = scan_span(frame)
     offsets = np.append(np.linspace(first, last, _STEPS + 1), 0)
-    stamps = frame.timestamp_ns + np.round(offsets * 1e9).astype(np.int64)
+    stamps = np.round(offsets * 1e9).astype(np.int64) + (frame.timestamp_ns or 0)
     if isinstance(pose_at, Trajectory):
         poses = pose_at(stamps)
     else:
         poses = _rigid([pose_at(stamp) for stamp in stamps.tolist()], len(stamps))
     # In float64 and relative to the scan's own pose, so that map coordinates lose nothing.
-    motions = torch.from_numpy(np.linalg.solve(poses[-1], poses[:-1])[:, :3]).to(frame.points)
-    place = (times - first) * (_STEPS / max(last - first, 1e-9))
-    step = place.long().clamp_(0, _STEPS - 1)
-    motion = motions.index_select(0, step)
-    motion.addcmul_(motions.diff(dim=0).index_select(0, step), (place - step)[:, None, None])
+    return Sweep(first, last, np.linalg.solve(poses[-1], poses[:-1]))
 
-    def turned(vectors: torch.Tensor) -> torch.Tensor:
-        return (motion[:, :, :3] * vectors[:, None]).sum(dim=2)
 
-    normals = frame.attrs.get("normals")
+def undo_sweep(frame: Frame, sweep: Sweep) -> Frame:
+    """Move the frame's points and normals to its timestamp, and mark it as deskewed."""
+    moved = swept(sweep, frame.attrs["time"], frame.points, frame.attrs.get("normals"))
+    return frame.moved(moved[0], normals=moved[1]).replace(deskewed=True, sweep=None)
+
+
+def swept(sweep: Sweep, times: Tensor, points: Tensor, normals: Any) -> tuple[Tensor, Any]:
+    """Move (N, 3) `points` and any `normals` by the sweep's motion at their (N,) `times`."""
+    rate = (len(sweep.motions) - 1) / max(sweep.last - sweep.first, 1e-9)
+    places = (times.float() - sweep.first) * rate
     if normals is not None:
-        normals = turned(normals).to(normals.dtype)
-    return frame.moved(turned(frame.points) + motion[:, :, 3], normals=normals)
+        turned = blended_map(normals.to(points.dtype), places, sweep.motions * (1, 1, 1, 0))
+        normals = turned.to(normals.dtype)
+    return blended_map(points, places, sweep.motions), normals
 
 
 def _rigid(poses: Any, count: int) -> NDArray[Any]:

@@ -26,7 +26,8 @@ def nearest_neighbors(
         queries: (M, 3) places to search from.
         rows: Instead, (M,) indices of `points` to search from; by default all of them.
             A point is never its own neighbour.
-        tree: `search_tree(points)`, which saves building it again. Not with `queries`.
+        tree: `search_tree(points)`, which saves building it again. Any `queries` must then
+            have the dtype of `points`.
     Returns:
         (M, k) int32 indices and (M, k) float32 distances.
     """

@@ -18,6 +18,18 @@ def affine_map(points: Tensor, matrix: NDArray[Any]) -> Tensor:
 
 
 @primitive
+def blended_map(points: Tensor, places: Tensor, matrices: NDArray[Any]) -> Tensor:
+    """Apply to each of (N, 3) `points` a linear blend of two of (S + 1, 4, 4) `matrices`.
+
+    (N,) float32 `places` run from 0 to S: 2.5 is halfway from matrix 2 to matrix 3.
+    """
+    table = points.new_tensor(matrices[:, :3])
+    steps = places.long().clamp_(0, len(table) - 2)
+    blend = table[steps] + table.diff(dim=0)[steps] * (places - steps)[:, None, None]
+    return (blend[:, :, :3] * points[:, None]).sum(dim=2) + blend[:, :, 3]
+
+
+@primitive
 def moved_along(points: Tensor, directions: Tensor, lengths: Tensor) -> Tensor:
     """Move (N, 3) `points` along (N, 3) float32 `directions` by (N,) float32 `lengths`."""
     return torch.addcmul(points, directions, lengths[:, None])

@@ -40,6 +40,17 @@ def inverse(pose: Array) -> Array:
     return result
 
 
+def nearest_rigid(pose: Array) -> Array:
+    """Replace the upper block of a (4, 4) `pose` by the nearest rotation, or reflection.
+
+    A chain of products needs this, since `inverse` multiplies any rounding error in a rotation.
+    """
+    left, _, right = np.linalg.svd(pose[:3, :3])
+    result = pose.copy()
+    result[:3, :3] = left @ right
+    return result
+
+
 def cross_matrix(vector: Array) -> Array:
     """Make the (3, 3) matrix that takes b to `vector` x b."""
     x, y, z = vector.tolist()

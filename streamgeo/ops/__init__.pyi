@@ -23,6 +23,7 @@ from .lifting import lift as lift
 from .lifting import lift_stateful as lift_stateful
 from .motion import denoise_temporal as denoise_temporal
 from .motion import deskew as deskew
+from .motion import odometry as odometry
 from .recording import record as record
 from .restoration import denoise as denoise
 from .restoration import upsample as upsample

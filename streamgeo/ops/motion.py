@@ -12,8 +12,25 @@ from streamgeo.core.frame import Frame
 from streamgeo.denoise.temporal.denoiser import DEFAULT_MEMORY, TemporalDenoiser, check_memory
 from streamgeo.geometry.deskew import PoseAt, pose_lookup
 from streamgeo.geometry.deskew import deskew as deskew_frame
+from streamgeo.motion.odometry import Odometry
 from streamgeo.ops.factories import factory
 from streamgeo.ops.lifting import Method, Operator, lift, lift_stateful
+
+
+@factory
+def odometry() -> Operator:
+    """Set each frame's `pose` by aligning it with a map of the frames before it.
+
+    The world is the first frame's coordinates. A scan with point times is also deskewed.
+    `frame.odometry` says whether it is lost, and which directions the scene does not show.
+    """
+
+    def warm_up() -> Method:
+        # The second call is the first that aligns anything.
+        method = Odometry()
+        return lambda frame: method(method(frame))
+
+    return replace(lift_stateful("odometry", Odometry, memory=None), warm_up=warm_up)
 
 
 @factory

@@ -13,6 +13,12 @@ def affine_map(points: Tensor, matrix: Array) -> Tensor:
     return torch.from_numpy(_mapped(flat, matrix.astype(flat.dtype)).reshape(-1, 3))
 
 
+def blended_map(points: Tensor, places: Tensor, matrices: Array) -> Tensor:
+    given = points.contiguous().numpy()
+    table = matrices.astype(given.dtype, order="C")
+    return torch.from_numpy(_blended(given, places.contiguous().numpy(), table))
+
+
 def moved_along(points: Tensor, directions: Tensor, lengths: Tensor) -> Tensor:
     given = (part.contiguous().numpy().reshape(-1) for part in (points, directions, lengths))
     return torch.from_numpy(_moved(*given).reshape(-1, 3))
@@ -34,6 +40,21 @@ def _mapped(flat: Array, matrix: Array) -> Array:
         result[3 * row] = a * x + b * y + c * z + d
         result[3 * row + 1] = e * x + f * y + g * z + h
         result[3 * row + 2] = i * x + j * y + k * z + m
+    return result
+
+
+@serial
+def _blended(points: Array, places: Array, table: Array) -> Array:
+    result = np.empty_like(points)
+    for row in range(len(points)):
+        step = np.uint32(max(0, min(int(places[row]), len(table) - 2)))
+        later, fraction = np.uint32(step + 1), places[row] - np.float32(step)
+        x, y, z = points[row, 0], points[row, 1], points[row, 2]
+        for i in range(3):
+            a = table[step, i, 0] * x + table[step, i, 1] * y + table[step, i, 2] * z
+            b = table[later, i, 0] * x + table[later, i, 1] * y + table[later, i, 2] * z
+            a, b = a + table[step, i, 3], b + table[later, i, 3]
+            result[row, i] = a + (b - a) * fraction
     return result
 
 

@@ -1,0 +1,175 @@
+"""A frame reduced to a few thousand small planes, and the local map made of them."""
+
+from collections import deque
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from streamgeo import kernels
+from streamgeo.core.tensors import Array, take_indices, true_indices
+from streamgeo.kernels.formulas import at_least, dot, scaled, sqrt, where
+from streamgeo.kernels.placement import affine_map
+from streamgeo.kernels.pointwise import pointwise
+from streamgeo.motion.rigid import inverse
+
+_LEAST_SURFELS = 30
+_ENOUGH_CELLS = 1500
+_NEIGHBORS = 7
+# A neighbourhood this narrow, in variance, is one beam's ring, which travels with the sensor.
+_LINE = 0.05
+# However near a surface is, its variance stays above this fraction of that at the median range.
+_NEAR = 0.01
+
+
+class SensorModel(NamedTuple):
+    """What odometry assumes of a kind of sensor. Lengths are in median ranges of the frame.
+
+    Attributes:
+        is_camera: Whether cells widen with the range to the power 3/4, nearly as pixels do, or 1/4.
+        most_points: Larger frames are thinned to this many first.
+        cell: A cell's width at the median range.
+        error: How far a surface at the median range may be out of place, as by poor calibration.
+        error_growth: The power of the range with which that grows.
+        shares_errors: Whether parallel surfaces, such as all of a road, tend to be off together.
+        keyframes: How many the local map holds.
+        keyframe_step: How far the points move from one keyframe to the next.
+    """
+
+    is_camera: bool
+    most_points: int
+    cell: float
+    error: float
+    error_growth: float
+    shares_errors: bool
+    keyframes: int
+    keyframe_step: float
+
+
+# Depth from disparity errs with the square of the range. A LiDAR's hardly depends on it.
+CAMERA = SensorModel(
+    is_camera=True,
+    most_points=64_000,
+    cell=0.018,
+    error=0.01,
+    error_growth=2,
+    shares_errors=False,
+    keyframes=1,
+    keyframe_step=0.05,
+)
+LIDAR = SensorModel(
+    is_camera=False,
+    most_points=150_000,
+    cell=0.045,
+    error=0.002,
+    error_growth=0,
+    shares_errors=True,
+    keyframes=6,
+    keyframe_step=0.3,
+)
+
+
+class Surfels(NamedTuple):
+    """Small planes, all float32.
+
+    Attributes:
+        points: (N, 3) the mean of each cell's points.
+        normals: (N, 3) unit vectors, facing the sensor that saw them.
+        warps: (N, 3) how each point moves with the sensor's distortion; see `distortion.py`.
+        variances: (N,) of a point's error along its normal.
+        widths: (N,) of the neighbourhoods that gave the normals, as standard deviations.
+    """
+
+    points: Tensor
+    normals: Tensor
+    warps: Tensor
+    variances: Tensor
+    widths: Tensor
+
+    def moved(self, pose: Array) -> "Surfels":
+        """Apply a rigid (4, 4) `pose`."""
+        rotation = pose * (1, 1, 1, 0)
+        turned = affine_map(self.normals, rotation), affine_map(self.warps, rotation)
+        return Surfels(affine_map(self.points, pose), *turned, self.variances, self.widths)
+
+    def take(self, indices: Tensor) -> "Surfels":
+        """Keep the surfels at (M,) `indices`."""
+        return Surfels(*(take_indices(part, indices) for part in self))
+
+
+class Scan(NamedTuple):
+    """A frame's surfels about the sensor, any (N,) times of theirs, and its median range."""
+
+    surfels: Surfels
+    times: Tensor | None
+    median_range: float
+
+
+def extract_surfels(points: Tensor, times: Tensor | None, model: SensorModel) -> Scan | None:
+    """Fit surfels to (N, 3) float32 `points` about the sensor; None if they give too few."""
+    ranges = points[:: len(points) // 500 | 1].norm(dim=1)
+    median = float(ranges[ranges > 0].nanmedian())
+    if not median > 0:
+        return None
+    groups, count = _cells(points, median, model)
+    if count < _LEAST_SURFELS:
+        return None
+    means = kernels.group_means(points, groups, count)
+    neighbors, _ = kernels.nearest_neighbors(means, _NEIGHBORS)
+    normals, spreads, _ = kernels.fit_planes(means, neighbors, (0.0, 0.0, 0.0))
+    thickness, narrow, wide = spreads.unbind(dim=1)
+    growth = (means.norm(dim=1) / median).pow_(2 * model.error_growth)
+    variances = thickness + (growth + _NEAR) * (model.error * median) ** 2
+    kept = true_indices(narrow > _LINE * wide)
+    if len(kept) < _LEAST_SURFELS:
+        return None
+    if times is not None:
+        times = take_indices(kernels.group_means(times[:, None], groups, count)[:, 0], kept)
+    surfels = Surfels(means, normals, torch.zeros_like(means), variances, wide.sqrt())
+    return Scan(surfels.take(kept), times, median)
+
+
+def _cells(points: Tensor, median: float, model: SensorModel) -> tuple[Tensor, int]:
+    """Number the cells of (N, 3) `points`, which widen with range; also count them."""
+    (compressed,) = _compress_ranges(points, 1 / median, float(model.is_camera))
+    groups, firsts = kernels.voxel_groups(compressed, model.cell)
+    # A narrow or cropped view fills few cells, and has the points for finer ones.
+    filled = len(firsts) / max(1, min(_ENOUGH_CELLS, len(points) // 8))
+    if filled < 0.5:
+        groups, firsts = kernels.voxel_groups(compressed, model.cell * max(0.25, filled**0.5))
+    return groups, len(firsts)
+
+
+@pointwise
+def _compress_ranges(point: Any, unit: Any, is_camera: Any) -> tuple[Any]:
+    point = scaled(point, unit)
+    length = sqrt(at_least(dot(point, point), 1e-12))
+    root = sqrt(sqrt(length))
+    return (scaled(point, where(is_camera > 0, root / length, 1 / root)),)
+
+
+class LocalMap:
+    """The surfels of the last few keyframes, in the newest one's coordinates.
+
+    Attributes:
+        origin: (4, 4) pose of that keyframe in the world.
+    """
+
+    def __init__(self, surfels: Surfels, pose: Array, keyframes: int) -> None:
+        self.surfels, self.origin = surfels, pose
+        self._sizes = deque([len(surfels.points)], maxlen=keyframes)
+        self._tree = kernels.search_tree(surfels.points)
+
+    def add(self, surfels: Surfels, pose: Array) -> None:
+        """Add a keyframe that was seen from `pose`, and forget the oldest if there are enough."""
+        self._sizes.append(len(surfels.points))
+        pairs = zip(self.surfels.moved(inverse(pose) @ self.origin), surfels, strict=True)
+        self.surfels = Surfels(*(torch.cat(pair)[-sum(self._sizes) :] for pair in pairs))
+        self.origin, self._tree = pose, kernels.search_tree(self.surfels.points)
+
+    def nearest(self, points: Tensor, pose: Array) -> Surfels:
+        """Find the surfel nearest each of (N, 3) `points`, all in the coordinates of `pose`."""
+        to_map = inverse(self.origin) @ pose
+        queries = affine_map(points, to_map)
+        indices, _ = kernels.nearest_neighbors(self.surfels.points, 1, queries, tree=self._tree)
+        return self.surfels.take(indices[:, 0].long()).moved(inverse(to_map))
