@@ -4,6 +4,9 @@ import importlib
 import os
 from pathlib import Path
 
+# Read as torch loads. Test processes share the cores, and idle OpenMP threads would spin on them.
+os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+
 import pytest
 import torch
 from hypothesis import settings

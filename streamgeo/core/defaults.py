@@ -113,6 +113,8 @@ class _Float32(TorchFunctionMode):
         # Computed again, since the default dtype may have rounded it differently.
         if func in self._FACTORIES:
             return func(*args, **as_float32)
+        if torch.is_autocast_enabled("cpu") and default == torch.get_autocast_dtype("cpu"):
+            return result
         if args and isinstance(args[0], Tensor) and func is not torch.where:
             return func(args[0].float(), *args[1:], **kwargs).float()
         return result.float()

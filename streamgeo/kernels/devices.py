@@ -56,10 +56,10 @@ def bf16_autocast(
 
     On a GPU they do so only with `on_gpu`.
     """
-    if device.type == "cuda":
-        return torch.autocast("cuda", torch.bfloat16, enabled=enabled and on_gpu)
     native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
-    return torch.autocast("cpu", torch.bfloat16, enabled=enabled and native)
+    kind, is_wanted = ("cuda", on_gpu) if device.type == "cuda" else ("cpu", native)
+    # Inside a host's own autocast, cached copies of the weights would outlast a training step.
+    return torch.autocast(kind, torch.bfloat16, enabled and is_wanted, cache_enabled=False)
 
 
 def wait_for(device: torch.device) -> None:

@@ -56,7 +56,7 @@ def test_labelled_recordings_are_held_out_whole(tmp_path):
     printed = train("a.zarr", "b.zarr", "c.zarr", "--every", "2", "-o", "out/m").stdout
     assert (report := models.load("out/m").report)["trained_on"] == 6
     assert report["validated_on"] == 3
-    assert "another recording: sheet" in printed
+    assert "only one recording: sheet" in printed
 
 
 def test_the_same_command_resumes(tmp_path, monkeypatch):

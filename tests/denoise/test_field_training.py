@@ -68,8 +68,8 @@ def test_a_long_recording_is_sampled_in_bounded_memory(monkeypatch, untrained):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, "nothing to train on"),
-        ({"clean": [sg.Frame(sphere(9))]}, "nothing to train on"),
+        ({}, "Nothing to train on"),
+        ({"clean": [sg.Frame(sphere(9))]}, "Nothing to train on"),
         ({"clean": [np.zeros((99, 3))]}, "takes frames"),
         ({"clean": [CLEAN], "noisy": []}, "differ in length"),
         ({"clean": [CLEAN], "noisy": [sg.Frame(sphere(2500) + 50)]}, "same coordinates"),

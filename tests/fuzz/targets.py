@@ -171,7 +171,7 @@ def save_model(kind, path):
         model = sg.shapes.Segmenter()
         width = sum(segmentation.WIDTHS[name] for name in model.descriptors)
         model.classes = [0, 1]
-        model._judges.extend(segmentation._PartClassifier(width, 2) for _ in range(2))
+        model._classifiers.extend(segmentation._PartClassifier(width, 2) for _ in range(2))
         return model
 
     if kind in ARCHITECTURES:

@@ -141,7 +141,7 @@ class Blind(Thickness):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: models.Attack(band=(0.6, 0.2)), "rising shares"),
+        (lambda: models.Attack(band=(0.6, 0.2)), "rising fractions"),
         (lambda: models.robustness_report(GAUGE, SLABS, ["thin"] * 3, universal=True), "Universal"),
         (
             lambda: models.robustness_report(

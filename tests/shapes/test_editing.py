@@ -143,7 +143,7 @@ def test_other_components_and_unused_vertices_need_no_handle_outside_the_region(
         ([0, 16], np.zeros((2, 3)), "16, which is out of range"),
         ([0, -1], np.zeros((2, 3)), "-1, which is out of range"),
         ([0, 8, 8], np.zeros((3, 3)), "8 more than once"),
-        ([0.5, 8], np.zeros((2, 3)), "point numbers"),
+        ([0.5, 8], np.zeros((2, 3)), "point indices"),
         ([], [], "empty"),
         ([0, 8], np.zeros((3, 3)), "3 targets for 2 handles"),
         ([0, 8], np.full((2, 3), np.nan), "NaN"),

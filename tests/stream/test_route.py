@@ -158,3 +158,9 @@ def test_a_for_loop_gives_frames(recording):
         return len([one async for one in frames])
 
     assert asyncio.run(count()) == 12
+
+
+def test_a_stage_whose_frames_never_reach_measure_is_still_reported():
+    frames, reports = reactivex.of(sg.Frame([[0.0, 0, 1]])), []
+    sg.run(frames.pipe(ops.sample(1), operators.ignore_elements(), ops.measure(reports.append)))
+    assert [(stage.name, stage.frames) for stage in reports[0].stages] == [("sample", 1)]

@@ -61,6 +61,8 @@ def measure(
             return Parcel(item, route)
 
         subscription = map_parcels(tally, stage, frames, observer, scheduler)
+        # Routes alone would miss a branch that drops all its frames.
+        upstream.measure(Route(tuple(stage.opened_since())))
         return CompositeDisposable(subscription, Disposable(report))
 
     return Operator("measure", connect)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from itertools import count
-from threading import Event
+from threading import Event, get_ident
 from typing import Any, ParamSpec, Protocol, TypeVar
 from weakref import WeakValueDictionary
 
@@ -55,6 +55,7 @@ class Stage:
     def __init__(self, operator: Described | None = None, *, is_live: bool = False) -> None:
         self.operator, self.is_live = operator, is_live
         self.opened_at = next(ticks)
+        self._thread = get_ident()
         self.closed_at: int | None = None
         self.closed = Event()
         self.tallies: list[Tally] = []
@@ -71,6 +72,11 @@ class Stage:
             self._close(Disposable())
             raise
         return Disposable(lambda: self._close(subscription))
+
+    def opened_since(self) -> list["Stage"]:
+        """List the stages that this one's subscribing has opened so far, source first."""
+        later = [stage for stage in open_stages() if stage.opened_at > self.opened_at]
+        return [stage for stage in later if stage._thread == self._thread]
 
     def tally(self, name: str) -> Tally:
         """Add a row to the reports that list this stage."""
