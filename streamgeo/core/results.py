@@ -148,6 +148,10 @@ def _rotate_metric(metric: Tensor, matrix: NDArray[Any]) -> Tensor:
     return turn @ metric @ turn.T
 
 
+def _transform_registration(facts: dict[str, Any], matrix: NDArray[Any]) -> dict[str, Any]:
+    return facts | {"transform": (facts["transform"] @ np.linalg.inv(matrix)).tolist()}
+
+
 def _transform_pose(pose: Tensor, matrix: NDArray[Any]) -> Tensor:
     return torch.from_numpy(pose.numpy() @ np.linalg.inv(matrix))
 
@@ -186,6 +190,13 @@ PLANE_DISTANCE = Result(
 NOISE = Result("noise", float, _FRAME_LENGTH, transform=_scale_length, in_info=True)
 MOVED = Result("moved", float, _FRAME_LENGTH, transform=_scale_length, in_info=True)
 AVERAGED = Result("averaged", float, Depends.WHOLE_FRAME, in_info=True)
+REGISTRATION = Result(
+    "registration",
+    dict[str, Any],
+    Depends.WHOLE_FRAME | Depends.COORDINATES,
+    transform=_transform_registration,
+    in_info=True,
+)
 SPECTRUM = Result("spectrum", list[float], Depends.POINTS, in_info=True)
 ISOSPECTRAL = Result("isospectral", dict[str, Any], Depends.POINTS, in_info=True)
 DISTORTION = Result("distortion", float, Depends.POINTS, in_info=True)

@@ -6,20 +6,38 @@ import torch
 from torch import Tensor
 
 from streamgeo.kernels.dispatch import primitive
-from streamgeo.kernels.formulas import add_scaled, at_least, at_most, dot, where
+from streamgeo.kernels.formulas import add_scaled, at_least, at_most, cross, dot, where
 
 _MAX_PAIRS = 2**19
 
 
-@primitive
 def squared_to_triangles(points: Tensor, corners: Tensor) -> Tensor:
-    """Compute (N,) squared distances from (N, 3) `points` to the nearest of (F, 3, 3), F > 0.
+    """Compute the (N,) squares of `signed_distances`."""
+    return signed_distances(points, corners).square()
 
-    Both are float64. A triangle with no area counts as its edges.
+
+@primitive
+def signed_distances(points: Tensor, corners: Tensor) -> Tensor:
+    """Compute (N,) distances from (N, 3) `points` to the nearest of (F, 3, 3) triangles, F > 0.
+
+    Both are float64. A distance is negative behind the triangle, whose front is anticlockwise. A
+    triangle with no area counts as its edges.
     """
-    triangles = [corner.unbind(dim=1) for corner in corners.unbind(dim=1)]
-    parts = points[..., None].split(1 + _MAX_PAIRS // len(corners))
-    return torch.cat([to_triangle(part.unbind(dim=1), *triangles).amin(dim=1) for part in parts])
+    triangles, found = [corner.unbind(dim=1) for corner in corners.unbind(dim=1)], []
+    for part in points[..., None].split(1 + _MAX_PAIRS // len(corners)):
+        squared, sides = to_triangle_and_side(part.unbind(dim=1), *triangles)
+        least, faces = squared.min(dim=1, keepdim=True)
+        found.append(least.sqrt().copysign(sides.gather(1, faces))[:, 0])
+    return torch.cat(found)
+
+
+def to_triangle_and_side(point: Any, a: Any, b: Any, c: Any) -> Any:
+    """Compute `to_triangle` and a number with the sign of the point's side, as a formula."""
+    normal = cross(add_scaled(b, a, -1), add_scaled(c, a, -1))
+    squared, side = to_triangle(point, a, b, c), dot(add_scaled(point, a, -1), normal)
+    height = side * side / at_least(dot(normal, normal), 1e-300)
+    # Of two triangles that tie at a sharp edge, only the one that faces the point knows its side.
+    return squared + at_least(squared - height, 0.0) * 1e-10, side
 
 
 def to_triangle(point: Any, a: Any, b: Any, c: Any) -> Any:

@@ -25,6 +25,7 @@ from .motion import denoise_temporal as denoise_temporal
 from .motion import deskew as deskew
 from .motion import odometry as odometry
 from .recording import record as record
+from .registration import register as register
 from .restoration import denoise as denoise
 from .restoration import upsample as upsample
 from .shapes import animate as animate

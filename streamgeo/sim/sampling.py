@@ -8,6 +8,7 @@ from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh
 from streamgeo.core.seeds import numpy_generator
 from streamgeo.core.tensors import Array
+from streamgeo.geometry.mesh_sampling import sample_faces
 
 _CANDIDATES = 4
 
@@ -20,21 +21,11 @@ def sample_surface(mesh: Mesh, n: int, *, even: bool = False, seed: int = 0) -> 
     if not isinstance(mesh, Mesh):
         raise InputError(f"mesh must be an sg.Mesh, not {mesh!r:.80}.")
     rng, n = numpy_generator(seed), options.integer("n", n)
-    corners = mesh.vertices[mesh.faces].cpu().numpy()
-    edges = (corners[:, 1:] - corners[:, :1]).astype(np.float64)
-    normals = np.cross(edges[:, 0], edges[:, 1])
-    areas = np.linalg.norm(normals, axis=1) / 2
-    if areas.sum() == 0:
-        raise InputError("The mesh has no area to sample: it needs a face that is not a line.")
-    count = n * _CANDIDATES if even else n
-    faces = rng.choice(len(areas), count, p=areas / areas.sum())
-    offsets = np.einsum("ne,ned->nd", rng.dirichlet((1, 1, 1), count)[:, 1:], edges[faces])
-    points = corners[faces, 0] + offsets
+    frame, area = sample_faces(mesh, n * _CANDIDATES if even else n, rng)
     if even:
-        indices = _thin(points, n, spacing=np.sqrt(2 * areas.sum() / (np.sqrt(3) * n)))
-        points, faces = points[indices], faces[indices]
-    normals = normals[faces] / (2 * areas[faces, None])
-    return Frame(points.astype(corners.dtype), {"normals": normals.astype(np.float32)})
+        indices = _thin(frame.points.double().numpy(), n, np.sqrt(2 * area / (np.sqrt(3) * n)))
+        frame = Frame(frame.points[indices], {"normals": frame.attrs["normals"][indices]})
+    return frame
 
 
 def _thin(points: Array, n: int, spacing: float) -> Array:

@@ -9,7 +9,7 @@ import streamgeo as sg
 from streamgeo import sim
 from streamgeo.denoise.corruption import add_noise, add_outliers, add_range_noise
 from streamgeo.denoise.metrics import chamfer, hausdorff, normal_error, point_to_mesh
-from streamgeo.kernels.triangles import squared_to_triangles
+from streamgeo.kernels.triangles import signed_distances
 from tests.clouds import sheet, sphere
 
 
@@ -22,7 +22,7 @@ def test_chamfer_and_hausdorff_match_all_pairs(device, shift):
     assert hausdorff(frame, b) == hausdorff(b, frame) == pytest.approx(farthest, 1e-5)
 
 
-@pytest.mark.parametrize("form", [squared_to_triangles, squared_to_triangles.__wrapped__])
+@pytest.mark.parametrize("form", [signed_distances, signed_distances.__wrapped__])
 @pytest.mark.parametrize("faces", [1, 2, 5, 150])
 def test_distances_to_triangles_match_trimesh(device, form, faces):
     random = np.random.default_rng(faces)
@@ -31,7 +31,7 @@ def test_distances_to_triangles_match_trimesh(device, form, faces):
     pairs = np.tile(corners, (100, 1, 1)), np.repeat(points, faces, axis=0)
     expected = ((trimesh.triangles.closest_point(*pairs) - pairs[1]) ** 2).sum(1).reshape(100, -1)
     found = form(torch.tensor(points, device=device), torch.tensor(corners, device=device))
-    np.testing.assert_allclose(found.cpu(), expected.min(axis=1), rtol=1e-8)
+    np.testing.assert_allclose(found.square().cpu(), expected.min(axis=1), rtol=1e-8)
 
 
 def test_faces_without_area_count_as_their_edges(device):

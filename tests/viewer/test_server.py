@@ -148,9 +148,7 @@ def test_a_capture_of_unknown_length_can_be_scrubbed(viewer, tmp_path, monkeypat
         yield from (sg.Frame([], sequence=n) for n in range(3))
 
     for module in ("drivers.plugins", "sources.player"):
-        monkeypatch.setattr(
-            f"streamgeo.stream.{module}.capture_reader", lambda _: read_capture
-        )
+        monkeypatch.setattr(f"streamgeo.stream.{module}.capture_reader", lambda _: read_capture)
     with closing(sg.iterate(sg.play(tmp_path, 100).pipe(ops.view(viewer)))) as frames:
         assert [next(frames).sequence for _ in range(3)] == [0, 1, 2]
         playhead = viewer._page.playhead

@@ -11,13 +11,14 @@ from streamgeo.kernels.cpu.lanes import LANES, gather3, lane_numbers, load, lowe
 from streamgeo.kernels.cpu.tree import build_tree, gaps_to_children
 from streamgeo.kernels.cpu.vectors import allow_in_kernels
 from streamgeo.kernels.jit import inline, parallel
-from streamgeo.kernels.triangles import to_edge, to_triangle
+from streamgeo.kernels.triangles import to_edge, to_triangle, to_triangle_and_side
 
 allow_in_kernels(to_triangle)
 allow_in_kernels(to_edge)
+allow_in_kernels(to_triangle_and_side)
 
 
-def squared_to_triangles(points: Tensor, corners: Tensor) -> Tensor:
+def signed_distances(points: Tensor, corners: Tensor) -> Tensor:
     result, (a, b, c) = (
         empty(len(points), torch.float64),
         corners.transpose(0, 1).contiguous().numpy(),
@@ -29,10 +30,12 @@ def squared_to_triangles(points: Tensor, corners: Tensor) -> Tensor:
 
 
 @inline
-def _to_leaf(point: Any, corners: Any, order: Array, leaf: int) -> float:
+def _to_leaf(point: Any, corners: Any, order: Array, leaf: int) -> tuple[float, float]:
     a, b, c = corners
     triangles = gather3(a, order, leaf), gather3(b, order, leaf), gather3(c, order, leaf)
-    return lowest(to_triangle(point, *triangles))
+    squared, sides = to_triangle_and_side(point, *triangles)
+    least = lowest(squared)
+    return least, lowest(where(squared == least, sides, np.inf))
 
 
 @parallel
@@ -53,7 +56,7 @@ def _search(
     gaps = np.empty((top + 1, LANES), np.float32)
     for row in range(start, stop):
         point, best = (points[row, 0], points[row, 1], points[row, 2]), np.inf
-        level, node = top, 0
+        level, node, side = top, 0, 0.0
         store(gaps, top, gaps_to_children(boxes, levels[top], point, point))
         while level <= top:
             left = load(gaps, level)
@@ -64,8 +67,10 @@ def _search(
             child = lowest(where(left == gap, lane_numbers(), LANES))
             store(gaps, level, where(lane_numbers() == child, np.inf, left))
             if level == 0:
-                best = min(best, _to_leaf(point, (a, b, c), order, node * LANES + child))
+                found = _to_leaf(point, (a, b, c), order, node * LANES + child)
+                if found[0] < best:
+                    best, side = found
             else:
                 level, node = level - 1, node * LANES + child
                 store(gaps, level, gaps_to_children(boxes, levels[level] + node, point, point))
-        result[row] = best
+        result[row] = np.copysign(np.sqrt(best), side)

@@ -1,0 +1,1 @@
+"""The rigid pose of one shape against another, from no first guess."""
