@@ -1,6 +1,5 @@
-"""A frame reduced to a few thousand small planes, and the local map made of them."""
+"""A frame reduced to a few thousand small planes."""
 
-from collections import deque
 from typing import Any, NamedTuple
 
 import torch
@@ -11,15 +10,14 @@ from streamgeo.core.tensors import Array, take_indices, true_indices
 from streamgeo.kernels.formulas import at_least, dot, scaled, sqrt, where
 from streamgeo.kernels.placement import affine_map
 from streamgeo.kernels.pointwise import pointwise
-from streamgeo.motion.rigid import inverse
 
 _LEAST_SURFELS = 30
 _ENOUGH_CELLS = 1500
 _NEIGHBORS = 7
 # A neighbourhood this narrow, in variance, is one beam's ring, which travels with the sensor.
-_LINE = 0.05
+_LINE = 0.08
 # However near a surface is, its variance stays above this fraction of that at the median range.
-_NEAR = 0.01
+_NEAR = 0.002
 
 
 class SensorModel(NamedTuple):
@@ -31,7 +29,6 @@ class SensorModel(NamedTuple):
         cell: A cell's width at the median range.
         error: How far a surface at the median range may be out of place, as by poor calibration.
         error_growth: The power of the range with which that grows.
-        shares_errors: Whether parallel surfaces, such as all of a road, tend to be off together.
         keyframes: How many the local map holds.
         keyframe_step: How far the points move from one keyframe to the next.
     """
@@ -41,7 +38,6 @@ class SensorModel(NamedTuple):
     cell: float
     error: float
     error_growth: float
-    shares_errors: bool
     keyframes: int
     keyframe_step: float
 
@@ -49,21 +45,19 @@ class SensorModel(NamedTuple):
 # Depth from disparity errs with the square of the range. A LiDAR's hardly depends on it.
 CAMERA = SensorModel(
     is_camera=True,
-    most_points=64_000,
-    cell=0.018,
+    most_points=48_000,
+    cell=0.02,
     error=0.01,
     error_growth=2,
-    shares_errors=False,
     keyframes=1,
     keyframe_step=0.05,
 )
 LIDAR = SensorModel(
     is_camera=False,
     most_points=150_000,
-    cell=0.045,
+    cell=0.05,
     error=0.002,
     error_growth=0,
-    shares_errors=True,
     keyframes=6,
     keyframe_step=0.3,
 )
@@ -75,22 +69,19 @@ class Surfels(NamedTuple):
     Attributes:
         points: (N, 3) the mean of each cell's points.
         normals: (N, 3) unit vectors, facing the sensor that saw them.
-        warps: (N, 3) how each point moves with the sensor's distortion; see `distortion.py`.
         variances: (N,) of a point's error along its normal.
         widths: (N,) of the neighbourhoods that gave the normals, as standard deviations.
     """
 
     points: Tensor
     normals: Tensor
-    warps: Tensor
     variances: Tensor
     widths: Tensor
 
     def moved(self, pose: Array) -> "Surfels":
         """Apply a rigid (4, 4) `pose`."""
-        rotation = pose * (1, 1, 1, 0)
-        turned = affine_map(self.normals, rotation), affine_map(self.warps, rotation)
-        return Surfels(affine_map(self.points, pose), *turned, self.variances, self.widths)
+        normals = affine_map(self.normals, pose * (1, 1, 1, 0))
+        return Surfels(affine_map(self.points, pose), normals, self.variances, self.widths)
 
     def take(self, indices: Tensor) -> "Surfels":
         """Keep the surfels at (M,) `indices`."""
@@ -125,7 +116,7 @@ def extract_surfels(points: Tensor, times: Tensor | None, model: SensorModel) ->
         return None
     if times is not None:
         times = take_indices(kernels.group_means(times[:, None], groups, count)[:, 0], kept)
-    surfels = Surfels(means, normals, torch.zeros_like(means), variances, wide.sqrt())
+    surfels = Surfels(means, normals, variances, wide.sqrt())
     return Scan(surfels.take(kept), times, median)
 
 
@@ -146,30 +137,3 @@ def _compress_ranges(point: Any, unit: Any, is_camera: Any) -> tuple[Any]:
     length = sqrt(at_least(dot(point, point), 1e-12))
     root = sqrt(sqrt(length))
     return (scaled(point, where(is_camera > 0, root / length, 1 / root)),)
-
-
-class LocalMap:
-    """The surfels of the last few keyframes, in the newest one's coordinates.
-
-    Attributes:
-        origin: (4, 4) pose of that keyframe in the world.
-    """
-
-    def __init__(self, surfels: Surfels, pose: Array, keyframes: int) -> None:
-        self.surfels, self.origin = surfels, pose
-        self._sizes = deque([len(surfels.points)], maxlen=keyframes)
-        self._tree = kernels.search_tree(surfels.points)
-
-    def add(self, surfels: Surfels, pose: Array) -> None:
-        """Add a keyframe that was seen from `pose`, and forget the oldest if there are enough."""
-        self._sizes.append(len(surfels.points))
-        pairs = zip(self.surfels.moved(inverse(pose) @ self.origin), surfels, strict=True)
-        self.surfels = Surfels(*(torch.cat(pair)[-sum(self._sizes) :] for pair in pairs))
-        self.origin, self._tree = pose, kernels.search_tree(self.surfels.points)
-
-    def nearest(self, points: Tensor, pose: Array) -> Surfels:
-        """Find the surfel nearest each of (N, 3) `points`, all in the coordinates of `pose`."""
-        to_map = inverse(self.origin) @ pose
-        queries = affine_map(points, to_map)
-        indices, _ = kernels.nearest_neighbors(self.surfels.points, 1, queries, tree=self._tree)
-        return self.surfels.take(indices[:, 0].long()).moved(inverse(to_map))
