@@ -37,7 +37,7 @@ class LocalMap:
         self.origin, self._tree = pose, kernels.search_tree(self.surfels.points)
 
     def warp(self, amount: float) -> None:
-        """Move the surfels by an `amount` of their warps, which is too little to sort them again."""
+        """Move the surfels by an `amount` of their warps: too little to sort them again."""
         points = self.surfels.points.add(self._warps, alpha=amount)
         self.surfels = self.surfels._replace(points=points)
 
