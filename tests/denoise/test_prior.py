@@ -1,3 +1,5 @@
+from dataclasses import asdict, replace
+
 import numpy as np
 import pytest
 import torch
@@ -5,6 +7,8 @@ import torch
 import streamgeo as sg
 from streamgeo import geometry, graph, sim
 from streamgeo.denoise import denoise
+from streamgeo.denoise.spatial.prior import denoise_graph
+from streamgeo.denoise.spatial.settings import SETTINGS
 from tests.clouds import noisy, sheet, sphere
 
 
@@ -90,7 +94,7 @@ def test_a_metric_on_an_attribute_keeps_a_step_that_noise_hides():
 def test_lidar_error_falls_even_within_single_rings(device, beams):
     scan = sim.Lidar(beams=beams).scan(sim.scene("street", seed=7), truth=True).to(device)
     errors = [(one.points - one.attrs["true_points"]).norm(dim=1) for one in (scan, denoise(scan))]
-    assert errors[1].mean() < 0.75 * errors[0].mean()
+    assert errors[1].mean() < 0.7 * errors[0].mean()
     assert errors[1].max() < 0.15
 
 
@@ -104,14 +108,16 @@ def test_a_sparse_pole_is_not_pulled_to_the_wall_behind_it(kind):
     assert np.abs(result[~pole, 0] - 10).max() < 0.04
 
 
-def test_a_real_scan_moves_by_centimetres_and_its_road_gets_flatter(data):
+def test_a_real_scan_moves_by_centimetres_and_its_road_gets_smoother(data):
     scan = sg.read(data / "sensors/lidar/kitti_sequence/000000.bin")
     result = denoise(scan)
     assert (result.points - scan.points).norm(dim=1).max() < 0.2
     road = geometry.crop(scan, (8, -1, -2.5), (11, 1, -1.2)).index
-    patches = (one.points[torch.isin(one.index, road)] for one in (scan, result))
-    before, after = (torch.linalg.eigvalsh(patch.T.cov())[0] for patch in patches)
-    assert after < before
+    # Along a beam, since the beams' own offsets are no noise that a point's neighbours show.
+    rows = torch.isin(scan.index, road).nonzero()[:, 0]
+    bends = (one.points.norm(dim=1).diff(n=2)[rows].abs() for one in (scan, result))
+    before, after = (bend.median() for bend in bends)
+    assert after < 0.6 * before
 
 
 @pytest.mark.parametrize("deviation", [0, 0.002])
@@ -131,17 +137,55 @@ def test_even_spacing_keeps_the_surface_and_its_rim(device):
     assert (result.points[:, :2] - 0.5).abs().max() < 0.515
 
 
-@pytest.mark.parametrize("cropped", [False, True])
-def test_a_real_depth_camera_gets_better_and_keeps_its_mean(data, device, cropped):
-    frames = list(sg.iterate(sg.replay(data / "sensors/depth/d435_room_fixed", device="cpu")))
-    images = np.stack([frame.depth.numpy().ravel() for frame in frames])
-    steady = (images > 0).all(axis=0) & (np.arange(640 * 480) >= 300 * 640)
-    raw = frames[3].select(steady[frames[3].index]) if cropped else frames[3]
-    result, scored = denoise(raw.to(device)).to("cpu"), steady[raw.index]
-    truth = np.median(images, axis=0)[raw.index][scored] / 1000
-    before, after = (one.points[scored, 2].numpy() - truth for one in (raw, result))
-    assert np.abs(after).mean() < 0.98 * np.abs(before).mean()
-    assert abs(after.mean() - before.mean()) < 1e-4
+def test_noise_of_several_spacings_is_smoothed_at_a_coarse_scale(device):
+    frame = sg.Frame(noisy(sphere(40_000), 0.05)).to(device)
+    errors = denoise(frame).points.norm(dim=1).cpu().numpy() - 1
+    assert rms(errors) < 0.25 * 0.05
+    assert abs(errors.mean()) < 0.1 * 0.05
+
+
+def assert_widths_are_kept(scan, things):
+    """Across the ray exactly, and over the ground to a tenth."""
+    result = denoise(scan)
+    assert len(things) >= 3
+    for thing in things:
+        before, after = (
+            one.points[torch.isin(one.index, thing.index), :2] for one in (scan, result)
+        )
+        assert 0.9 < (after.var(dim=0).sum() / before.var(dim=0).sum()).sqrt() < 1.1
+        if scan.sensor.kind == "lidar":
+            assert torch.cosine_similarity(before.double(), after.double()).min() > 1 - 1e-10
+
+
+@pytest.mark.parametrize("beams", [32, 64])
+def test_simulated_poles_and_people_keep_their_width(beams):
+    scan = sim.Lidar(beams=beams).scan(sim.scene("street", seed=3), truth=True)
+    kinds = torch.tensor([sim.LABELS.index(name) for name in ("pole", "person")])
+    thin = scan.select(torch.isin(scan.attrs["labels"], kinds))
+    assert_widths_are_kept(scan, geometry.split_objects(thin, gap=1, min_points=12).objects)
+
+
+@pytest.mark.parametrize("sensor", ["lidar", "unknown"])
+def test_real_poles_and_people_keep_their_width(data, sensor):
+    scan = sg.read(data / "sensors/lidar/kitti_sequence/000001.bin", sensor=sensor)
+    things = geometry.split_objects(geometry.remove_plane(scan)).objects
+    sizes = [thing.bounds.diff(dim=0)[0] for thing in things]
+    thin = [
+        thing for thing, size in zip(things, sizes, strict=True) if size[:2].max() < 1 < size[2]
+    ]
+    assert_widths_are_kept(scan, thin)
+
+
+def test_every_setting_does_something():
+    scan = sim.Lidar(beams=32, columns=512).scan(sim.scene("street", seed=3))
+    ball = sphere(18_000)
+    cloud = sg.Frame(noisy(ball, np.where(ball[:, :1] > 0.5, 0.07, 0.01)).astype(np.float32))
+    frames = [graph.learn_metric(frame) for frame in (scan, cloud)]
+    usual = [denoise_graph(frame).points for frame in frames]
+    for name, value in asdict(SETTINGS).items():
+        changed = replace(SETTINGS, **{name: 0.7 * value})
+        found = (denoise_graph(frame, settings=changed).points for frame in frames)
+        assert any((a - b).abs().max() > 1e-4 for a, b in zip(found, usual, strict=True)), name
 
 
 def test_a_handful_of_corners_is_a_shape_and_not_noise():

@@ -11,7 +11,7 @@ from streamgeo.core.frame import Frame
 from streamgeo.denoise.field.network import Moves
 from streamgeo.denoise.spatial.noise import Noise, estimate_noise
 from streamgeo.denoise.spatial.prior import denoise_graph
-from streamgeo.denoise.spatial.sensors import stereo_neighbors
+from streamgeo.denoise.spatial.sensors import is_scan, stereo_neighbors
 from streamgeo.geometry.placement import rays
 from streamgeo.graph.knn import graph_of
 from streamgeo.graph.normals import planes_of
@@ -31,8 +31,6 @@ POOLED_THICKNESS, LOCAL_THICKNESS = (1.4, 2.0), (1.3, 2.0)
 DENSE, ROUGH = (0.03, 0.05), (0.1, 0.15)
 # The fraction of a point's neighbours on structure, at which it counts as structure too.
 SURROUNDED = (0.2, 0.5)
-# The ninth decile of the radii over the first, past which a cloud is taken for a scan.
-SCAN = 2.5
 
 
 def limit_moves(frame: Frame, moves: Moves, *, even: bool) -> Tensor:
@@ -90,8 +88,8 @@ def _undersampled(noise: Noise, variances: Tensor, trust: Tensor) -> Tensor:
     )
     dense = _ramp(median / noise.radius, *DENSE)
     # A rough part of an evenly sampled cloud is noisier than the rest. In a scan it is foliage.
-    low, high = noise.radius.quantile(noise.radius.new_tensor([0.1, 0.9]))
-    dense = torch.maximum(dense, _ramp(noise.roughness, *ROUGH) * (high < SCAN * low))
+    if not is_scan(noise.radius):
+        dense = torch.maximum(dense, _ramp(noise.roughness, *ROUGH))
     return (1 - dense) * (1 - trust * (1 - structure))
 
 

@@ -6,7 +6,7 @@ sphere, so it neither shrinks a shape nor draws its points together. Each round 
 on it, with the weights taken afresh from the metric, so creases sharpen as the normals settle.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -15,9 +15,11 @@ from streamgeo import kernels
 from streamgeo.core import options
 from streamgeo.core.frame import Frame
 from streamgeo.core.graph import Graph
+from streamgeo.core.tensors import true_indices
 from streamgeo.core.threads import serial_torch
 from streamgeo.denoise.spatial.noise import Neighborhoods, Noise, estimate_noise
-from streamgeo.denoise.spatial.sensors import along_rays
+from streamgeo.denoise.spatial.sensors import along_rays, off_poles
+from streamgeo.denoise.spatial.settings import SETTINGS, PriorSettings
 from streamgeo.denoise.spatial.spacing import spread_evenly
 from streamgeo.graph.features import ATTRIBUTES, NORMAL, NORMAL_SCALE, scaled_attributes
 from streamgeo.graph.knn import DEFAULT_K, graph_of
@@ -25,26 +27,30 @@ from streamgeo.graph.metric import learn_metric
 from streamgeo.kernels.formulas import align_sign, at_most, dot, safe_divide, scaled, sqrt
 from streamgeo.kernels.placement import moved_along
 from streamgeo.kernels.pointwise import pointwise
+from streamgeo.kernels.sampling import stratified_indices
 
-# The constants here and in noise.py were chosen on generated shapes and simulated scans, and on
-# the PU-Net training clouds.
 ROUNDS = 4
-INERTIA = 0.08
-# The bandwidth is the radius times the first, plus roughness^2 times the second.
-BANDWIDTH, ROUGH_BANDWIDTH = 0.84, 6.15
-# The weight of a bend in the last round, and how much it grows a round: early normals are noisy.
-SHARPNESS, SHARPENING = 3.0, 1.7
-# In deviations of the noise: the height at which an edge crosses a gap, and the longest move.
-GAP, LONGEST_MOVE = 1.8, 4.0
+# The coarse scale links each point to its nearest among one in so many of the points.
+COARSE_NEIGHBORS, COARSENING = 16, 8
+# Fewer points than this cannot hold a shape's detail.
+MIN_COARSE_POINTS = 6000
+
+
+class _Surface(NamedTuple):
+    points: Tensor
+    normals: Tensor
 
 
 def check_strength(strength: float) -> float:
+    """Check the option `strength`, and return it."""
     return options.number("strength", strength, least=1 / ROUNDS, most=25)
 
 
 @serial_torch
-def denoise_graph(frame: Frame, *, even: bool = False, strength: float = 1.0) -> Frame:
-    """The frame with the same points, in order, moved onto the surface that they sample.
+def denoise_graph(
+    frame: Frame, *, even: bool = False, strength: float = 1.0, settings: PriorSettings = SETTINGS
+) -> Frame:
+    """Move a frame's points, in order, onto the surface that they sample.
 
     It uses the frame's graph and metric, or makes them. `info["noise"]` is the mean estimated
     noise and `info["moved"]` the mean distance moved, in metres. Normals are brought up to date.
@@ -56,72 +62,126 @@ def denoise_graph(frame: Frame, *, even: bool = False, strength: float = 1.0) ->
     rounds = round(ROUNDS * check_strength(strength))
     if len(frame) <= DEFAULT_K:
         return frame.replace(noise=0.0, moved=0.0)
-    given_normals = frame.attrs.get("normals")
-    frame, graph = graph_of(frame)
-    if frame.metric is None:
-        frame = learn_metric(frame.replace(graph=graph))
-    noise = estimate_noise(frame, graph)
-    prior = _Prior(frame, graph, noise)
-    points, normals = frame.points, noise.normals
-    for remaining in reversed(range(rounds)):
-        points, normals = prior.step(points, normals, noise.widths, min(remaining, ROUNDS))
-
-    moves = along_rays(frame, points - frame.points, normals)
-    moves, lengths, levels = _clamp_displacement(moves, noise.certainty, noise.deviation)
-    points = frame.points + moves
+    frame, graph = _with_graph_and_metric(frame)
+    noise = estimate_noise(frame, graph, settings)
+    prior = _Prior(frame, graph, noise, settings)
+    surface = prior.smooth(_Surface(frame.points, noise.normals), rounds)
+    surface = prior.smooth_coarse_scale(surface, rounds)
+    surface = _limit_moves(frame, graph, surface, noise, settings)
     if even:
-        points, indices = spread_evenly(points, normals)
-        # Sliding along a tangent leaves a curved surface.
-        points, normals = prior.step(points, normals, (Neighborhoods(indices, None),), 0)
-        lengths = (points - frame.points).norm(dim=1).float()
-    level, moved = torch.stack([levels, lengths]).mean(dim=1).tolist()
-    kept_normals = None if given_normals is None else _turned(normals, given_normals)[0]
-    return frame.moved(points, normals=kept_normals).replace(noise=level, moved=moved)
+        surface = prior.even_out(surface)
+    return _with_surface(frame, surface, noise)
+
+
+def _with_graph_and_metric(frame: Frame) -> tuple[Frame, Graph]:
+    frame, graph = graph_of(frame)
+    return learn_metric(frame.replace(graph=graph)) if frame.metric is None else frame, graph
 
 
 class _Prior:
     """The terms of a frame's edge weights that stay the same from round to round."""
 
-    def __init__(self, frame: Frame, graph: Graph, noise: Noise) -> None:
+    def __init__(self, frame: Frame, graph: Graph, noise: Noise, settings: PriorSettings) -> None:
         assert frame.metric is not None
+        self.noise, self.settings = noise, settings
         # Learning gives most weight to what varies most along the edges: offsets within the
         # surface, and normals where they are noisy. A neighbour should be judged by the reverse.
         geometric = frame.metric[: ATTRIBUTES.start, : ATTRIBUTES.start]
         self.metric = torch.linalg.inv_ex(geometric).inverse.contiguous()
-        self.bandwidths, self.tolerances = _scales(noise.radius, noise.roughness, noise.deviation)
+        reach = settings.bandwidth + settings.rough_bandwidth * noise.roughness.square()
+        self.scales = reach * noise.radius, settings.gap * noise.deviation
         self.attributes = noise.radius.new_empty(0, len(frame))
         # An attribute that the frame has lost since the metric was learned can weigh nothing.
         if frame.metric_attrs and all(name in frame.attrs for name in frame.metric_attrs):
             root = torch.linalg.cholesky(frame.metric[ATTRIBUTES, ATTRIBUTES])
             self.attributes = (scaled_attributes(frame, graph, frame.metric_attrs) @ root).T
 
-    def step(
-        self, points: Tensor, normals: Tensor, widths: tuple[Neighborhoods, ...], remaining: int
-    ) -> tuple[Tensor, Tensor]:
-        """(N, 3) points and normals after a round that has `remaining` more to follow."""
-        metric = self.metric.clone()
-        metric[NORMAL].mul_(NORMAL_SCALE**2 * SHARPNESS / SHARPENING**remaining)
-        terms = metric, self.bandwidths, self.tolerances, INERTIA
-        (heights, smoothed), *wider = (
-            kernels.mean_heights(points, normals, self.attributes, indices, rows, *terms)
-            for indices, rows in widths
+    def smooth(self, surface: _Surface, rounds: int) -> _Surface:
+        """Run the rounds over each point's widest neighbourhood."""
+        for remaining in reversed(range(rounds)):
+            surface = self._step(surface, self.noise.neighborhoods, self.scales, remaining)
+        return surface
+
+    def smooth_coarse_scale(self, surface: _Surface, rounds: int) -> _Surface:
+        """Run the rounds again, reaching further, where noise filled the widest neighbourhood.
+
+        That leaves a surface that is thin but wavy, for which a few of its points can stand.
+        """
+        points, settings = surface.points, self.settings
+        rows = true_indices(self.noise.residual_roughness > settings.coarse_roughness)
+        count = max(len(points) // COARSENING, MIN_COARSE_POINTS)
+        # Thinning to more than a third would reach no further than the rounds before.
+        if len(rows) == 0 or 3 * count > len(points):
+            return surface
+        kept = stratified_indices(len(points), count, points.device)
+        indices, distances = kernels.nearest_neighbors(points[kept], COARSE_NEIGHBORS, points[rows])
+        coarse = (Neighborhoods(kept.int()[indices], rows),)
+        bandwidths = self.scales[0].index_copy(
+            0, rows, settings.coarse_bandwidth * distances[:, -1]
         )
-        for (_, rows), found in zip(widths[1:], wider, strict=True):
-            heights[rows], smoothed[rows] = found
-        return moved_along(points, normals, heights), smoothed
+        scales = bandwidths, settings.coarse_gap * self.noise.deviation
+        for remaining in reversed(range(rounds)):
+            surface = self._step(surface, coarse, scales, remaining)
+        return surface
+
+    def even_out(self, surface: _Surface) -> _Surface:
+        """Spread the points along their tangents, and step back onto the surface where it bends."""
+        points, indices = spread_evenly(*surface)
+        near = (Neighborhoods(indices, None),)
+        return self._step(_Surface(points, surface.normals), near, self.scales, 0)
+
+    def _step(
+        self,
+        surface: _Surface,
+        neighborhoods: tuple[Neighborhoods, ...],
+        scales: tuple[Tensor, Tensor],
+        remaining: int,
+    ) -> _Surface:
+        """Take a Jacobi step that has `remaining` more to follow, at (N,) bandwidths and gaps."""
+        settings, metric = self.settings, self.metric.clone()
+        sharpness = settings.sharpness / settings.sharpening ** min(remaining, ROUNDS)
+        metric[NORMAL].mul_(NORMAL_SCALE**2 * sharpness)
+        terms = metric, *scales, settings.inertia
+        if neighborhoods[0].rows is not None:
+            heights, normals = torch.zeros_like(scales[0]), surface.normals.clone()
+        for indices, rows in neighborhoods:
+            found = kernels.mean_heights(*surface, self.attributes, indices, rows, *terms)
+            if rows is None:
+                heights, normals = found
+            else:
+                heights[rows], normals[rows] = found
+        return _Surface(moved_along(*surface, heights), normals)
+
+
+def _limit_moves(
+    frame: Frame, graph: Graph, surface: _Surface, noise: Noise, settings: PriorSettings
+) -> _Surface:
+    """Move the frame's points toward `surface` only as its sensor's noise can have moved them."""
+    moves = along_rays(frame, surface.points - frame.points, surface.normals, settings)
+    trust = noise.certainty * off_poles(frame, graph, noise.variances, settings.pole_breadth)
+    (moves,) = _clamp_displacement(moves, trust, settings.longest_move * noise.deviation)
+    return _Surface(frame.points + moves, surface.normals)
+
+
+def _with_surface(frame: Frame, surface: _Surface, noise: Noise) -> Frame:
+    """Give the frame its new points, any normals, and the results `noise` and `moved`."""
+    summands = _noise_and_distance(surface.points - frame.points, noise.deviation, noise.certainty)
+    level, moved = torch.stack(summands).mean(dim=1).tolist()
+    normals = (
+        _turned(surface.normals, frame.attrs["normals"])[0] if "normals" in frame.attrs else None
+    )
+    return frame.moved(surface.points, normals=normals).replace(noise=level, moved=moved)
 
 
 @pointwise
-def _scales(radius: Any, roughness: Any, deviation: Any) -> tuple[Any, ...]:
-    return radius * (BANDWIDTH + ROUGH_BANDWIDTH * roughness * roughness), deviation * GAP
-
-
-@pointwise
-def _clamp_displacement(move: Any, certainty: Any, deviation: Any) -> tuple[Any, ...]:
-    """As much of the move as the noise warrants, its length, and that noise."""
+def _clamp_displacement(move: Any, certainty: Any, longest: Any) -> tuple[Any]:
     length = sqrt(dot(move, move))
-    allowed = at_most(length * certainty, deviation * LONGEST_MOVE)
-    return scaled(move, safe_divide(allowed, length)), allowed, deviation * certainty
+    return (scaled(move, safe_divide(at_most(length * certainty, longest), length)),)
+
+
+@pointwise
+def _noise_and_distance(move: Any, deviation: Any, certainty: Any) -> tuple[Any, ...]:
+    return deviation * certainty, sqrt(dot(move, move))
 
 
 @pointwise

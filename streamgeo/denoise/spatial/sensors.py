@@ -8,16 +8,29 @@ from torch import Tensor
 from streamgeo import kernels
 from streamgeo.core.frame import Frame
 from streamgeo.core.graph import Graph
+from streamgeo.denoise.spatial.settings import PriorSettings
 from streamgeo.geometry.placement import from_sensor
-from streamgeo.kernels.formulas import add_scaled, choose, cross, dot, magnitude, scaled, unit
+from streamgeo.kernels.devices import constant
+from streamgeo.kernels.formulas import (
+    at_least,
+    at_most,
+    choose,
+    cross,
+    dot,
+    magnitude,
+    safe_divide,
+    scaled,
+    unit,
+    where,
+)
+from streamgeo.kernels.planes import Planes
 from streamgeo.kernels.pointwise import pointwise
 from streamgeo.kernels.sampling import stratified_indices
 
-# A sensor's variance across its rays, as a share of that along them.
-ACROSS_RAYS = 0.05
-
 # The cosine under which a fitted plane is the cone that one LiDAR beam sweeps, not a surface.
 EDGE_ON = 0.03
+# The ninth decile of the radii over the first, past which a cloud is taken for a scan.
+_SCAN_SPREAD = 2.5
 
 _HALF_RING = 2 * torch.tensor(
     [(1, 0), (0, 1), (1, 1), (1, -1), (2, 1), (1, -2), (2, -1), (1, 2)], device="cpu"
@@ -44,22 +57,46 @@ def stereo_neighbors(frame: Frame, graph: Graph) -> Tensor | None:
     return kernels.pixel_neighbors(frame.index, camera.width, camera.height, _PIXEL_STEPS)
 
 
-def across_scan_lines(
-    frame: Frame, graph: Graph, normals: Tensor, variances: Tensor
-) -> tuple[Tensor, ...]:
-    """(N, 3) normals and variances, mended where all of a LiDAR point's neighbours share a beam.
+def across_scan_lines(frame: Frame, graph: Graph, planes: Planes) -> Planes:
+    """Mend the planes where all of a LiDAR point's neighbours share a beam.
 
     Such points lie exactly in the beam's cone, and their noise is within it, across their line.
     """
     along = frame.points.index_select(0, graph.indices[:, -1]) - frame.points
-    return _across_lines(normals, variances, along, from_sensor(frame))
+    normals, variances = _across_lines(planes.normals, planes.variances, along, from_sensor(frame))
+    return Planes(normals, variances, planes.kurtosis)
 
 
-def along_rays(frame: Frame, moves: Tensor, normals: Tensor) -> Tensor:
-    """(N, 3) the likeliest moves that reach the same surface as `moves` do."""
+def is_scan(radii: Tensor) -> bool:
+    """Tell a scan, whose (N,) neighbourhood radii grow with range, from an evenly sampled cloud."""
+    radii = radii[stratified_indices(len(radii), 2048, radii.device)]
+    low, high = radii.quantile(radii.new_tensor([0.1, 0.9])).tolist()
+    return bool(high >= _SCAN_SPREAD * low)
+
+
+def off_poles(frame: Frame, graph: Graph, variances: Tensor, breadth: float) -> Tensor:
+    """Score (N,) points from 1 down to 0 where their neighbours form an upright line.
+
+    A pole or a distant person is a few columns wide. No plane fits it, so its width would be taken
+    for noise.
+    """
+    if frame.sensor.kind == "unknown" and not is_scan(graph.distances[:, -1]):
+        return torch.ones(len(frame), device=frame.device)
+    along = frame.points.index_select(0, graph.indices[:, -1]) - frame.points
+    up = constant(tuple(frame.sensor.up), along.dtype, frame.device)
+    return _off_poles(variances, along @ up, graph.distances[:, -1], breadth)[0]
+
+
+def along_rays(frame: Frame, moves: Tensor, normals: Tensor, settings: PriorSettings) -> Tensor:
+    """Turn (N, 3) `moves` along the rays, to reach the same surface where that is not edge-on.
+
+    A sensor knows the direction of each point, so a pole keeps its width exactly.
+    """
     if frame.sensor.kind == "unknown":
         return moves
-    return _along_rays(moves, normals, from_sensor(frame))[0]
+    up = constant(tuple(frame.sensor.up), normals.dtype, frame.device)
+    limits = settings.across_rays, settings.across_walls
+    return _along_rays(moves, normals, from_sensor(frame), normals @ up, *limits)[0]
 
 
 @pointwise
@@ -71,8 +108,17 @@ def _across_lines(normal: Any, variances: Any, along: Any, view: Any) -> tuple[A
 
 
 @pointwise
-def _along_rays(move: Any, normal: Any, view: Any) -> tuple[Any]:
+def _off_poles(variances: Any, rise: Any, length: Any, breadth: Any) -> tuple[Any]:
+    middle = at_least(variances[0], variances[1])
+    broad = at_least(safe_divide(middle, variances[2]) / breadth - 1, 0.0)
+    return (where(magnitude(rise) > 0.7 * length, at_most(broad, 1.0), 1.0),)
+
+
+@pointwise
+def _along_rays(
+    move: Any, normal: Any, view: Any, level: Any, on_floors: Any, on_walls: Any
+) -> tuple[Any]:
     ray = unit(view)
     cosine = dot(normal, ray)
-    direction = add_scaled(scaled(normal, ACROSS_RAYS), ray, cosine)
-    return (scaled(direction, dot(move, normal) / (cosine * cosine + ACROSS_RAYS)),)
+    across = on_walls + (on_floors - on_walls) * level * level
+    return (scaled(ray, dot(move, normal) * cosine / at_least(cosine * cosine, across)),)

@@ -11,14 +11,14 @@ from streamgeo.kernels.pointwise import pointwise
 
 NEIGHBORS = 12
 STEPS = 8
-# Points push each other within this share of the distance to their last neighbour, averaged
+# Points push each other within this fraction of the distance to their last neighbour, averaged
 # nearby. So density that varies slowly, as a scan's does, is kept, and rims hardly spread.
 REACH = 0.7
 RATE = 0.3
 
 
 def spread_evenly(points: Tensor, normals: Tensor) -> tuple[Tensor, Tensor]:
-    """(N, 3) points pushed apart across their unit `normals`, and their (N, k) neighbours."""
+    """Push (N, 3) points apart across their unit `normals`, and give their (N, k) neighbours."""
     indices, distances = kernels.nearest_neighbors(points, NEIGHBORS)
     reaches = REACH * distances[:, -1]
     for _ in range(2):
