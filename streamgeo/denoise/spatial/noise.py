@@ -118,7 +118,8 @@ def _pool(
 
     The mean is of square roots, which a crease or an outlier does not sway.
     """
-    return _squares(kernels.neighbor_mean(kernels.neighbor_mean(*_roots(*measures), near), around))
+    (roots,) = _roots(*measures)
+    return _squares(kernels.neighbor_mean(kernels.neighbor_mean(roots, near), around))
 
 
 def _max_deviation(frame: Frame, thickness: Tensor, settings: PriorSettings) -> Tensor:

@@ -141,11 +141,13 @@ class _Prior:
         settings, metric = self.settings, self.metric.clone()
         sharpness = settings.sharpness / settings.sharpening ** min(remaining, ROUNDS)
         metric[NORMAL].mul_(NORMAL_SCALE**2 * sharpness)
-        terms = metric, *scales, settings.inertia
+        terms = metric, scales[0], scales[1], settings.inertia
         if neighborhoods[0].rows is not None:
             heights, normals = torch.zeros_like(scales[0]), surface.normals.clone()
         for indices, rows in neighborhoods:
-            found = kernels.mean_heights(*surface, self.attributes, indices, rows, *terms)
+            found = kernels.mean_heights(
+                surface.points, surface.normals, self.attributes, indices, rows, *terms
+            )
             if rows is None:
                 heights, normals = found
             else:

@@ -44,7 +44,7 @@ class PriorSettings:
     sensor_quantile: float = 0.5
     cloud_quantile: float = 0.85
     noise_kurtosis: float = 2.65
-    plate_flatness: float = 0.18
+    plate_flatness: float = 0.15
     plate_fraction: float = 0.74
     bandwidth: float = 0.84
     rough_bandwidth: float = 6.15
@@ -53,7 +53,7 @@ class PriorSettings:
     sharpness: float = 3.0
     sharpening: float = 1.7
     inertia: float = 0.08
-    gap: float = 2.16
+    gap: float = 1.8
     longest_move: float = 4.0
     across_rays: float = 0.05
     across_walls: float = 0.2
