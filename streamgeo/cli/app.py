@@ -96,6 +96,9 @@ def run(
         list[str] | None, Option("--attr", help="Give this attribute of each point in results.")
     ] = None,
     record: Annotated[Path | None, Option(help="Also record every raw frame here.")] = None,
+    trajectory: Annotated[
+        Path | None, Option(help="Save the sensor's path: NAME.tum or NAME.kitti.")
+    ] = None,
     overwrite: shared.Overwrite = False,
     frames: shared.Frames = None,
     view: Annotated[bool, Option("--view", help="Show the results in a browser.")] = False,
@@ -134,8 +137,10 @@ def run(
 ) -> None:
     """Run a chain on a source: a line a frame, then the time that each stage took."""
     is_batch = workers is not None or scheduler is not None
-    if is_batch and (view or record or frames):
-        raise BadParameter("--view, --record and --frames do not go with a batch run.")
+    if is_batch and (view or record or trajectory or frames):
+        raise BadParameter(
+            "--view, --record, --trajectory and --frames do not go with a batch run."
+        )
     if overlap is not None and not is_batch:
         raise BadParameter("--overlap needs --workers or --scheduler.")
     from streamgeo.cli.chain import choose_chain, run_batch, run_source
@@ -144,14 +149,18 @@ def run(
     given = Input.parse(
         source, topic, intrinsics, depth_unit, settings, device=device, limit=frames
     )
-    stages = choose_chain(chain, voxel, objects, model)
+    is_path_only = trajectory is not None and not (output or view or as_json or objects or model)
+    stages = choose_chain(
+        chain, voxel, objects, model, odometry=trajectory is not None, analysis=not is_path_only
+    )
     saving: dict[str, Any] = {"overwrite": overwrite, "attrs": attrs or (), "as_json": as_json}
     if is_batch:
         run_batch(
             given, stages, output, workers=workers, scheduler=scheduler, overlap=overlap, **saving
         )
     else:
-        run_source(given, stages, output, record=record, port=port if view else None, **saving)
+        saving |= {"record": record, "trajectory": trajectory}
+        run_source(given, stages, output, port=port if view else None, **saving)
 
 
 @app.command()

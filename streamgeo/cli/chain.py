@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -31,15 +32,24 @@ def choose_chain(
     voxel: float | None = None,
     objects: bool = False,
     model: Path | None = None,
+    *,
+    odometry: bool = False,
+    analysis: bool = True,
 ) -> Chain:
-    """Load the chain in `file`, or else build the default one. `voxel` is in metres."""
+    """Load the chain in `file`, or else build the default one. `voxel` is in metres.
+
+    Args:
+        odometry, analysis: Whether the default chain finds poses, and whether it does more.
+    """
     if file is not None:
         if voxel is not None or objects or model is not None:
             raise InputError(
                 f"--voxel, --objects and --model are for the default chain. Add steps to {file}."
             )
         return Chain.load(file)
-    steps: list[tuple[str, dict[str, Any]]] = []
+    if not analysis:
+        return Chain([{"operator": "odometry"}])
+    steps: list[tuple[str, dict[str, Any]]] = [("odometry", {})] if odometry else []
     if voxel is not None:
         steps.append(("voxel_downsample", {"size": voxel}))
     steps += [("knn_graph", {}), ("learn_metric", {}), ("denoise", {})]
@@ -57,6 +67,7 @@ def run_source(
     output: Path | None,
     *,
     record: Path | None,
+    trajectory: Path | None,
     overwrite: bool,
     attrs: Sequence[str],
     port: int | None,
@@ -66,11 +77,19 @@ def run_source(
     stages: list[Step] = [chain]
     if output is not None:
         stages.append(_sink(source, output, overwrite, attrs))
+    named = {"--record": record, "--output": output, "--trajectory": trajectory}
+    paths = {option: as_path(path).resolve() for option, path in named.items() if path}
+    for first, second in combinations(paths, 2):
+        if paths[first] == paths[second]:
+            raise InputError(
+                f"{first} and {second} are both {named[second]}. Give each its own path."
+            )
+    if trajectory is not None:
+        source.check_output(trajectory, overwrite)
+        stages.append(ops.save_trajectory(trajectory, overwrite=overwrite))
     recording = {}
     if record is not None:
         source.check_output(record, overwrite)
-        if output is not None and as_path(record).resolve() == as_path(output).resolve():
-            raise InputError(f"--record and --output are both {output}. Give each its own path.")
         recording = {"record": record, "overwrite": overwrite}
     frames = source.open(**recording).pipe(*stages)
     with ExitStack() as stack:
@@ -165,6 +184,13 @@ def _sink(source: Input, output: Path, overwrite: bool, attrs: Sequence[str]) ->
 
 def _describe(frame: Frame) -> str:
     parts = [f"frame {frame.sequence:<5}{len(frame):>9,} points"]
+    if frame.pose is not None:
+        place = frame.pose.numpy()[:3] @ frame.sensor.pose[:, 3]
+        parts.append("at " + " ".join(f"{metres:8.3f}" for metres in place))
+    if frame.odometry is not None and len(frame.odometry.blind):
+        parts.append(
+            "lost" if frame.odometry.lost else f"blind in {len(frame.odometry.blind)} of 6"
+        )
     if "moved" in frame.info:
         parts.append(f"moved {1e3 * frame.info['moved']:5.1f} mm")
     if frame.prediction is not None:

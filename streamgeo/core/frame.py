@@ -140,6 +140,14 @@ class Frame:
         return self.points.device
 
     @property
+    def position(self) -> tuple[int, int] | None:
+        """Its index in the folder or recording that it was replayed from, and their length.
+
+        That says how it came, not what it is, so it is no field and is never saved.
+        """
+        return vars(self).get("_position")
+
+    @property
     def metric_attrs(self) -> tuple[str, ...]:
         return self.result(results.METRIC_ATTRS) or ()
 
@@ -219,6 +227,10 @@ class Frame:
     def with_info(self, **info: Any) -> "Frame":
         """Add or replace entries of `info`."""
         return self.replace(info={**self.info, **info})
+
+    def with_position(self, index: int, count: int) -> "Frame":
+        """Set `position`."""
+        return self._with_fields(_position=(index, count))
 
     def with_points(self, points: Any) -> "Frame":
         """Move the points to a copy of (N, 3) `points`, and drop what that outdates."""

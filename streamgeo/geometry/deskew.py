@@ -1,67 +1,24 @@
 """Undoing the motion of a LiDAR during its scan."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike, NDArray
-from scipy.spatial.transform import Rotation, Slerp
+from numpy.typing import ArrayLike
 from torch import Tensor
 
-from streamgeo.core import options
 from streamgeo.core.defaults import usual_defaults
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.motion import Sweep
 from streamgeo.core.results import DESKEWED
+from streamgeo.geometry.trajectory import PoseAt, Timeline, Trajectory, as_rigid
 from streamgeo.kernels.placement import blended_map
-
-PoseAt = Callable[[int], ArrayLike]
 
 # Poses are looked up at this many even steps through a scan, and blended linearly in between.
 # At a turn a second and 10 scans a second, that is off by 0.02 mm for each metre of range.
 _STEPS = 48
-
-
-class Trajectory:
-    """Poses at given times, interpolated: linearly in position, along the arc in rotation.
-
-    Args:
-        times_ns: (T,) rising whole nanoseconds, on the clock of the frames.
-        poses: (T, 4, 4) from the points' coordinates at that time to a fixed world.
-    """
-
-    def __init__(self, times_ns: Sequence[int] | NDArray[Any], poses: ArrayLike) -> None:
-        times = np.asarray(times_ns)
-        if times.ndim != 1 or times.dtype.kind not in "iu" or len(times) < 2:
-            raise InputError("times_ns must be two or more whole numbers of nanoseconds.")
-        times = times.astype(np.int64)
-        if (np.diff(times) <= 0).any():
-            raise InputError("times_ns must rise. Sort the poses, and remove repeated times.")
-        matrices = _rigid(poses, len(times))
-        self._start = int(times[0])
-        self._seconds = (times - times[0]) / 1e9
-        self._positions = np.ascontiguousarray(matrices[:, :3, 3].T)
-        self._rotations = Slerp(self._seconds, Rotation.from_matrix(matrices[:, :3, :3]))
-
-    def __call__(self, times_ns: Any) -> NDArray[Any]:
-        """Interpolate (..., 4, 4) poses at `times_ns`."""
-        seconds = (np.asarray(times_ns) - self._start) / 1e9
-        end = self._seconds[-1]
-        # Per-point times are float32, so the last may round to just past the last pose.
-        if seconds.min() < -1e-6 or seconds.max() > end + 1e-6:
-            raise InputError(
-                f"The poses cover {end:.3f} s from {self._start} ns, but a scan needs them from "
-                f"{seconds.min():.3f} to {seconds.max():.3f} s. Give poses that span every scan, "
-                "on the frames' clock."
-            )
-        seconds = seconds.clip(0, end)
-        poses = np.broadcast_to(np.eye(4), (*seconds.shape, 4, 4)).copy()
-        poses[..., :3, :3] = self._rotations(seconds).as_matrix()
-        for axis, values in enumerate(self._positions):
-            poses[..., axis, 3] = np.interp(seconds, self._seconds, values)
-        return poses
 
 
 def pose_lookup(poses: PoseAt | ArrayLike | None, times_ns: Sequence[int] | None) -> PoseAt:
@@ -111,10 +68,10 @@ def look_up_sweep(frame: Frame, pose_at: PoseAt) -> Sweep:
     first, last = scan_span(frame)
     offsets = np.append(np.linspace(first, last, _STEPS + 1), 0)
     stamps = np.round(offsets * 1e9).astype(np.int64) + (frame.timestamp_ns or 0)
-    if isinstance(pose_at, Trajectory):
+    if isinstance(pose_at, Timeline):
         poses = pose_at(stamps)
     else:
-        poses = _rigid([pose_at(stamp) for stamp in stamps.tolist()], len(stamps))
+        poses = as_rigid([pose_at(stamp) for stamp in stamps.tolist()])
     # In float64 and relative to the scan's own pose, so that map coordinates lose nothing.
     return Sweep(first, last, np.linalg.solve(poses[-1], poses[:-1]))
 
@@ -133,15 +90,3 @@ def swept(sweep: Sweep, times: Tensor, points: Tensor, normals: Any) -> tuple[Te
         turned = blended_map(normals.to(points.dtype), places, sweep.motions * (1, 1, 1, 0))
         normals = turned.to(normals.dtype)
     return blended_map(points, places, sweep.motions), normals
-
-
-def _rigid(poses: Any, count: int) -> NDArray[Any]:
-    matrices = options.array("poses", poses, (count, 4, 4))
-    rotations = matrices[:, :3, :3]
-    if not (
-        np.allclose(matrices[:, 3], (0, 0, 0, 1))
-        and np.allclose(rotations @ rotations.mT, np.eye(3), atol=1e-3)
-        and (np.linalg.det(rotations) > 0).all()
-    ):
-        raise InputError("poses must be rigid: a rotation, a translation beside it, and 0 0 0 1.")
-    return matrices

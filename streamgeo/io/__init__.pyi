@@ -14,3 +14,5 @@ from .results import result as result
 from .sequences import count_frames as count_frames
 from .sequences import list_files as list_files
 from .sequences import open_frames as open_frames
+from .trajectories import TrajectoryWriter as TrajectoryWriter
+from .trajectories import read_trajectory as read_trajectory

@@ -3,22 +3,18 @@
 import csv
 import json
 import math
-import os
-import sys
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
-from io import FileIO, StringIO
-from threading import Lock
-from typing import Any, Self
+from io import StringIO
+from typing import Any
 
 import numpy as np
 import torch
 
 from streamgeo.core import disk, options
-from streamgeo.core.errors import ExistingFileError, InputError
+from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.prediction import Prediction
-from streamgeo.io import claims
+from streamgeo.io.lines import LineWriter
 from streamgeo.io.recording.records import to_json
 
 SUFFIXES = (".jsonl", ".ndjson", ".csv")
@@ -99,81 +95,21 @@ def _counts(values: torch.Tensor) -> dict[str, int]:
     return {f"{kind:.15g}": count for kind, count in pairs if math.isfinite(kind)}
 
 
-class ResultWriter:
-    """Writes each `result` as a line of a .jsonl or .csv file, at once, so a stop loses none.
-
-    The path is left alone until the first line, or until `finish`. From then on a second writer
-    is refused, and the file holds whole lines only, even if the disk fills.
-    """
+class ResultWriter(LineWriter):
+    """Writes each `result` as a line of a .jsonl or .csv file."""
 
     def __init__(self, path: disk.PathLike, *, overwrite: bool = False) -> None:
-        self.path, self._overwrite = disk.as_path(path).absolute(), overwrite
-        if self.path.suffix.lower() not in SUFFIXES:
+        if disk.as_path(path).suffix.lower() not in SUFFIXES:
             raise InputError(f"Cannot write results to {path}: end its name in .jsonl or .csv.")
-        if self.path.is_dir() or (self.path.exists() and not overwrite):
-            raise ExistingFileError(
-                f"{path} exists already. Choose another path or, for a file, pass overwrite=True."
-            )
-        self._file: FileIO | None = None
-        self._output, self._size = claims.Output(), 0
+        super().__init__(path, overwrite=overwrite)
         self._columns: list[str] = []
-        self._lock, self._is_closed = Lock(), False
 
     def write(self, row: Result) -> None:
         """Append a row, whole or not at all."""
-        with self._lock, disk.writing(self.path):
-            if self._is_closed:
-                return
-            file = self._open()
-            is_csv = self.path.suffix.lower() == ".csv"
-            text = self._csv_lines(dict(_flattened(row))) if is_csv else json.dumps(row) + "\n"
-            data = unwritten = text.encode(errors="backslashreplace")
-            try:
-                while unwritten:
-                    unwritten = unwritten[file.write(unwritten) :]
-            except BaseException:
-                with suppress(OSError):  # A pipe cannot take anything back.
-                    file.truncate(file.seek(self._size))
-                raise
-            self._size += len(data)
-
-    def finish(self) -> None:
-        """Close the file, and make an empty one if there was no line."""
-        with self._lock, disk.writing(self.path):
-            if not self._is_closed:
-                self._open()
-        self.close()
-
-    def close(self) -> None:
-        """Close the file, without creating one."""
-        with self._lock, disk.writing(self.path):
-            self._is_closed = True
-            self._output.close()
-            if self._file is not None:
-                self._file.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, error_type: object, *_: object) -> None:
-        self.finish() if error_type is None else self.close()
-
-    def _open(self) -> FileIO:
-        if self._file is None:
-            self._output.check(self.path)
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                # Not "w", which would empty the file before the lock says whose it is.
-                file = FileIO(self.path, "a" if self._overwrite else "x")
-                _lock(file)
-            except (FileExistsError, BlockingIOError):
-                raise ExistingFileError(
-                    f"Another run is writing {self.path}. Stop that one, or choose another path."
-                ) from None
-            if os.fstat(file.fileno()).st_size:
-                file.truncate(0)
-            self._file = file
-        return self._file
+        if self.path.suffix.lower() == ".csv":
+            self.append(lambda: self._csv_lines(dict(_flattened(row))))
+        else:
+            self.append(lambda: json.dumps(row) + "\n")
 
     def _csv_lines(self, cells: Result) -> str:
         table = csv.writer(text := StringIO(), quoting=csv.QUOTE_NONNUMERIC)
@@ -183,20 +119,6 @@ class ResultWriter:
         known = [cells.pop(name, None) for name in self._columns]
         table.writerow(map(_cell, [*known, cells or None]))
         return text.getvalue()
-
-
-def _lock(file: FileIO) -> None:
-    """Hold `file` until it is closed. If another writer does, close it and raise."""
-    if sys.platform != "win32":
-        import fcntl
-
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            file.close()
-            raise
-        except OSError:  # Some network disks have no locks.
-            pass
 
 
 def _flattened(row: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Generator
+from contextlib import closing
 from decimal import Decimal
 from functools import cache
 from pathlib import Path
@@ -17,6 +18,7 @@ from streamgeo.core.threads import serial_torch
 from streamgeo.io import claims, files
 from streamgeo.io.formats.calibration import find_intrinsics, is_color_name, own_intrinsics
 from streamgeo.io.formats.depth import find_color
+from streamgeo.io.layouts import find_layout
 from streamgeo.io.recording.stores import is_recording, is_url
 from streamgeo.io.results import CSV_START
 from streamgeo.kernels.devices import DeviceLike, resolve_device
@@ -37,7 +39,7 @@ def open_frames(
     """Iterate lazily over the frames at `path`. A bad path or option raises at once.
 
     Files come in natural order (2 before 10), and are numbered from 0 in `sequence`. In a folder
-    or a glob, `info["file"]` names each.
+    or a glob, `info["file"]` names each. KITTI's and TUM's layouts give times and poses too.
 
     Args:
         part: Which of the frames, by position.
@@ -48,10 +50,12 @@ def open_frames(
         raise InputError(f"part must be a slice, such as slice(100, 200), not {part!r}.")
     if is_recording(path):
         skip_damaged = options.pop("skip_damaged", False)
-        return _recording(path, device, options)[part].frames(skip_damaged=skip_damaged)
+        recording = _recording(path, device, options)
+        frames_of_part = recording[part].frames(skip_damaged=skip_damaged)
+        return frames_of_part if skip_damaged else _placed(frames_of_part, part, len(recording))
     paths = list_files(path)
     is_one_file = paths == [disk.as_path(path)]
-    intrinsics_of = cache(find_intrinsics)
+    intrinsics_of, layout_of = cache(find_intrinsics), cache(find_layout)
 
     @serial_torch
     def read(number: int) -> Frame:
@@ -60,16 +64,27 @@ def open_frames(
             # Searching for each image anew would take time in the square of their number.
             given = {**options, "intrinsics": own_intrinsics(file) or intrinsics_of(file.parent)}
         frame = files.read(file, device=device, **given).replace(sequence=number)
+        frame = layout_of(file.parent).describe(frame, file)
+        frame = frame.with_position(number, len(paths))
         return frame if is_one_file else frame.with_info(file=file.name)
 
     def frames(ready: list[Frame]) -> Generator[Frame, None, None]:
-        with claims.reading(paths[part]):
+        layouts = map(layout_of, {file.parent for file in paths})
+        with claims.reading([*paths[part], *(file for one in layouts for file in one.files)]):
             while ready:
                 yield ready.pop()
             yield from map(read, numbers[1:])
 
     numbers = range(len(paths))[part]
     return frames([read(number) for number in numbers[:1]])
+
+
+def _placed(
+    frames: Generator[Frame, None, None], part: slice, count: int
+) -> Generator[Frame, None, None]:
+    with closing(frames):
+        for frame, index in zip(frames, range(count)[part], strict=False):
+            yield frame.with_position(index, count)
 
 
 def count_frames(path: Any, **options: Any) -> int:
@@ -86,11 +101,14 @@ def input_paths(path: Any) -> set[Path]:
 
 
 def companion_files(path: disk.PathLike, **options: Any) -> list[Path]:
-    """Find the files that shape the frames of `list_files(path)`: intrinsics and colour images."""
+    """Find the files that shape the frames of `list_files(path)`, such as intrinsics and poses."""
     named = [value for value in options.values() if isinstance(value, str | os.PathLike)]
     found = [file for file in map(disk.as_path, filter(None, named)) if file.is_file()]
     intrinsics_of = cache(find_intrinsics)
-    for file in list_files(path):
+    paths = list_files(path)
+    for folder in dict.fromkeys(file.parent for file in paths):
+        found += find_layout(folder).files
+    for file in paths:
         if file.suffix.lower() == ".png":
             if options.get("intrinsics") is None:
                 found.append(own_intrinsics(file) or intrinsics_of(file.parent))

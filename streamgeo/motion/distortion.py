@@ -21,7 +21,7 @@ from streamgeo.motion.rigid import cross_matrix
 _ELEVATION, _READOUT = math.radians(0.25), 0.03
 _LARGEST = 1.5
 # A frame's errors are far from independent, so it counts as this many measurements.
-_MEASUREMENTS = 100
+_MEASUREMENTS = 500
 
 
 class Distortion:

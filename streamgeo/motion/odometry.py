@@ -20,6 +20,7 @@ from streamgeo.geometry.recognition import recognize_sensor
 from streamgeo.kernels.placement import affine_map
 from streamgeo.motion.distortion import Distortion
 from streamgeo.motion.keyframes import LocalMap
+from streamgeo.motion.poses import starts_again
 from streamgeo.motion.rest import Rest
 from streamgeo.motion.rigid import inverse, nearest_rigid, se3_exp, se3_log
 from streamgeo.motion.scan_matching import Fit, ScanMatcher
@@ -38,6 +39,8 @@ _PATIENCE = 3
 _MOST_COASTING = 20
 # How far off a guess may be when the velocity is unknown, in median ranges.
 _WIDE_SLACK = 0.1
+# How far apart the other guesses are, in median ranges and in radians.
+_SLIDE, _TURN = 0.25, 0.3
 _FARTHEST = 10_000.0
 _IDENTITY = np.eye(4)
 
@@ -80,7 +83,7 @@ class Odometry:
         middle = sum(span) / 2 if span else 0.0
         self._age += self._clock.advance(frame) + middle
         scan = self._scan(frame, inverse(mount) if is_mounted else None, has_times=bool(span))
-        pose, status = self._track(scan, middle)
+        pose, status = self._track(scan, middle, is_cut=starts_again(frame))
         self._age -= middle
         if span:
             pose = pose @ se3_exp(-middle * self._velocity)
@@ -111,8 +114,14 @@ class Odometry:
             )
         return scan
 
-    def _track(self, scan: Scan | None, middle: float) -> tuple[Array, OdometryStatus]:
-        """Find the sensor's pose `middle` seconds after the timestamp, and update the map."""
+    def _track(
+        self, scan: Scan | None, middle: float, *, is_cut: bool
+    ) -> tuple[Array, OdometryStatus]:
+        """Find the sensor's pose `middle` seconds after the timestamp, and update the map.
+
+        Args:
+            is_cut: The frame need not follow on from the last, as when a replay loops.
+        """
         coasting = min(self._age, _MOST_COASTING * self._clock.period)
         prediction = self._pose @ se3_exp(self._velocity * coasting)
         if scan is None:
@@ -137,9 +146,10 @@ class Odometry:
 
         surprise = matcher.distance(prediction, fit.pose)
         needed = _LOST if surprise < matcher.width else _LOST_AFTER_JUMP
+        needed = _DOUBTFUL if is_cut else needed
         if fit.overlap < max(_LEAST_OVERLAP, needed * self._usual_overlap):
             self._failures += 1
-            if self._failures >= _PATIENCE or self._first is not None:
+            if is_cut or self._failures >= _PATIENCE or self._first is not None:
                 self._restarts += 1
                 self._start(scan, prediction, middle)
             return prediction, self._status(None, lost=True)
@@ -205,13 +215,14 @@ class Odometry:
         if self._velocity.any():
             yield self._pose
         for axis in (4, 3) if self._model.is_camera else (5,):
-            for angle in (0.3, -0.3):
+            for angle in (_TURN, -_TURN):
                 yield prediction @ se3_exp(angle * np.eye(6)[axis])
-        slides = [self._velocity[:3]] if self._velocity.any() else np.eye(3)[:2]
-        for slide in slides:
-            for length in (0.25, -0.25):
-                shift = slide * (length * median_range / np.linalg.norm(slide))
-                yield prediction @ se3_exp(np.r_[shift, 0, 0, 0])
+        if speed := np.linalg.norm(self._velocity[:3]):
+            slides = np.outer((1, -1, 2), self._velocity[:3] / speed)
+        else:
+            slides = np.array([(1, 0, 0), (-1, 0, 0), (0, 1, 0), (0, -1, 0)])
+        for slide in slides * _SLIDE * median_range:
+            yield prediction @ se3_exp(np.r_[slide, 0, 0, 0])
 
     def _velocity_to(self, pose: Array) -> Array:
         return se3_log(inverse(self._pose) @ pose) / max(self._age, 0.1 * self._clock.period)

@@ -21,9 +21,12 @@ from .graphs import knn_graph as knn_graph
 from .graphs import learn_metric as learn_metric
 from .lifting import lift as lift
 from .lifting import lift_stateful as lift_stateful
+from .motion import accumulate as accumulate
 from .motion import denoise_temporal as denoise_temporal
 from .motion import deskew as deskew
 from .motion import odometry as odometry
+from .motion import poses as poses
+from .motion import to_world as to_world
 from .recording import record as record
 from .registration import register as register
 from .restoration import denoise as denoise
@@ -33,5 +36,6 @@ from .shapes import match as match
 from .shapes import segment as segment
 from .shapes import spectrum as spectrum
 from .sinks import save_results as save_results
+from .sinks import save_trajectory as save_trajectory
 from .sinks import write as write
 from .viewing import view as view

@@ -10,6 +10,7 @@ from streamgeo.core.options import names
 from streamgeo.io import files
 from streamgeo.io.results import ResultWriter, result
 from streamgeo.io.series import FileSeries, file_name
+from streamgeo.io.trajectories import TrajectoryWriter
 from streamgeo.ops.factories import factory
 from streamgeo.ops.lifting import Operator, Sink, lift_sink
 
@@ -34,6 +35,25 @@ def save_results(
         )
 
     return lift_sink("save_results", open_sink)
+
+
+@factory
+def save_trajectory(
+    path: disk.PathLike, *, format: str | None = None, overwrite: bool = False
+) -> Operator:
+    """Write the sensor's pose at each frame as a line of a TUM or KITTI file.
+
+    Args:
+        format: "tum" or "kitti". By default KITTI's if the file's name has "kitti" in it, or is
+            one that KITTI uses, such as poses.txt or 01.txt.
+    """
+    target = TrajectoryWriter(path, format=format, overwrite=overwrite).path
+
+    def open_sink() -> Sink:
+        writer = TrajectoryWriter(target, format=format, overwrite=overwrite)
+        return Sink(writer.write, lambda _: writer.close(), finish=writer.finish)
+
+    return lift_sink("save_trajectory", open_sink)
 
 
 @factory

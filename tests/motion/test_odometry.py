@@ -1,9 +1,19 @@
+from functools import cache
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import torch
+from reactivex.operators import take
+from scipy.spatial import KDTree
 
 import streamgeo as sg
-from streamgeo import geometry, motion, sim
+from benchmarks.scoring.motion import drift
+from streamgeo import geometry, motion, ops, sim
+from streamgeo.kernels import search_tree
+from streamgeo.kernels.closest import closest_points
+from streamgeo.kernels.dispatch import torch_form
+from streamgeo.motion.rigid import se3_exp
 from tests.motion import paths
 from tests.motion.paths import CAMERA, IN_ROOM, IN_TOWN, errors, room, scans, steady, town
 
@@ -59,3 +69,137 @@ def test_a_bare_wall_hides_two_slides_and_a_roll():
     blind = np.linalg.qr(last.odometry.blind.T)[0]
     np.testing.assert_allclose((blind**2).sum(axis=1), [1, 1, 0, 0, 0, 1], atol=0.01)
     np.testing.assert_allclose(last.pose[:3, 3], [0, 0, 0.06], atol=0.003)
+
+
+def test_a_corridor_is_crossed_at_the_last_velocity():
+    walls = [((0, side, 0), (99, 1, 3)) for side in (-2, 2)]
+    ends = [((0, 0, level), (99, 9, 1)) for level in (-1, 3)]
+    corridor = paths.boxes(*walls, *ends, ((-5, 0, 0), (1, 9, 3)))
+    path = steady(sim.look_at((0, 0, 1), (1, 0, 1)), (0.6, 0, 0, 0, 0, 0), 14)
+    frames = tracked(scans(corridor, path, sim.Lidar(beams=32, columns=512, max_range=8)))
+    assert len(frames[2].odometry.blind) == 0
+    assert all(len(frame.odometry.blind) == 1 for frame in frames[8:])
+    np.testing.assert_allclose(frames[-1].odometry.blind.abs(), [[1, 0, 0, 0, 0, 0]], atol=0.02)
+    assert errors(frames, path)[0] < 0.1
+
+
+@cache
+def drive():
+    path = steady(IN_TOWN, (1.5, 0, 0, 0, 0, 0.005), 16)
+    return scans(town(), path), path
+
+
+@pytest.mark.parametrize("is_told", [True, False])
+def test_dropped_frames_are_bridged(is_told):
+    kept = [0, 1, 2, 3, 8, 9, 15]
+    frames = [drive()[0][at] for at in kept]
+    if not is_told:
+        frames = [frame.replace(sequence=0, timestamp_ns=None) for frame in frames]
+    assert errors(tracked(frames), drive()[1][kept])[0] < 0.01
+
+
+@pytest.mark.parametrize("jump", [-3600, -0.1, 0.25, 3600])
+def test_a_clock_that_jumps_changes_no_pose(jump):
+    frames = [
+        frame.replace(timestamp_ns=frame.timestamp_ns + int(jump * 1e9) * (frame.sequence > 2))
+        for frame in drive()[0][:6]
+    ]
+    frames = tracked(frames)
+    assert errors(frames, drive()[1][:6])[0] < 0.01
+    assert frames[-1].odometry.velocity[0] == pytest.approx(15, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    "points", [[], [[1, 2, 3]], np.zeros((500, 3)), np.ones((500, 3)), np.c_[1:999, 1:999, 1:999]]
+)
+def test_frames_that_show_nothing_are_lost_and_passed_over(points):
+    frames = drive()[0][:6]
+    for at in (0, 4):
+        frames[at] = sg.Frame(points, sequence=at, sensor=frames[at].sensor)
+    frames = tracked(frames)
+    assert [frame.odometry.lost for frame in frames] == [True, False, False, False, True, False]
+    assert len(frames[4].odometry.blind) == 6 and frames[-1].odometry.restarts == 0
+    assert errors(frames[1:], drive()[1][1:6])[0] < 0.02
+
+
+def test_it_is_lost_elsewhere_and_recovers():
+    path = steady(IN_ROOM, (0.1, 0, 0, 0, 0, 0.02), 6)
+    frames = tracked(drive()[0][:3] + scans(room(), path))
+    assert [frame.odometry.lost for frame in frames] == 3 * [False] + 3 * [True] + 3 * [False]
+    assert frames[-1].odometry.restarts == 1
+    step = frames[-3].pose.inverse() @ frames[-1].pose
+    np.testing.assert_allclose(step, np.linalg.solve(path[-3], path[-1]), atol=0.01)
+
+
+def test_a_replay_that_loops_begins_a_new_map(tmp_path):
+    for scan in drive()[0][::3]:
+        sg.write(tmp_path / f"{scan.sequence}.bin", scan)
+    frames = list(sg.replay(tmp_path, loop=True).pipe(ops.odometry(), take(9)))
+    for earlier, later in pairwise(frames[6:]):
+        assert (earlier.pose.inverse() @ later.pose)[0, 3] == pytest.approx(4.5, abs=0.02)
+    # Either it found the start on its map again, or it says that the world is another.
+    status = frames[6].odometry
+    assert (status.lost and status.restarts == 1) or frames[6].pose[:3, 3].norm() < 0.02
+
+
+@pytest.mark.parametrize("step", [np.zeros(6), (0.005, 0.01, 0, 0, 0, 0)])
+def test_a_person_near_the_camera_does_not_take_it_along(step):
+    def scene(at):
+        person = (1.4 - 0.02 * at, 0.04 * at - 0.5, 0), (0.3, 0.5, 1.8)
+        return paths.boxes(*paths.room_boxes(), person)
+
+    path = steady(IN_ROOM, step, 12)
+    frames = tracked(scans(scene, path, CAMERA))
+    assert errors(frames, path)[0] < (0.03 if any(step) else 1e-12)
+    assert frames[-1].odometry.still != any(step)
+
+
+def test_frames_in_other_coordinates_give_the_same_path():
+    mount = se3_exp(np.array([500_000, 5_000_000, 3, 0.3, -1, 2]))
+    plain = tracked(drive()[0][:3])[-1]
+    moved = tracked(geometry.transform(scan, mount) for scan in drive()[0][:3])[-1]
+    back = geometry.transform(moved, np.linalg.inv(mount))
+    np.testing.assert_allclose(np.linalg.solve(mount, back.pose), plain.pose, atol=1e-3)
+    np.testing.assert_allclose(back.odometry.velocity, plain.odometry.velocity, atol=0.01)
+    with pytest.raises(sg.InputError, match="km from their sensor"):
+        motion.Odometry()(sg.Frame(moved.points))
+
+
+def test_beams_that_point_too_low_do_not_bend_the_road():
+    def lowered(scan):
+        x, y, z = scan.points.T
+        radius = torch.hypot(x, y)
+        up = torch.stack([-x * z / radius, -y * z / radius, radius], dim=1)
+        return scan.with_points(scan.points - np.radians(0.2) * up)
+
+    odometry = motion.Odometry()
+    frames = [odometry(lowered(scan)) for scan in drive()[0]]
+    # Taken at its word, this LiDAR pitches by 0.43 degrees over the drive.
+    assert errors(frames, drive()[1])[1] < 0.43 / 5
+
+
+@pytest.mark.parametrize("form", [closest_points, torch_form(closest_points)])
+@pytest.mark.parametrize("count", [1, 17, 5000])
+def test_matches_are_the_closest_points(form, count):
+    rng = np.random.default_rng(count)
+    points, queries = rng.random((count, 3), "f4"), 2 * rng.random((300, 3), "f4")
+    given = torch.from_numpy(points), torch.from_numpy(queries)
+    found = form(*given, search_tree(given[0]))
+    assert found.tolist() == KDTree(points).query(queries)[1].tolist()
+
+
+def test_a_real_fixed_camera_stays_exactly_still(data):
+    frames = list(sg.replay(data / "sensors/depth/d435_room_fixed").pipe(ops.odometry()))
+    assert all(torch.equal(frame.pose, torch.eye(4).double()) for frame in frames)
+
+
+@pytest.mark.parametrize(
+    ("name", "cm", "degrees"),
+    # KISS-ICP's errors on the drive; half Open3D's, and Open3D's, on the camera.
+    [("drives/kitti_ramp", 7.9, 0.09), ("handheld/kinect_office", 4.15, 1.8)],
+)
+def test_real_captures_drift_less_than_with_the_peers(data, name, cm, degrees):
+    folder = data / "real" / name
+    found = np.array([frame.pose.numpy() for frame in sg.replay(folder).pipe(ops.odometry())])
+    scores = drift(found, sg.io.read_trajectory(folder / "poses.txt").poses)
+    assert scores["cm"] < cm and scores["degrees"] < degrees

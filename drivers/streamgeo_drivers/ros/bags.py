@@ -1,7 +1,8 @@
 """Replaying a ROS bag: telling one from other paths, and choosing the topic."""
 
 import posixpath
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from streamgeo.stream import check_options
 from streamgeo_drivers.realsense import playback
 from streamgeo_drivers.ros.reader import METADATA, Bag, is_storage
 from streamgeo_drivers.ros.topics import reader_for
+from streamgeo_drivers.ros.transforms import Link, links_in
 
 # What may lie beside a bag's files without making the folder one of clouds or depth images.
 _NOTES = ("", ".yaml", ".yml", ".json", ".md", ".txt", ".log", ".bak", ".db3-wal", ".db3-shm")
@@ -40,22 +42,34 @@ def read_capture(
         options: For that kind of topic; see the functions in `topics`.
     """
     sensor = check_sensor(sensor)
+    with _opened(path) as bag:
+        readers = {name: read for name in bag.types if (read := reader_for(bag, name))}
+        # IMAGE/compressedDepth only repeats IMAGE.
+        distinct = [
+            name
+            for name in readers
+            if bag.kind(name) != "CompressedImage" or posixpath.dirname(name) not in readers
+        ]
+        if topic is None and len(distinct) == 1:
+            [topic] = distinct
+        if topic not in readers:
+            raise _choice_error(bag, topic, list(readers))
+        check_options(f"{path} {topic}", readers[topic], bag, topic, **options)
+        for frame in readers[topic](bag, topic, **options):
+            yield with_sensor(frame, sensor)
+
+
+def read_transforms(path: Path, *, topic: str | None = None) -> list[Link]:
+    """Read the poses of the bag's coordinate frames, for `ops.poses`."""
+    with _opened(path) as bag:
+        return links_in(bag, topic)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Bag]:
     try:
         with Bag(path) as bag:
-            readers = {name: read for name in bag.types if (read := reader_for(bag, name))}
-            # IMAGE/compressedDepth only repeats IMAGE.
-            distinct = [
-                name
-                for name in readers
-                if bag.kind(name) != "CompressedImage" or posixpath.dirname(name) not in readers
-            ]
-            if topic is None and len(distinct) == 1:
-                [topic] = distinct
-            if topic not in readers:
-                raise _choice_error(bag, topic, list(readers))
-            check_options(f"{path} {topic}", readers[topic], bag, topic, **options)
-            for frame in readers[topic](bag, topic, **options):
-                yield with_sensor(frame, sensor)
+            yield bag
     except StreamGeoError:
         raise
     except Exception as error:

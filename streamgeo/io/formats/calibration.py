@@ -1,6 +1,7 @@
 """Finding and reading a depth camera's intrinsics."""
 
 import json
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, fields
@@ -17,13 +18,37 @@ from streamgeo.core.intrinsics import Intrinsics
 _MAX_BYTES = 65536
 _FIELDS = [field.name for field in fields(Intrinsics)]
 
+_TUM_LIST, TUM_DEPTH_UNIT = "depth.txt", 1 / 5000
+# The TUM RGB-D benchmark's three cameras, as fx, fy, cx and cy. Depth is registered to colour.
+_TUM_CAMERAS = {
+    "1": (517.3, 516.5, 318.6, 255.3),
+    "2": (520.9, 521.0, 325.1, 249.7),
+    "3": (535.4, 539.2, 320.1, 247.6),
+}
 
-def as_intrinsics(given: Any, width: int, height: int, depth_unit: float | None) -> Intrinsics:
-    """Make intrinsics from an object, a file, a mapping, a 3x3 matrix or (fx, fy, cx, cy)."""
-    values = {"width": width, "height": height, **_values(given)}
+
+def as_intrinsics(
+    given: Any, width: int, height: int, depth_unit: float | None, *, usual_unit: float = 0.001
+) -> Intrinsics:
+    """Make intrinsics from an object, a file, a mapping, a 3x3 matrix or (fx, fy, cx, cy).
+
+    Args:
+        usual_unit: The depth unit if neither `depth_unit` nor `given` states one.
+    """
+    values = {"width": width, "height": height, "depth_unit": usual_unit, **_values(given)}
+    if isinstance(given, Intrinsics) and given.depth_unit == Intrinsics.depth_unit:
+        values["depth_unit"] = usual_unit
     if depth_unit is not None:
         values["depth_unit"] = depth_unit
     return Intrinsics(**values)
+
+
+def find_tum_list(folder: Path) -> Path | None:
+    """Find the depth.txt that lists a folder's images by time, as in TUM RGB-D's layout."""
+    folder = folder.absolute()
+    listing = folder.parent / _TUM_LIST
+    row = rf"(?m)^\s*[\d.]+\s+(\./)?{re.escape(folder.name)}[/\\]"
+    return listing if listing.is_file() and re.search(row, _start_of(listing)) else None
 
 
 def own_intrinsics(path: Path) -> Path | None:
@@ -35,11 +60,15 @@ def own_intrinsics(path: Path) -> Path | None:
 def find_intrinsics(folder: Path) -> Path:
     """Find the one file of intrinsics in a folder of depth images, or else beside the folder."""
     folder = folder.absolute()
-    problems = []
+    problems, listing = [], find_tum_list(folder)
     for place in (folder, folder.parent):
         found = {}
         for path in sorted(place.glob("*")):
-            if path.suffix.lower() in (".json", ".txt") and not is_color_name(path.stem):
+            if (
+                path.suffix.lower() in (".json", ".txt")
+                and path != listing
+                and not is_color_name(path.stem)
+            ):
                 try:
                     found[path] = _values(path)
                 except (FileError, InputError) as error:
@@ -57,6 +86,8 @@ def find_intrinsics(folder: Path) -> Path:
             return next(iter(found))
         if problems:
             break
+    if listing and not problems and _tum_camera(_start_of(listing)):
+        return listing
     raise MissingFileError(
         f"Found no intrinsics for the depth images in {folder}. Put an Open3D JSON file or a 3x3 "
         "matrix as .txt in or beside that folder, or pass intrinsics=(fx, fy, cx, cy)."
@@ -77,6 +108,17 @@ def is_color_name(name: str) -> bool:
     return "depth" not in name and any(word in name for word in ("color", "colour", "rgb"))
 
 
+def _start_of(path: Path) -> str:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.read(1024)
+
+
+def _tum_camera(text: str) -> tuple[float, ...] | None:
+    """Look up the camera that the header of a TUM depth.txt names."""
+    named = re.search(r"(?m)^# file: .*freiburg([123])", text)
+    return _TUM_CAMERAS[named[1]] if named else None
+
+
 def _values(given: Any) -> dict[str, Any]:
     """Extract the fields of Intrinsics that `given` states."""
     if isinstance(given, Intrinsics):
@@ -86,6 +128,8 @@ def _values(given: Any) -> dict[str, Any]:
             text = file.read(_MAX_BYTES)
             if text.lstrip().startswith(("{", "[")):
                 return _values(json.loads(text))
+            if as_path(given).name == _TUM_LIST and (camera := _tum_camera(text)):
+                return {"width": 640, "height": 480, **_pinhole(camera)}
             if ":" in text.partition("#")[0]:
                 raise InputError(
                     "intrinsics files are Open3D's JSON or a 3x3 matrix, not YAML. Save one of "

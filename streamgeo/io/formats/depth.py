@@ -38,7 +38,8 @@ def read(
         raise InputError("it is not a depth image. Those are PNGs of one 16-bit channel.")
     if intrinsics is None:
         intrinsics = calibration.own_intrinsics(path) or calibration.find_intrinsics(path.parent)
-    camera = calibration.as_intrinsics(intrinsics, width, height, depth_unit)
+    usual_unit = calibration.TUM_DEPTH_UNIT if calibration.find_tum_list(path.parent) else 0.001
+    camera = calibration.as_intrinsics(intrinsics, width, height, depth_unit, usual_unit=usual_unit)
     depth = imageio.imread(data, plugin="pillow").astype(np.uint16, copy=False)
     colors = None
     if not isinstance(color, bool):

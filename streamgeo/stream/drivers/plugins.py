@@ -18,11 +18,17 @@ if TYPE_CHECKING:
 
 def capture_reader(path: Path) -> "Callable[..., Generator[Frame, None, None]] | None":
     """Find the `read_capture` of the driver that claims `path`, if any does."""
-    for entry in _registered("streamgeo.captures"):
-        driver = entry.load()
-        if driver.claims(path):
-            return driver.read_capture
-    return None
+    return getattr(_claimant(path), "read_capture", None)
+
+
+def transform_reader(path: Path) -> Callable[..., Any] | None:
+    """Find the `read_transforms` of the driver that claims `path`, if one does and has it."""
+    return getattr(_claimant(path), "read_transforms", None)
+
+
+def _claimant(path: Path) -> Any:
+    drivers = (entry.load() for entry in _registered("streamgeo.captures"))
+    return next((driver for driver in drivers if driver.claims(path)), None)
 
 
 def source_drivers() -> EntryPoints:
