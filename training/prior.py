@@ -6,7 +6,8 @@ It prints values for `streamgeo/denoise/spatial/settings.py`, and sees only gene
 simulated scans. `pole_breadth` and `across_walls` give up some error to keep the width of poles,
 which it does not score, so they are fitted only if named. Check any change on PU-Net's training
 clouds, which have finer detail: a lower `wide_roughness` gains here and loses 2 % there. A higher
-`widest_roughness` saves time, but doubles the error of the noisiest dense shapes.
+`widest_roughness` saves time, but doubles the error of the noisiest dense shapes. A higher `gap`
+and `plate_flatness` gain about 1 % here, and are left at the values that spare thin parts.
 """
 
 import sys

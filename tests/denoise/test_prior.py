@@ -138,10 +138,11 @@ def test_even_spacing_keeps_the_surface_and_its_rim(device):
 
 
 def test_noise_of_several_spacings_is_smoothed_at_a_coarse_scale(device):
-    frame = sg.Frame(noisy(sphere(40_000), 0.05)).to(device)
+    frame = sg.Frame(noisy(sphere(40_000), 0.04)).to(device)
     errors = denoise(frame).points.norm(dim=1).cpu().numpy() - 1
-    assert rms(errors) < 0.25 * 0.05
-    assert abs(errors.mean()) < 0.1 * 0.05
+    fine = denoise_graph(frame, settings=replace(SETTINGS, coarse_roughness=1))
+    assert rms(errors) < 0.85 * rms(fine.points.norm(dim=1).cpu().numpy() - 1)
+    assert abs(errors.mean()) < 0.1 * 0.04
 
 
 def assert_widths_are_kept(scan, things):
@@ -178,12 +179,12 @@ def test_real_poles_and_people_keep_their_width(data, sensor):
 
 def test_every_setting_does_something():
     scan = sim.Lidar(beams=32, columns=512).scan(sim.scene("street", seed=3))
-    ball = sphere(18_000)
-    cloud = sg.Frame(noisy(ball, np.where(ball[:, :1] > 0.5, 0.07, 0.01)).astype(np.float32))
-    frames = [graph.learn_metric(frame) for frame in (scan, cloud)]
+    ball = sphere(3000)
+    patchy, dense = noisy(ball, np.where(ball[:, :1] > 0.5, 0.07, 0.01)), noisy(sphere(18_000), 0.07)
+    frames = [graph.learn_metric(frame) for frame in (scan, patchy, dense)]
     usual = [denoise_graph(frame).points for frame in frames]
     for name, value in asdict(SETTINGS).items():
-        changed = replace(SETTINGS, **{name: 0.7 * value})
+        changed = replace(SETTINGS, **{name: value * (0.1 if name == "swamped_fraction" else 0.7)})
         found = (denoise_graph(frame, settings=changed).points for frame in frames)
         assert any((a - b).abs().max() > 1e-4 for a, b in zip(found, usual, strict=True)), name
 

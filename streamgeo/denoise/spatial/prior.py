@@ -17,7 +17,7 @@ from streamgeo.core.frame import Frame
 from streamgeo.core.graph import Graph
 from streamgeo.core.tensors import true_indices
 from streamgeo.core.threads import serial_torch
-from streamgeo.denoise.spatial.noise import Neighborhoods, Noise, estimate_noise
+from streamgeo.denoise.spatial.noise import WIDEST, Neighborhoods, Noise, estimate_noise
 from streamgeo.denoise.spatial.sensors import along_rays, off_poles
 from streamgeo.denoise.spatial.settings import SETTINGS, PriorSettings
 from streamgeo.denoise.spatial.spacing import spread_evenly
@@ -34,6 +34,8 @@ ROUNDS = 4
 COARSE_NEIGHBORS, COARSENING = 16, 8
 # Fewer points than this cannot hold a shape's detail.
 MIN_COARSE_POINTS = 6000
+# Where under this fraction of a cloud is rough, that part is thin structure and not noise.
+MIN_ROUGH = 0.25
 
 
 class _Surface(NamedTuple):
@@ -107,19 +109,25 @@ class _Prior:
 
         That leaves a surface that is thin but wavy, for which a few of its points can stand.
         """
-        points, settings = surface.points, self.settings
-        rows = true_indices(self.noise.residual_roughness > settings.coarse_roughness)
+        points, settings, noise = surface.points, self.settings, self.noise
+        is_rough = noise.residual_roughness > settings.coarse_roughness
         count = max(len(points) // COARSENING, MIN_COARSE_POINTS)
         # Thinning to more than a third would reach no further than the rounds before.
-        if len(rows) == 0 or 3 * count > len(points):
+        if 3 * count > len(points) or is_rough.count_nonzero() < MIN_ROUGH * len(points):
             return surface
         kept = stratified_indices(len(points), count, points.device)
-        indices, distances = kernels.nearest_neighbors(points[kept], COARSE_NEIGHBORS, points[rows])
-        coarse = (Neighborhoods(kept.int()[indices], rows),)
-        bandwidths = self.scales[0].index_copy(
-            0, rows, settings.coarse_bandwidth * distances[:, -1]
-        )
-        scales = bandwidths, settings.coarse_gap * self.noise.deviation
+        indices, distances = kernels.nearest_neighbors(points[kept], COARSE_NEIGHBORS, points)
+        indices, widest = kept.int()[indices], noise.neighborhoods[-1].indices
+        if widest.shape[1] < WIDEST or len(widest) < settings.swamped_fraction * len(points):
+            # What is still thick is likelier a plate, whose faces these rounds would merge.
+            thickness = kernels.fit_planes(points, indices, (0, 0, 0)).variances[:, 0].sqrt()
+            thickness = kernels.neighbor_mean(kernels.neighbor_mean(thickness, indices), indices)
+            is_rough &= thickness < settings.coarse_thickness * noise.deviation
+        rows = true_indices(is_rough)
+        if len(rows) == 0:
+            return surface
+        coarse = (Neighborhoods(indices[rows], rows),)
+        scales = settings.coarse_bandwidth * distances[:, -1], settings.coarse_gap * noise.deviation
         for remaining in reversed(range(rounds)):
             surface = self._step(surface, coarse, scales, remaining)
         return surface

@@ -10,6 +10,8 @@ class PriorSettings:
     Attributes:
         wide_roughness, widest_roughness: Past these, 16 neighbours become 40, and 40 become 128.
         coarse_roughness: Past this at its widest, a point is also smoothed at the coarse scale.
+        coarse_thickness, swamped_fraction: But only if the first rounds left it thinner than this,
+            in deviations, or if this fraction of the cloud needed 128 neighbours.
         scatter_bandwidth: In radii, how near the neighbours are that a point's scatter is taken
             over. Noise scatters each point on its own, and detail moves neighbours together.
         detail_scatter, noise_scatter: The scatter, in thicknesses, of sure detail and sure noise.
@@ -37,6 +39,8 @@ class PriorSettings:
     wide_roughness: float = 0.236
     widest_roughness: float = 0.335
     coarse_roughness: float = 0.288
+    coarse_thickness: float = 0.42
+    swamped_fraction: float = 0.65
     scatter_bandwidth: float = 0.4
     detail_scatter: float = 0.39
     noise_scatter: float = 0.55
