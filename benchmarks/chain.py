@@ -56,6 +56,13 @@ def speed():
     yield f"times the memory-bandwidth floor ({floor:.2f} ms)", ours / floor, ""
     depth = sg.replay(D435, loop=True, device="cpu").pipe(operators.take(300))
     times = frame_times_ms(depth.pipe(ops.voxel_downsample(0.02), *main_chain()))
+    images = frames_of(D435)
+    whole = statistics.median(
+        frame_times_ms(reactivex.from_iterable(images * 2).pipe(*main_chain()))
+    )
+    search = median_ms(lambda: peers.pykdtree_search(images[0].points.numpy(), 16))
+    yield "Whole D435 chain, ms", whole, ""
+    yield f"times faster than pykdtree's search alone ({search:.0f} ms)", search / whole, "6"
     yield "D435 from its PNGs, 2 cm voxels: frames a second", 1e3 / statistics.mean(times), "30"
 
 

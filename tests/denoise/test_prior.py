@@ -180,7 +180,10 @@ def test_real_poles_and_people_keep_their_width(data, sensor):
 def test_every_setting_does_something():
     scan = sim.Lidar(beams=32, columns=512).scan(sim.scene("street", seed=3))
     ball = sphere(3000)
-    patchy, dense = noisy(ball, np.where(ball[:, :1] > 0.5, 0.07, 0.01)), noisy(sphere(18_000), 0.07)
+    patchy, dense = (
+        noisy(ball, np.where(ball[:, :1] > 0.5, 0.07, 0.01)),
+        noisy(sphere(18_000), 0.07),
+    )
     frames = [graph.learn_metric(frame) for frame in (scan, patchy, dense)]
     usual = [denoise_graph(frame).points for frame in frames]
     for name, value in asdict(SETTINGS).items():
