@@ -64,6 +64,7 @@ def test_points_keep_their_order_and_attributes():
     assert (result.points - frame.points).norm(dim=1).max() < 0.05
     cosines = [-(one.attrs["normals"] * frame.points).sum(dim=1).mean() for one in (frame, result)]
     assert cosines[1] > cosines[0]
+    assert "normals" not in denoise(frame.points).attrs
     assert result.graph is None and result.metric is not None
 
 

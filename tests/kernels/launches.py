@@ -9,6 +9,7 @@ from streamgeo.kernels.patches import patch_neighbors
 from streamgeo.kernels.paths import geodesic_distances
 from streamgeo.kernels.pooling import Edges, pooled, pooled_gradients
 from streamgeo.kernels.sampling import grouped_farthest_points
+from streamgeo.motion.registration import hypotheses
 from tests.clouds import awkward, noisy, sheet
 
 
@@ -82,6 +83,12 @@ def denoised_scan(n):
     return denoise(sg.Frame(points.astype("f4"), sensor=sg.Sensor(kind="lidar"))).points
 
 
+def pair_features(n):
+    points = awkward("blob", n)
+    normals = torch.nn.functional.normalize(points.roll(1, 0), dim=1)
+    return hypotheses._pair_features(torch.eye(4)[None], points, normals, 0.2)
+
+
 LAUNCHES = {
     job.__name__: job
     for job in (
@@ -94,5 +101,6 @@ LAUNCHES = {
         pooling,
         neighbors_in_patches,
         denoised_scan,
+        pair_features,
     )
 }

@@ -64,6 +64,7 @@ def denoise_graph(
     rounds = round(ROUNDS * check_strength(strength))
     if len(frame) <= DEFAULT_K:
         return frame.replace(noise=0.0, moved=0.0)
+    given_normals = frame.attrs.get("normals")
     frame, graph = _with_graph_and_metric(frame)
     noise = estimate_noise(frame, graph, settings)
     prior = _Prior(frame, graph, noise, settings)
@@ -72,7 +73,7 @@ def denoise_graph(
     surface = _limit_moves(frame, graph, surface, noise, settings)
     if even:
         surface = prior.even_out(surface)
-    return _with_surface(frame, surface, noise)
+    return _with_surface(frame, surface, noise, given_normals)
 
 
 def _with_graph_and_metric(frame: Frame) -> tuple[Frame, Graph]:
@@ -173,13 +174,13 @@ def _limit_moves(
     return _Surface(frame.points + moves, surface.normals)
 
 
-def _with_surface(frame: Frame, surface: _Surface, noise: Noise) -> Frame:
-    """Give the frame its new points, any normals, and the results `noise` and `moved`."""
+def _with_surface(
+    frame: Frame, surface: _Surface, noise: Noise, given_normals: Tensor | None
+) -> Frame:
+    """Give the frame its new points, normals if it came with any, `noise` and `moved`."""
     summands = _noise_and_distance(surface.points - frame.points, noise.deviation, noise.certainty)
     level, moved = torch.stack(summands).mean(dim=1).tolist()
-    normals = (
-        _turned(surface.normals, frame.attrs["normals"])[0] if "normals" in frame.attrs else None
-    )
+    normals = None if given_normals is None else _turned(surface.normals, given_normals)[0]
     return frame.moved(surface.points, normals=normals).replace(noise=level, moved=moved)
 
 

@@ -67,7 +67,9 @@ def write(file: BinaryIO, path: Path, frame: Frame, *, depth_unit: float | None 
     imageio.imwrite(file, steps, plugin="pillow", extension=".png")
     with replacing(path.with_suffix(".json")) as beside:
         beside.write(calibration.to_json(camera))
-    for colors in cols.held(frame.attrs, "A depth PNG", {"colors": (3,)}).values():
+    # The image implies its normals, so leaving them out loses nothing.
+    attrs = {name: values for name, values in frame.attrs.items() if name != "normals"}
+    for colors in cols.held(attrs, "A depth PNG", {"colors": (3,)}).values():
         pixels, depths = map(cols.to_numpy, project(frame))
         shown = (pixels >= 0) & (depths == metres.ravel()[pixels])
         image = np.zeros((*steps.shape, 3), np.uint8)
