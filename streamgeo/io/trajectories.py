@@ -25,6 +25,7 @@ FORMATS = ("tum", "kitti")
 MAX_BYTES = 2**29
 
 _FORMS = "12 numbers, as in KITTI's 3x4 rows, or 8, as in TUM's: timestamp tx ty tz qx qy qz qw"
+_DECIMAL = re.compile(r"(?<![\w:/.-])-?\d+(?:\.\d+)?")
 _KITTI_NAME = re.compile(r"poses|\d\d")
 
 
@@ -88,7 +89,8 @@ def _table(path: Path) -> tuple[str, list[list[str]]]:
             delimiter = max((";", "\t", "|", None, ","), key=lambda d: len(_numbers(line, d)))
         cells = [] if is_comment else _numbers(line, delimiter)
         widths = (len(rows[0]),) if rows else (8, 12, 16)
-        if not rows and len(cells) < 2:
+        # A first row with a spoilt cell must not pass for a title.
+        if not rows and len(cells) < 2 and (is_comment or len(_DECIMAL.findall(line)) < 7):
             header = line if re.search(r"\w", line) else header
         elif len(cells) in widths and all(map(math.isfinite, map(float, cells))):
             rows.append(cells)

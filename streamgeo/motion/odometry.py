@@ -147,7 +147,8 @@ class Odometry:
         surprise = matcher.distance(prediction, fit.pose)
         needed = _LOST if surprise < matcher.width else _LOST_AFTER_JUMP
         needed = _DOUBTFUL if is_cut else needed
-        if fit.overlap < max(_LEAST_OVERLAP, needed * self._usual_overlap):
+        usual = self._usual_overlap or self._model.overlap
+        if fit.overlap < max(_LEAST_OVERLAP, needed * usual):
             self._failures += 1
             if is_cut or self._failures >= _PATIENCE or self._first is not None:
                 self._restarts += 1
@@ -197,7 +198,7 @@ class Odometry:
         """Find a rough pose from the prediction and, if that leaves doubt, from other guesses."""
         pose = matcher.approach(prediction, self._slack)
         overlap = matcher.overlap(pose)
-        enough = _DOUBTFUL * (self._usual_overlap or 0.8)
+        enough = _DOUBTFUL * (self._usual_overlap or self._model.overlap)
         # A road looks alike from one place to the next, so a LiDAR's wrong pose can fit well.
         is_late = self._age > max(3.5 * self._clock.period, 2 * self._interval)
         is_fresh = self._first is not None or is_late

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from streamgeo import kernels
 from streamgeo.core.tensors import Array, take_indices, true_indices
-from streamgeo.kernels.formulas import at_least, dot, scaled, sqrt, where
+from streamgeo.kernels.formulas import at_least, dot, scaled, sqrt
 from streamgeo.kernels.placement import affine_map
 from streamgeo.kernels.pointwise import pointwise
 
@@ -15,6 +15,10 @@ _ENOUGH_CELLS = 1500
 _NEIGHBORS = 7
 # A neighbourhood this narrow, in variance, is one beam's ring, which travels with the sensor.
 _LINE = 0.08
+# If over this fraction are lines, they take the planes of cells so many times wider, where flat.
+_MOST_LINES, _WIDER, _FLAT = 0.2, 5, 0.02
+# Metres. A sensor that looks far ahead still needs cells that show a bush or a car.
+_LONGEST_MEDIAN = 15.0
 # However near a surface is, its variance stays above this fraction of that at the median range.
 _NEAR = 0.002
 
@@ -28,6 +32,7 @@ class SensorModel(NamedTuple):
         cell: A cell's width at the median range.
         error: How far a surface at the median range may be out of place, as by poor calibration.
         error_growth: The power of the range with which that grows.
+        overlap: What to expect of a frame that fits, until frames have shown it.
         keyframes: How many the local map holds.
         keyframe_step: How far the points move from one keyframe to the next.
     """
@@ -37,6 +42,7 @@ class SensorModel(NamedTuple):
     cell: float
     error: float
     error_growth: float
+    overlap: float
     keyframes: int
     keyframe_step: float
 
@@ -48,6 +54,7 @@ CAMERA = SensorModel(
     cell=0.02,
     error=0.01,
     error_growth=2,
+    overlap=0.8,
     keyframes=1,
     keyframe_step=0.05,
 )
@@ -57,6 +64,7 @@ LIDAR = SensorModel(
     cell=0.05,
     error=0.002,
     error_growth=0,
+    overlap=0.5,
     keyframes=6,
     keyframe_step=0.3,
 )
@@ -88,7 +96,7 @@ class Surfels(NamedTuple):
 
 
 class Scan(NamedTuple):
-    """A frame's surfels about the sensor, any (N,) times of theirs, and its median range."""
+    """A frame's surfels about the sensor, any (N,) times of theirs, and its capped median range."""
 
     surfels: Surfels
     times: Tensor | None
@@ -101,16 +109,24 @@ def extract_surfels(points: Tensor, times: Tensor | None, model: SensorModel) ->
     median = float(ranges[ranges > 0].nanmedian())
     if not median > 0:
         return None
+    median = min(median, _LONGEST_MEDIAN)
     groups, count = _cells(points, median, model)
     if count < _LEAST_SURFELS:
         return None
     means = kernels.group_means(points, groups, count)
-    neighbors, _ = kernels.nearest_neighbors(means, _NEIGHBORS)
-    normals, spreads, _ = kernels.fit_planes(means, neighbors, (0.0, 0.0, 0.0))
-    thickness, narrow, wide = spreads.unbind(dim=1)
+    normals, spreads = _planes(means)
+    is_line = _is_line(spreads)
+    if float(is_line.float().mean()) > _MOST_LINES:
+        # The beams are far apart, and only cells about as wide as the gaps reach across them.
+        coarse, firsts = kernels.voxel_groups(_compress(means, median, model), _WIDER * model.cell)
+        planes = _planes(kernels.group_means(means, coarse, len(firsts)))
+        wider_normals, wider = (take_indices(values, coarse.long()) for values in planes)
+        is_better = (is_line & (wider[:, 0] < _FLAT * wider[:, 1]))[:, None]
+        normals, spreads = wider_normals.where(is_better, normals), wider.where(is_better, spreads)
+    thickness, _, wide = spreads.unbind(dim=1)
     growth = (means.norm(dim=1) / median).pow_(2 * model.error_growth)
     variances = thickness + (growth + _NEAR) * (model.error * median) ** 2
-    kept = true_indices(narrow > _LINE * wide)
+    kept = true_indices(~_is_line(spreads))
     if len(kept) < _LEAST_SURFELS:
         return None
     if times is not None:
@@ -119,9 +135,24 @@ def extract_surfels(points: Tensor, times: Tensor | None, model: SensorModel) ->
     return Scan(surfels.take(kept), times, median)
 
 
+def _planes(points: Tensor) -> tuple[Tensor, Tensor]:
+    """Fit (N, 3) normals, with (N, 3) ascending variances, to each point and its neighbours."""
+    neighbors, _ = kernels.nearest_neighbors(points, _NEIGHBORS)
+    return kernels.fit_planes(points, neighbors, (0.0, 0.0, 0.0))[:2]
+
+
+def _is_line(spreads: Tensor) -> Tensor:
+    return spreads[:, 1] <= _LINE * spreads[:, 2]
+
+
+def _compress(points: Tensor, median: float, model: SensorModel) -> Tensor:
+    """Shorten the ranges of (N, 3) `points`, so that equal cubes of them widen with range."""
+    return _compress_ranges(points, 1 / median, float(model.is_camera))[0]
+
+
 def _cells(points: Tensor, median: float, model: SensorModel) -> tuple[Tensor, int]:
     """Number the cells of (N, 3) `points`, which widen with range; also count them."""
-    (compressed,) = _compress_ranges(points, 1 / median, float(model.is_camera))
+    compressed = _compress(points, median, model)
     groups, firsts = kernels.voxel_groups(compressed, model.cell)
     # A narrow or cropped view fills few cells, and has the points for finer ones.
     filled = len(firsts) / max(1, min(_ENOUGH_CELLS, len(points) // 8))
@@ -135,4 +166,4 @@ def _compress_ranges(point: Any, unit: Any, is_camera: Any) -> tuple[Any]:
     point = scaled(point, unit)
     length = sqrt(at_least(dot(point, point), 1e-12))
     root = sqrt(sqrt(length))
-    return (scaled(point, where(is_camera > 0, root / length, 1 / root)),)
+    return (scaled(point, is_camera * root / length + (1 - is_camera) / root),)

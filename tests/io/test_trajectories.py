@@ -52,6 +52,7 @@ def test_a_tum_file_reads_however_it_was_saved(text, tmp_path):
         ("", "no poses"),
         ("1 2 3 4 5 6 7\n", "line 1.*12 numbers"),
         ("1 nan 3 4 0 0 0 1\n" + TUM, "line 1"),
+        ("n/a 2 3 4 0 0 0 1\n" + TUM, "line 1"),
         (TUM + "1305031227 1 2\n", "line 3.*8 numbers"),
         (TUM + "1305031227 1 nan 3 0 0 0 1\n", "line 3"),
         (TUM + "5 1 2 3 0 0 0 1\n", "goes back at 5"),
