@@ -105,14 +105,13 @@ class Odometry:
         points = frame.points.detach()[::step].contiguous()
         points = points if to_sensor is None else affine_map(points, to_sensor)
         times = frame.attrs["time"][::step].float() if has_times else None
-        scan = extract_surfels(points.float(), times, self._model)
-        if scan is None and len(points) > 1 and float(points.abs().amax(dim=1).min()) > _FARTHEST:
+        if len(points) > 1 and float(points[:64].abs().amax(dim=1).min()) > _FARTHEST:
             raise InputError(
                 f"The points of frame {frame.sequence} are over {_FARTHEST / 1000:.0f} km from "
                 "their sensor, as in map coordinates. odometry needs them about the sensor: "
                 "transform them, or give its place as sg.Sensor(pose=...)."
             )
-        return scan
+        return extract_surfels(points.float(), times, self._model)
 
     def _track(
         self, scan: Scan | None, middle: float, *, is_cut: bool
