@@ -1,10 +1,9 @@
 """A stereo depth camera and a spinning LiDAR, each with the faults of the real thing."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
@@ -17,15 +16,33 @@ from streamgeo.core.seeds import numpy_generator
 from streamgeo.core.sensor import Sensor
 from streamgeo.core.tensors import Array
 from streamgeo.geometry.depth import from_depth
+from streamgeo.sim.noise import blobs
 from streamgeo.sim.surfaces import turn
 from streamgeo.sim.world import Scene
 
 # From a camera's axes (x right, y down, z ahead) to its mount's (x ahead, y left, z up).
 _OPTICAL = np.array([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]])
 
-# The stereo pair's focal length in pixels times its baseline in metres, and the error and the
-# step of its disparity in pixels: about those of a RealSense D435.
-_FOCAL_BASELINE, _DISPARITY_ERROR, _DISPARITY_STEP = 32.0, 0.07, 1 / 32
+
+class _Stereo(NamedTuple):
+    """A kind of camera, at 640 pixels across.
+
+    Attributes:
+        focal_baseline: The focal length in pixels times the baseline in metres.
+        step: Of its disparity, in pixels.
+        blobs: Each part of its error: a size in pixels, and a deviation in 1 / metres.
+    """
+
+    focal_baseline: float
+    step: float
+    blobs: tuple[tuple[float, float], ...]
+
+
+# The blobs give the noise spectra of real captures.
+_MODELS = {
+    "d435": _Stereo(32.0, 1 / 32, ((0.0, 0.3e-3), (2.0, 0.3e-3), (7.0, 3.1e-3), (20.0, 1.2e-3))),
+    "kinect": _Stereo(43.5, 1 / 8, ((0.0, 0.3e-3), (1.5, 1.2e-3), (6.0, 1.1e-3), (20.0, 0.7e-3))),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,8 +52,10 @@ class DepthCamera:
     Attributes:
         fov: Degrees across the image.
         max_range: Greatest depth in metres.
-        noise: 1 is 2.2 mm at 1 m, growing with depth squared. 0 also turns off holes and outliers,
-            and leaves only the rounding to millimetres.
+        noise: 1 is the `model`'s own, growing with depth squared. 0 also turns off holes and
+            outliers, and leaves only the rounding to millimetres.
+        model: "d435", with 3.4 mm of error at 1 m in wide blobs, or "kinect", with 2 mm in fine
+            grain and coarse steps.
         imu: Whether frames know the true up axis. Otherwise it is -y, however the camera tilts.
     """
 
@@ -45,6 +64,7 @@ class DepthCamera:
     fov: float = 69.0
     max_range: float = 10.0
     noise: float = 1.0
+    model: str = "d435"
     imu: bool = False
 
     def __post_init__(self) -> None:
@@ -54,6 +74,7 @@ class DepthCamera:
             fov=options.number("fov", self.fov, least=1, most=170),
             max_range=options.number("max_range", self.max_range, least=0.1, most=65),
             noise=options.number("noise", self.noise, least=0),
+            model=options.choice("model", self.model, _MODELS),
         )
 
     @property
@@ -97,12 +118,13 @@ class DepthCamera:
 
     def _measured(self, rng: Generator, depth: Array, cosines: Array) -> Array:
         """(H, W) depths as stereo matching finds them; NaN where it fails."""
-        disparity = _FOCAL_BASELINE / depth
+        focal_baseline, step, parts = _MODELS[self.model]
+        disparity = focal_baseline / depth
         # The second camera cannot see what lies just left of something nearer.
         shifted = np.arange(self.width) - disparity * self.width / 640
         hidden = shifted > np.fmin.accumulate(shifted[:, ::-1], axis=1)[:, ::-1] + 1
-        lost = hidden & (self._blobs(rng, 60) > -0.5)
-        lost |= self._blobs(rng, 50) > np.minimum(2.9, 25 * cosines - 1)
+        lost = hidden & (self._blobs(rng, 4.5) > -0.5)
+        lost |= self._blobs(rng, 5.5) > np.minimum(2.9, 25 * cosines - 1)
 
         # A matching window that straddles an edge gives a value between the two sides.
         for axis in (0, 1):
@@ -110,17 +132,13 @@ class DepthCamera:
             outliers = (np.abs(jump) > 0.1 * disparity) & (rng.random(depth.shape) < 0.4)
             disparity[outliers] += jump[outliers] * rng.random(outliers.sum())
 
-        error = 0.85 * self._blobs(rng, 80) + 0.5 * self._blobs(rng, 20)
-        error += 0.15 * rng.standard_normal(depth.shape, dtype=np.float32)
-        steps = np.round((disparity + self.noise * _DISPARITY_ERROR * error) / _DISPARITY_STEP)
-        return _FOCAL_BASELINE / _DISPARITY_STEP / np.where(lost | (steps < 1), np.nan, steps)
+        error = sum(deviation * self._blobs(rng, size) for size, deviation in parts)
+        steps = np.round((disparity + self.noise * focal_baseline * error) / step)
+        return focal_baseline / step / np.where(lost | (steps < 1), np.nan, steps)
 
-    def _blobs(self, rng: Generator, across: int) -> Array:
-        """(H, W) smooth noise of about unit variance, with `across` blobs to the image's width."""
-        shape = (1, 1, across * self.height // self.width + 2, across)
-        coarse = torch.from_numpy(rng.standard_normal(shape, dtype=np.float32))
-        size = (self.height, self.width)
-        return 1.5 * torch.nn.functional.interpolate(coarse, size, mode="bilinear")[0, 0].numpy()
+    def _blobs(self, rng: Generator, size: float) -> Array:
+        """Draw (H, W) noise of unit variance, in blobs of `size` pixels at 640 across."""
+        return blobs(rng, (self.height, self.width), size * self.width / 640, stretch=1.3)
 
 
 @dataclass(frozen=True, kw_only=True)

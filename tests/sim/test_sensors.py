@@ -44,7 +44,7 @@ def test_stereo_noise_grows_with_depth_squared_in_blobs_and_steps():
         frame = sim.DepthCamera().scan(wall(distance).mesh(), AHEAD, truth=True)
         errors[distance] = (frame.points - frame.attrs["true_points"])[:, 2].numpy()
         np.testing.assert_allclose(frame.attrs["true_points"][:, 2], distance, rtol=1e-6)
-    assert errors[1.5].std() == pytest.approx(0.0022 * 1.5**2, rel=0.1)
+    assert errors[1.5].std() == pytest.approx(0.0034 * 1.5**2, rel=0.1)
     assert errors[3].std() / errors[1.5].std() == pytest.approx(4, rel=0.05)
     assert np.corrcoef(errors[3][:-2], errors[3][2:])[0, 1] > 0.8
     assert np.diff(np.unique(frame.points[:, 2])).min() > 0.007
