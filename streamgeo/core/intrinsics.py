@@ -80,9 +80,13 @@ class Intrinsics:
         height, width = shape
         return cls(width=width, height=height, fx=fx, fy=fy, cx=cx, cy=cy, depth_unit=depth_unit)
 
-    def rays(self) -> NDArray[Any]:
-        """Compute (height, width, 2) float64 x / z and y / z of the point seen at each pixel."""
-        columns, rows = np.meshgrid(np.arange(self.width), np.arange(self.height))
+    def rays(self, pixels: NDArray[Any] | None = None) -> NDArray[Any]:
+        """Compute (height, width, 2) float64 x / z and y / z of the point seen at each pixel.
+
+        Given (M,) `pixels`, each row * width + column, the result is (M, 2).
+        """
+        shape = self.height, self.width
+        rows, columns = np.indices(shape) if pixels is None else np.divmod(pixels, self.width)
         x, y = (columns - self.cx) / self.fx, (rows - self.cy) / self.fy
         k = self.coefficients + (0.0,) * (_MOST_COEFFICIENTS - len(self.coefficients))
         if self.distortion == "kannala_brandt4" or (self.distortion == "ftheta" and k[0]):

@@ -1,2 +1,3 @@
 from .api import denoise as denoise
 from .api import denoiser as denoiser
+from .depth.holes import fill_holes as fill_holes

@@ -8,11 +8,13 @@ from streamgeo.core import options
 from streamgeo.core.defaults import usual_defaults
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Cloud, Frame, as_frame
+from streamgeo.core.threads import serial_torch
 from streamgeo.denoise.spatial.prior import check_strength, denoise_graph
+from streamgeo.graph.depth_grid import depth_grid
 
 
 def denoise(frame: Cloud, method: str = "graph", **settings: Any) -> Frame:
-    """A frame, or (N, 3) points, after `denoiser(method, **settings)`."""
+    """Denoise a frame, or (N, 3) points, with `denoiser(method, **settings)`."""
     return denoiser(method, **settings)(as_frame(frame))
 
 
@@ -25,14 +27,14 @@ def denoiser(
     strength: float = 1.0,
     model: Any = None,
 ) -> Callable[[Frame], Frame]:
-    """A function that moves a frame's points, in order, onto the surface that they sample.
+    """Make a function that moves a frame's points, in order, onto the surface that they sample.
 
     Args:
-        method: "graph" for the graph Laplacian prior, or "field" for the slower learned field.
+        method: "graph" for the graph spectral priors, or "field" for the slower learned field.
         even: Also slide the points along the surface until they are evenly spaced.
         attrs: Attributes to denoise too, such as "colors" or "intensity".
         points: False leaves the points where they are, and denoises only `attrs`.
-        strength: For "graph": scales its four rounds, and so how far smoothing reaches.
+        strength: For "graph": scales how much is smoothed away.
         model: For "field": a trained field or its path, instead of the shipped one.
     """
     options.choice("method", method, ("graph", "field"))
@@ -48,7 +50,7 @@ def denoiser(
     elif method == "graph":
         if model is not None:
             raise InputError('model is for method="field". Add that, or leave the model out.')
-        steps.append(partial(denoise_graph, even=even, strength=check_strength(strength)))
+        steps.append(partial(_under_graph_prior, even=even, strength=check_strength(strength)))
     else:
         if strength != 1:
             raise InputError('strength is for method="graph". The field sets its own.')
@@ -64,3 +66,19 @@ def denoiser(
         return frame
 
     return run
+
+
+@serial_torch
+def _under_graph_prior(frame: Frame, *, even: bool, strength: float) -> Frame:
+    """Denoise on the camera's image if the frame still has it, or else on nearest neighbours."""
+    grid = depth_grid(frame)
+    if grid is None:
+        return denoise_graph(frame, even=even, strength=strength)
+    from streamgeo.denoise.depth.denoiser import denoise_depth
+
+    clean = denoise_depth(frame, grid, strength=strength)
+    if not even:
+        return clean
+    spread = denoise_graph(clean, even=True)
+    moved = float((spread.points - frame.points).norm(dim=1).mean())
+    return spread.replace(noise=clean.info["noise"], moved=moved)

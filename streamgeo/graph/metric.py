@@ -12,6 +12,7 @@ from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.core.graph import Graph
 from streamgeo.core.tensors import as_tensor
 from streamgeo.core.threads import serial_torch
+from streamgeo.graph.depth_grid import depth_grid, measure_spectrum
 from streamgeo.graph.features import ATTRIBUTES, NORMAL, POSITION, Features, MetricGraph
 from streamgeo.graph.gershgorin import fit_signed_metric
 from streamgeo.graph.knn import own_graph
@@ -45,6 +46,7 @@ def learn_metric(
 
     The features are position, normal and `attrs`, in that order. The metric has trace F, their
     number, and never gives a higher `regularizer` on the sampled edges than the identity does.
+    A depth frame also gets its `noise_spectrum`, the metric over scales that its denoiser uses.
 
     Args:
         signal: (N, ...) values or an attribute's name, NaN where unobserved; by default the points.
@@ -66,6 +68,8 @@ def learn_metric(
         metric = fit_signed_metric(differences, variation, start, _BLOCKS, FLOOR)
     else:
         metric = fit_metric(differences, variation, start)
+    if (grid := depth_grid(frame)) is not None:
+        frame = frame.replace(depth_grid=grid, noise_spectrum=measure_spectrum(grid.windows))
     return _weighted(frame, features, metric, attrs)
 
 

@@ -22,7 +22,6 @@ from .graphs import learn_metric as learn_metric
 from .lifting import lift as lift
 from .lifting import lift_stateful as lift_stateful
 from .motion import accumulate as accumulate
-from .motion import denoise_temporal as denoise_temporal
 from .motion import deskew as deskew
 from .motion import odometry as odometry
 from .motion import poses as poses
@@ -30,6 +29,8 @@ from .motion import to_world as to_world
 from .recording import record as record
 from .registration import register as register
 from .restoration import denoise as denoise
+from .restoration import denoise_temporal as denoise_temporal
+from .restoration import fill_holes as fill_holes
 from .restoration import upsample as upsample
 from .shapes import animate as animate
 from .shapes import match as match

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from torch import Tensor
-
 from streamgeo import graph
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
-from streamgeo.core.frame import Frame
+from streamgeo.graph.depth_grid import check_spectrum
 from streamgeo.graph.filters import check_filter
 from streamgeo.graph.knn import DEFAULT_K, check_k
+from streamgeo.graph.learner import HISTORY, MetricLearner
 from streamgeo.graph.metric import SOLVERS, check_metric
 from streamgeo.graph.responses import Response
 from streamgeo.ops.factories import factory
@@ -32,8 +31,11 @@ def learn_metric(
     solver: str = "multiplicative",
     freeze_after: int | None = None,
     frozen: Any = None,
+    noise_spectrum: Any = None,
 ) -> Operator:
     """Set `frame.metric` and the graph's weights, starting from the previous frame's metric.
+
+    Depth frames also get `info["noise_spectrum"]`, the median of their camera's latest frames.
 
     Args:
         attrs: Attributes to compare besides position and normal, such as "intensity".
@@ -41,6 +43,7 @@ def learn_metric(
         solver: "multiplicative", or "gershgorin" for a balanced signed metric.
         freeze_after: Learn from this many frames, then keep the metric.
         frozen: Learn nothing, and use this (F, F) metric, such as a saved `frame.metric`.
+        noise_spectrum: Use this saved `info["noise_spectrum"]`, and do not learn it.
     """
     attrs = options.names(attrs)
     options.choice("solver", solver, SOLVERS)
@@ -53,26 +56,19 @@ def learn_metric(
     )
     given = None if frozen is None else check_metric(frozen, "frozen")
 
+    spectrum = None if noise_spectrum is None else check_spectrum(noise_spectrum)
+
     def start() -> Method:
-        metric: Tensor | None = given
-        left = learning_frames if given is None else 0
-
-        def method(frame: Frame) -> Frame:
-            nonlocal metric, left
-            if left == 0:
-                return graph.with_metric(frame, metric, attrs=attrs)
-            frame = graph.learn_metric(
-                frame, attrs=attrs, signal=signal, solver=solver, start=metric
-            )
-            # A frame with too few points for a neighbourhood does not update the metric.
-            if len(frame) > DEFAULT_K:
-                metric, left = frame.metric, left - 1
-            return frame
-
-        return method
+        return MetricLearner(
+            partial(graph.learn_metric, signal=signal, solver=solver),
+            attrs=attrs,
+            frames=learning_frames if given is None else 0,
+            metric=given,
+            spectrum=spectrum,
+        )
 
     # Each frame starts from the metric of the last, whose own start hardly shows a few frames on.
-    memory = 0 if frozen is not None else 8 if freeze_after is None else None
+    memory = 0 if frozen is not None else HISTORY if freeze_after is None else None
     return lift_stateful("learn_metric", start, memory=memory)
 
 

@@ -1,8 +1,10 @@
 """Simulated drives, and the errors of streams."""
 
+import imageio.v3 as iio
 import numpy as np
 import torch
 
+from benchmarks.scoring import depth, sets
 from streamgeo import sim
 
 OPTICAL = np.array([[0.0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
@@ -27,7 +29,7 @@ def errors(frames):
 
 
 def error_ratio(denoised, raw):
-    """Of the mean errors, without the hundredth of the points that were strays to begin with."""
+    """Of the mean errors, without the hundredth of the points that were outliers to begin with."""
     before, after = errors(raw), errors(denoised)
     usual = before < before.quantile(0.99)
     return float(after[usual].mean() / before[usual].mean())
@@ -45,3 +47,17 @@ def depth_images(frames):
 def static_error(images, raw):
     """The mean error from frame 10 on, in rows 300 to 479, against each pixel's raw median."""
     return float(np.nanmean(np.abs(images[10:, 300:] - np.median(raw[:, 300:], axis=0))))
+
+
+def handheld(data, name, last, count=1):
+    """Real frames up to `last`, and a function giving a result's three errors over the raw's."""
+    folder = data / "real/handheld" / name
+    camera = sets.camera_of(folder)
+    raws = [
+        iio.imread(folder / f"depth/{at:03}.png") / 1000 for at in range(last + 1 - count, last + 1)
+    ]
+    given = raws[-1], iio.imread(folder / f"reference/{last:03}.png") / 1e4, camera
+    raw = depth.errors(raws[-1], *given)
+    return sets.depth_frames(
+        raws, camera
+    ), lambda f: depth.errors(depth.image(f, raws[-1]), *given) / raw

@@ -9,8 +9,9 @@ import streamgeo as sg
 from streamgeo import geometry, kernels, ops, sim
 from streamgeo.denoise.temporal.denoiser import TemporalDenoiser
 from streamgeo.kernels.sightlines import sightline_moments
+from streamgeo.motion.rigid import se3_exp
 from tests.clouds import AWKWARD, awkward
-from tests.denoise.streams import depth_images, drive, error_ratio, errors, static_error
+from tests.denoise.streams import depth_images, drive, error_ratio, errors, handheld, static_error
 
 SENSORS = {
     "camera": (sim.DepthCamera(width=160, height=120), "room", 0.03),
@@ -54,10 +55,11 @@ def test_a_still_sensor_is_averaged_along_its_rays(device, name):
 
 
 @pytest.mark.parametrize("name", SENSORS)
-def test_a_moving_sensor_is_left_alone_without_poses(device, name):
+def test_a_moving_sensor_is_followed_without_poses(device, name):
     frames, _ = simulated(name, device, moving=True)
     results = through(frames, ops.denoise_temporal())
-    assert all(after.points is before.points for before, after in zip(frames, results, strict=True))
+    assert error_ratio(results[6:], frames[6:]) < 0.85
+    assert results[-1].pose is None
 
 
 @pytest.mark.parametrize("name", SENSORS)
@@ -71,6 +73,37 @@ def test_poses_and_transformed_frames_do_alike_even_on_a_map(device, name):
     placed = through(map(geometry.transform, frames, poses), ops.denoise_temporal())
     for other in (called[-1], geometry.transform(placed[-1], np.linalg.inv(poses[-1]))):
         assert (other.points - results[-1].points).norm(dim=1).quantile(0.99) < 1e-3
+
+
+@pytest.mark.parametrize("name", SENSORS)
+def test_the_frames_own_poses_are_used(device, name):
+    frames, poses = simulated(name, device, moving=True)
+    posed = [f.replace(pose=torch.from_numpy(pose)) for f, pose in zip(frames, poses, strict=True)]
+    given = list(map(TemporalDenoiser(), frames, poses))
+    assert torch.equal(through(posed, ops.denoise_temporal())[-1].points, given[-1].points)
+
+
+@pytest.mark.parametrize("name", SENSORS)
+@pytest.mark.parametrize("error", [0.0, 0.001, 0.004, 0.02])
+def test_bad_poses_make_no_frame_worse(device, name, error):
+    frames, poses = simulated(name, device, moving=True)
+    twists = np.random.default_rng(0).normal(size=(len(poses), 6)) * error
+    # With no error, the poses deny the motion altogether.
+    poses = [
+        pose @ se3_exp(twist) if error else np.eye(4)
+        for pose, twist in zip(poses, twists, strict=True)
+    ]
+    for frame, result in zip(frames, map(TemporalDenoiser(), frames, poses), strict=True):
+        assert error_ratio([result], [frame]) < 1.005
+
+
+def test_a_box_leaves_no_trail_before_a_moving_camera(device):
+    frames = [box_before_wall(n, device, towards=0.01) for n in range(12)]
+    poses = [se3_exp(np.array([0, 1e-4 * n, 0, 0, 0, 0])) for n in range(12)]
+    results = list(map(TemporalDenoiser(), frames, poses))
+    assert error_ratio(results[8:], frames[8:]) < 0.75
+    box = results[-1].select(results[-1].attrs["box"])
+    assert (box.points - box.attrs["true_points"])[:, 2].mean().abs() < 0.004
 
 
 def test_wrong_poses_make_no_ghosts(device):
@@ -152,7 +185,7 @@ def test_bad_options_are_named():
 def test_a_real_camera(data, device):
     frames = list(sg.iterate(sg.replay(data / "sensors/depth/d435_room_fixed", device=device)))
     raw, clean = depth_images(frames), depth_images(through(frames, ops.denoise_temporal()))
-    assert static_error(clean, raw) < 3.2 < 6 < static_error(raw, raw)
+    assert static_error(clean, raw) < 2.77 < 6 < static_error(raw, raw)
     assert abs(np.nanmean((clean - raw)[10:, 300:])) < 0.5
     # Where the arm has just come or gone, the past must count for nothing.
     swept = np.abs(np.diff(raw[:, :300, :300], axis=0)) > 200
@@ -160,6 +193,22 @@ def test_a_real_camera(data, device):
     assert np.abs(clean - raw)[1:, :300, :300][swept].mean() < 1
 
 
-def test_a_real_drive_without_poses_is_left_alone(data, device):
+def test_a_real_drives_road_gets_smoother(data, device):
     frames = list(sg.iterate(sg.replay(data / "sensors/lidar/kitti_sequence", device=device)))
-    assert [f.info["averaged"] for f in through(frames, ops.denoise_temporal())] == [1] * 4
+    raw, clean = frames[-1], through(frames, ops.denoise_temporal())[-1]
+    road = (raw.points[:, 2] < -1.5) & (raw.points[:, :2].norm(dim=1) < 12)
+    near = kernels.nearest_neighbors(raw.points[road], 32)[0]
+    before, after = (
+        kernels.fit_planes(f.points[road], near, (0, 0, 0)).variances[:, 0].sqrt().mean()
+        for f in (raw, clean)
+    )
+    assert after < before
+    assert (clean.points - raw.points).norm(dim=1).quantile(0.99) < 0.1
+
+
+@pytest.mark.parametrize("pose", [None, np.eye(4)], ids=["odometry", "poses that deny the motion"])
+def test_a_slowly_moving_real_camera_gets_better(data, pose):
+    frames, error_of = handheld(data, "realsense", 32, count=10)
+    denoiser = TemporalDenoiser()
+    results = [denoiser(frame, pose) for frame in frames]
+    assert (error_of(results[-1]) < (0.85 if pose is None else 1.0)).all()

@@ -1,14 +1,14 @@
 """The edges from a frame to the one before: where the past surface crosses each of its rays."""
 
-from functools import reduce
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import grid_sample
 
 from streamgeo import kernels
-from streamgeo.core.sensor import Sensor
+from streamgeo.core.intrinsics import Intrinsics
 from streamgeo.kernels.formulas import (
     add_scaled,
     at_least,
@@ -19,6 +19,7 @@ from streamgeo.kernels.formulas import (
     unit,
     where,
 )
+from streamgeo.kernels.placement import affine_map
 from streamgeo.kernels.pointwise import pointwise
 from streamgeo.kernels.sampling import stratified_indices
 from streamgeo.kernels.sightlines import sightline_moments
@@ -50,7 +51,7 @@ class Links(NamedTuple):
 
 
 def link_by_pixel(points: Tensor, index: Tensor, past: Tensor, past_index: Tensor) -> Links | None:
-    """Each point's link to the one of the same `index`; None unless those share their rays.
+    """Link each point to the one of the same `index`; None unless those share their rays.
 
     `points` (N, 3) and `past` (M, 3) are float32, about the sensor, and not empty.
     """
@@ -67,45 +68,73 @@ def link_by_pixel(points: Tensor, index: Tensor, past: Tensor, past_index: Tenso
 
 
 def link_by_direction(points: Tensor, past: Tensor) -> Links:
-    """Each point's link to the plane through the past points nearest to its ray."""
+    """Link each point to the plane through the past points nearest to its ray."""
     (rays,), (past_rays,) = _direction(points), _direction(past)
     indices, angles = kernels.nearest_neighbors(past_rays, NEIGHBORS, rays)
     moments = sightline_moments(points, past, indices, angles[:, -1] * SOFTNESS)
     return Links(indices[:, 0].contiguous(), *_crossing(points, *moments))
 
 
-def link_on_image(points: Tensor, past: Tensor, sensor: Sensor) -> Links | None:
-    """The same with no search, for a camera with a point at most pixels; otherwise None."""
-    camera = sensor.intrinsics
-    if camera is None or min(len(points), len(past)) < 0.4 * camera.width * camera.height:
-        return None
-    # The lens's distortion does not matter: any grid of about one point a cell will do.
-    lens = np.array([[camera.fx, 0, camera.cx], [0, camera.fy, camera.cy], [0, 0, 1]])
-    projection = points.new_tensor((lens @ np.linalg.inv(sensor.pose[:3, :3])).T)
-    stride = camera.width + 2
+def link_on_image(
+    points: Tensor,
+    index: Tensor,
+    camera: Intrinsics,
+    motion: NDArray[Any],
+    past: Tensor,
+    past_index: Tensor,
+) -> Links:
+    """Link each point to the past depth image, where that camera saw it.
 
-    def cells(cloud: Tensor) -> Tensor:
-        columns, rows = _cell(cloud @ projection, camera.width, camera.height)
-        return columns.long().add_(rows.long(), alpha=stride)
-
+    Args:
+        points, past: (N, 3) and (M, 3) float32, in their cameras' axes, on the pixels `index`
+            and `past_index`.
+        motion: (4, 4) from the one camera to the other.
+    """
+    size = camera.height, camera.width
+    image = past.new_full((size[0] * size[1],), torch.nan).scatter_(0, past_index, 1 / past[:, 2])
     numbers = torch.arange(len(past), dtype=torch.int32, device=past.device)
-    image = numbers.new_full((stride * (camera.height + 4),), -1)
-    image.scatter_reduce_(0, cells(past), numbers, "amax")
-    places = cells(points)
-    around = [image.index_select(0, places + step) for step in (0, -1, 1, -stride, stride)]
-    # An empty cell borrows a point from another. Point 0, if all are, is too far off to support.
-    spare = reduce(torch.maximum, around).clamp_(min=0)
-    around = [found.where(found >= 0, spare) for found in around]
-    softness = points.new_full((len(points),), SOFTNESS / camera.fx)
-    moments = sightline_moments(points, past, torch.stack(around, dim=1), softness)
-    return Links(around[0], *_crossing(points, *moments))
+    rows = numbers.new_zeros(len(image)).scatter_(0, past_index, numbers)
+    moved = affine_map(points, motion)
+    pixels = index.int()
+    line = pixels // camera.width
+    x, y, column, line = _followed(
+        points, moved, pixels - line * camera.width, line, camera.fx, camera.fy, *size
+    )
+    places = torch.stack([x, y], dim=1)[None, None]
+    seen = grid_sample(image.view(1, 1, *size), places, align_corners=True).flatten()
+    gaps, support = _gap_to_image(points, moved, seen)
+    return Links(
+        rows.index_select(0, column.int().add_(line.int(), alpha=camera.width)),
+        gaps,
+        torch.zeros_like(gaps),
+        support,
+    )
 
 
 @pointwise
-def _cell(seen: Any, width: Any, height: Any) -> tuple[Any, ...]:
-    """Column and row, before they are cut to whole numbers, in an image with a border."""
-    column, row = safe_divide(seen[0], seen[2]) + 1.5, safe_divide(seen[1], seen[2]) + 2.5
-    return at_most(at_least(column, 0.0), width + 1), at_most(at_least(row, 1.0), height + 2)
+def _followed(
+    point: Any, moved: Any, column: Any, row: Any, fx: Any, fy: Any, height: Any, width: Any
+) -> tuple[Any, ...]:
+    """Give a pixel's new place from -1 to 1 across the image, and its column and row, to be cut.
+
+    Only the shift is a pinhole's, so a lens's distortion hardly matters.
+    """
+    column = column + fx * (safe_divide(moved[0], moved[2]) - safe_divide(point[0], point[2]))
+    row = row + fy * (safe_divide(moved[1], moved[2]) - safe_divide(point[1], point[2]))
+    nearest = (
+        at_most(at_least(column + 0.5, 0.0), width - 1),
+        at_most(at_least(row + 0.5, 0.0), height - 1),
+    )
+    return 2 * column / (width - 1) - 1, 2 * row / (height - 1) - 1, *nearest
+
+
+@pointwise
+def _gap_to_image(point: Any, moved: Any, inverse: Any) -> tuple[Any, ...]:
+    ratio = inverse * moved[2]
+    # NaN, from a hole, fails both tests.
+    is_seen = (ratio > 0.5) & (ratio < 2)
+    gap = sqrt(dot(point, point)) * (1 / ratio - 1)
+    return where(is_seen, gap, 0.0), where(is_seen, 1.0, 0.0)
 
 
 @pointwise

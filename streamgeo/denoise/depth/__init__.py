@@ -1,0 +1,1 @@
+"""Restoring frames that still have their camera's pixels."""

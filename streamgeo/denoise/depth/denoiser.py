@@ -1,0 +1,116 @@
+"""Denoising a depth frame under the multi-scale prior."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from streamgeo.core.frame import Frame
+from streamgeo.core.results import NOISE_SPECTRUM
+from streamgeo.denoise.depth.prior import DepthPrior, Restored
+from streamgeo.geometry.placement import from_sensor
+from streamgeo.graph.depth_grid import DepthGrid, measure_spectrum
+from streamgeo.graph.features import ATTRIBUTES, scaled_attributes
+from streamgeo.graph.knn import own_graph
+from streamgeo.kernels.devices import Replicas
+from streamgeo.kernels.facets import BLOCK, Facets
+from streamgeo.kernels.formulas import (
+    align_sign,
+    at_least,
+    choose,
+    dot,
+    magnitude,
+    sqrt,
+    unit,
+)
+from streamgeo.kernels.placement import moved_along
+from streamgeo.kernels.pointwise import pointwise
+from streamgeo.kernels.sampling import stratified_indices
+
+SHIPPED = Path(__file__).with_name("prior.safetensors")
+
+# A point further from its block's plane than this many times the noise is on something smaller.
+_ON_PLANE = 4.0
+# As a fraction of a pixel's width. Cameras' grain is several times this, so a frame with less is
+# taken to be exact, and its waves to be shape.
+_CLEAN_GRAIN = 0.07
+
+
+def denoise_depth(frame: Frame, grid: DepthGrid, *, strength: float = 1.0) -> Frame:
+    """Move each point of a frame, laid out as `grid`, along its ray onto the restored surface.
+
+    `strength` scales the noise that is assumed, which is the frame's `noise_spectrum` if it has
+    one. `info["noise"]` is the mean error that the points had, and `info["moved"]` their mean
+    move, in metres.
+    """
+    camera = frame.sensor.intrinsics
+    assert camera is not None
+    spectrum = frame.result(NOISE_SPECTRUM) or measure_spectrum(grid.windows)
+    depth = float(grid.depths[stratified_indices(len(frame), 256, frame.device)].median())
+    if spectrum[0] * camera.fx * depth < _CLEAN_GRAIN:
+        return frame.replace(noise=spectrum[0] * depth**2, moved=0.0)
+    levels = grid.blocks.new_tensor(spectrum)[:, None, None] * strength
+    prior = _shipped().on(frame.device)
+    restored = prior(grid.blocks, grid.windows, levels, camera.fx, guides=_guides(frame, grid))
+
+    views, nodes = from_sensor(frame), grid.blocks_of_points()
+    inverse = restored.blocks.view(-1).index_select(0, grid.places)
+    noise = restored.noise.view(-1).index_select(0, nodes)
+    stretch, moves, errors = _along_rays(views, grid.depths, inverse, noise)
+    normals = frame.attrs.get("normals")
+    if normals is not None:
+        normals = _normals(frame, grid, restored, nodes, normals)
+    error, moved = torch.stack([errors.mean(), moves.mean()]).tolist()
+    frame = frame.moved(moved_along(frame.points, views.float(), stretch), normals=normals)
+    return frame.replace(noise=error, moved=moved, noise_spectrum=None)
+
+
+@cache
+def _shipped() -> Replicas:
+    return Replicas(DepthPrior.opened(SHIPPED))
+
+
+def _guides(frame: Frame, grid: DepthGrid) -> Tensor | None:
+    """Average the attributes of the frame's metric, scaled by it, over each block: (A, H, W)."""
+    names = frame.metric_attrs
+    if frame.metric is None or not names or any(name not in frame.attrs for name in names):
+        return None
+    root = torch.linalg.cholesky(frame.metric[ATTRIBUTES, ATTRIBUTES])
+    values = (scaled_attributes(*own_graph(frame), names) @ root).T
+    counts = Facets(*grid.windows[0]).fill * BLOCK**2
+    sums = values.new_zeros(len(values), counts.numel()).index_add_(
+        1, grid.blocks_of_points(), values
+    )
+    # Blocks differ by more than the neighbouring points that the metric was scaled for.
+    return sums.view(-1, *counts.shape) / (2 * counts.clamp(min=1))
+
+
+def _normals(
+    frame: Frame, grid: DepthGrid, restored: Restored, nodes: Tensor, earlier: Tensor
+) -> Tensor:
+    """Give each point its block's (N, 3) normal, facing as the `earlier` did, which a few keep."""
+    camera = frame.sensor.intrinsics
+    assert camera is not None
+    value, slope_x, slope_y = restored.planes
+    y, x = (torch.arange(n, device=value.device) * BLOCK + (BLOCK - 1) / 2 for n in value.shape)
+    ahead = value - slope_x * (x - camera.cx) - slope_y * (y[:, None] - camera.cy)
+    normals = torch.stack([slope_x * camera.fx, slope_y * camera.fy, ahead], dim=2).flatten(0, 1)
+    normals = normals @ normals.new_tensor(np.linalg.inv(frame.sensor.pose[:3, :3]))
+    is_flat = Facets(*grid.windows[0]).misfit < (_ON_PLANE * restored.noise) ** 2
+    normals = (normals * is_flat.view(-1, 1)).index_select(0, nodes)
+    return _facing(normals, earlier)[0]
+
+
+@pointwise
+def _along_rays(view: Any, depth: Any, inverse: Any, noise: Any) -> tuple[Any, ...]:
+    """Give the move as a fraction of the range, its length, and the error in metres."""
+    stretch, length = 1 / at_least(inverse * depth, 0.5) - 1, sqrt(dot(view, view))
+    return stretch, magnitude(stretch) * length, noise * depth * length
+
+
+@pointwise
+def _facing(normal: Any, earlier: Any) -> tuple[Any]:
+    return (choose(dot(normal, normal) > 0, align_sign(unit(normal), earlier), earlier),)
