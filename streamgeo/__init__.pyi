@@ -6,6 +6,7 @@ from . import io as io
 from . import kernels as kernels
 from . import models as models
 from . import motion as motion
+from . import objects as objects
 from . import ops as ops
 from . import shapes as shapes
 from . import sim as sim
@@ -26,6 +27,8 @@ from .core.graph import Graph as Graph
 from .core.intrinsics import Intrinsics as Intrinsics
 from .core.mesh import Mesh as Mesh
 from .core.motion import OdometryStatus as OdometryStatus
+from .core.obstacles import Box as Box
+from .core.obstacles import Track as Track
 from .core.prediction import Prediction as Prediction
 from .core.results import Depends as Depends
 from .core.results import Result as Result

@@ -1,11 +1,16 @@
-"""Train the shipped object model on simulated scans: python -m training.objects"""
+"""Train the shipped object model on simulated scans: python -m training.objects
+
+Most examples are what the obstacle chain cuts out of streets and halls. The others are lone
+objects, with nothing known of their surroundings.
+"""
 
 import numpy as np
 
 import streamgeo as sg
 from streamgeo import geometry, models, sim
 from streamgeo.sim.surfaces import log_uniform, turn
-from training.scans import SMALL, nonsense, seed, train
+from training import streets
+from training.scans import nonsense, seed, train
 
 VIEWS = 3
 INDOORS = ("box", "chair", "table")
@@ -92,16 +97,26 @@ def scans(rng, label):
     return [scan(rng, scene, label) for _ in range(VIEWS)]
 
 
+def examples(rng, count):
+    """Yield frames with their labels and groups: lone objects, then those of `count` layouts."""
+    for group, label in enumerate([*sim.OBJECTS, None] * (1 + count // 3)):
+        yield from ((frame, label, -1 - group) for frame in scans(rng, label))
+    for group in range(count):
+        yield from ((one, label, group) for one, label, _ in streets.cut_outs(rng))
+
+
 if __name__ == "__main__":
     train(
         "objects",
-        sim.OBJECTS,
-        scans,
-        views=VIEWS,
-        count=1500,
-        steps=14000,
+        examples,
+        count=1250,
+        steps=20000,
+        batch=128,
+        # The simulated streets are crowded, and the batches favour rare classes.
+        odds={"person": 1 / 3, "cyclist": 1 / 3},
         preprocessing=models.Preprocessing(
-            points=256, candidates=1024, min_points=16, signature=False
+            points=128, candidates=512, min_points=16, signature=False, surroundings=True
         ),
-        settings={**SMALL, "centres": 64},
+        augmentation=models.Augmentation(stretch=0.05, warp=0.12, noise=0.05),
+        settings={"width": 64, "radii": (0.25, 0.5, 1.0, 2.5), "levels": 0, "centres": 32},
     )

@@ -1,6 +1,8 @@
 """What the scripts for the two shipped models share."""
 
 import argparse
+from itertools import tee
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -10,30 +12,36 @@ from streamgeo import models, sim
 from streamgeo.models.files import SHIPPED
 from streamgeo.sim.surfaces import any_turn, log_uniform
 
-# The shipped models run on every frame of a live sensor, so they are smaller than the default.
-SMALL = {"width": 64, "radii": (0.2, 0.4, 0.8, 2.5), "levels": 0}
 
+def train(name, examples, *, count, steps, odds=None, **design):
+    """Run the command that trains the shipped model `name` on `examples(rng, count)`.
 
-def train(name, classes, scans, *, views, count, steps, **design):
-    """Run the command that trains the shipped model `name` on `views` of `scans(rng, label)`."""
+    Those are frames, each with its label and its group. `odds` has, for some classes, how much
+    likelier they are in use than in the batches.
+    """
     parser = argparse.ArgumentParser(description=f"Train the shipped model {name!r}.")
-    parser.add_argument("--count", type=int, default=count, help="generated examples a class")
+    parser.add_argument("--count", type=int, default=count, help="how many scenes to generate")
     parser.add_argument("--steps", type=int, default=steps, help="batches to train on")
     parser.add_argument("--output", type=Path, default=SHIPPED[name])
     given, rng = parser.parse_args(), np.random.default_rng(0)
-    kinds = [*classes, None] * given.count
+    copies = tee(examples(rng, given.count), 3)
     model = models.train_classifier(
-        (frame for kind in kinds for frame in scans(rng, kind)),
-        [kind for kind in kinds for _ in range(views)],
-        np.arange(len(kinds)).repeat(views),
+        *(map(itemgetter(column), rows) for column, rows in enumerate(copies)),
         steps=given.steps,
         validation=0.06,
         keep=0.999,
         strict=False,
         **design,
     )
+    reweigh(model, odds or {})
     model.save(given.output, overwrite=True)
     print(model.summary())
+
+
+def reweigh(model, odds):
+    network = model.module
+    for label, factor in odds.items():
+        network.head.bias.data[model.classes.index(label)] += network.temperature * np.log(factor)
 
 
 def nonsense(rng, size, least):

@@ -5,7 +5,7 @@ import numpy as np
 import streamgeo as sg
 from streamgeo import geometry, models, sim
 from streamgeo.sim.surfaces import any_turn, log_uniform, turn
-from training.scans import SMALL, nonsense, seed, train
+from training.scans import nonsense, seed, train
 
 VIEWS = 2
 OUTDOORS = ("street", "open ground")
@@ -110,14 +110,18 @@ def scans(rng, label):
     return [processed(rng, view(rng, scene), label) for view in views]
 
 
+def examples(rng, count):
+    for group, label in enumerate([*sim.SCENES, None] * count):
+        yield from ((frame, label, group) for frame in scans(rng, label))
+
+
 if __name__ == "__main__":
     train(
         "scenes",
-        sim.SCENES,
-        scans,
-        views=VIEWS,
+        examples,
         count=1600,
         steps=7000,
         preprocessing=models.Preprocessing(min_points=32),
-        settings=SMALL,
+        # It runs on every frame of a live sensor, so it is smaller than the default.
+        settings={"width": 64, "radii": (0.2, 0.4, 0.8, 2.5), "levels": 0},
     )

@@ -114,7 +114,9 @@ def run(
     objects: Annotated[
         bool,
         Option(
-            "--objects", help="Label the objects on the ground.", rich_help_panel=_DEFAULT_CHAIN
+            "--objects",
+            help="Label the objects on the ground, and track a LiDAR's.",
+            rich_help_panel=_DEFAULT_CHAIN,
         ),
     ] = False,
     model: Annotated[
@@ -151,7 +153,14 @@ def run(
     )
     is_path_only = trajectory is not None and not (output or view or as_json or objects or model)
     stages = choose_chain(
-        chain, voxel, objects, model, odometry=trajectory is not None, analysis=not is_path_only
+        chain,
+        voxel,
+        objects,
+        model,
+        odometry=trajectory is not None,
+        analysis=not is_path_only,
+        lidar=objects and chain is None and given.is_lidar(),
+        tracking=not is_batch,
     )
     saving: dict[str, Any] = {"overwrite": overwrite, "attrs": attrs or (), "as_json": as_json}
     if is_batch:

@@ -35,11 +35,14 @@ def choose_chain(
     *,
     odometry: bool = False,
     analysis: bool = True,
+    lidar: bool = False,
+    tracking: bool = True,
 ) -> Chain:
     """Load the chain in `file`, or else build the default one. `voxel` is in metres.
 
     Args:
         odometry, analysis: Whether the default chain finds poses, and whether it does more.
+        lidar, tracking: Whether `objects` are found by the obstacle chain, and then tracked.
     """
     if file is not None:
         if voxel is not None or objects or model is not None:
@@ -49,15 +52,20 @@ def choose_chain(
         return Chain.load(file)
     if not analysis:
         return Chain([{"operator": "odometry"}])
-    steps: list[tuple[str, dict[str, Any]]] = [("odometry", {})] if odometry else []
+    tracking = tracking and objects and lidar
+    steps: list[tuple[str, dict[str, Any]]] = [("odometry", {})] if odometry or tracking else []
     if voxel is not None:
         steps.append(("voxel_downsample", {"size": voxel}))
-    steps += [("knn_graph", {}), ("learn_metric", {}), ("denoise", {})]
-    if objects:
-        steps += [("remove_plane", {"max_tilt": 45}), ("split_objects", {})]
+    denoising: list[tuple[str, dict]] = [("knn_graph", {}), ("learn_metric", {}), ("denoise", {})]
+    if objects and lidar:
+        steps += [("remove_ground", {}), ("split_objects", {})]
+    elif objects:
+        steps += [*denoising, ("remove_plane", {"max_tilt": 45}), ("split_objects", {})]
     else:
-        steps.append(("persistence", {}))
+        steps += [*denoising, ("persistence", {})]
     steps.append(("classify", {"model": str(model) if model else "objects" if objects else None}))
+    if tracking:
+        steps.append(("track", {}))
     return Chain([{"operator": name, **options} for name, options in steps])
 
 

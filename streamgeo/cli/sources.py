@@ -1,7 +1,8 @@
 """The source that a command was given. Nothing here loads torch until it is opened."""
 
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -71,6 +72,17 @@ class Input:
 
         frames = open_stream(self.name, **{**self.options, **more}, device=self.device)
         return frames if self.limit is None else frames.pipe(operators.take(self.limit))
+
+    def is_lidar(self) -> bool:
+        """Tell whether the frames are a LiDAR's, from the first unless the URL says."""
+        from streamgeo.geometry.splitting.levelled import is_lidar_scan
+        from streamgeo.stream.runtime.consume import iterate
+
+        scheme = self.name.partition("://")[0].lower()
+        if scheme in ("ouster", "velodyne", "realsense"):
+            return scheme != "realsense"
+        with closing(iterate(self.open())) as frames:
+            return any(map(is_lidar_scan, islice(frames, 1)))
 
     def count(self) -> int | None:
         """Count the frames at most; None if that is not known before they are read."""

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from streamgeo.core import options, results
+from streamgeo.core import obstacles, options, results
 from streamgeo.core.errors import DeviceError, InputError
 from streamgeo.core.results import Depends, Held, Result, Value, still_valid, uniform_scale
 from streamgeo.core.sensor import Sensor
@@ -20,6 +20,7 @@ from streamgeo.core.tensors import (
     as_points,
     as_tensor,
     finite_indices,
+    split_rows,
     take_indices,
     true_indices,
 )
@@ -27,6 +28,13 @@ from streamgeo.core.tensors import (
 _DEFAULT_SENSOR = Sensor()
 _ABSENT = object()
 _NO_RESULTS: Held = MappingProxyType({})
+# Each result of one object, and the whole frame's table of it.
+_PER_OBJECT: tuple[tuple[Result[Any], Result[Any]], ...] = (
+    (results.PREDICTION, results.OBJECT_PREDICTIONS),
+    (results.BOX, results.OBJECT_BOXES),
+    (results.TRACK, results.OBJECT_TRACKS),
+    (results.SURROUNDINGS, results.OBJECT_SURROUNDINGS),
+)
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -61,6 +69,8 @@ class Frame:
         signature: (S,) vector that pools the diagrams.
         prediction: The classifier's answer for the whole frame.
         object_predictions: Its answer for each number in `attrs["object"]`; see `objects`.
+        object_boxes, object_tracks: Likewise, as tables with a row for each number.
+        box, track: Those of one of `objects`.
     """
 
     depth = results.DEPTH
@@ -72,6 +82,10 @@ class Frame:
     signature = results.SIGNATURE
     prediction = results.PREDICTION
     object_predictions = results.OBJECT_PREDICTIONS
+    object_boxes = results.OBJECT_BOXES
+    object_tracks = results.OBJECT_TRACKS
+    box = results.BOX
+    track = results.TRACK
 
     points: Tensor
     attrs: Mapping[str, Tensor]
@@ -171,19 +185,45 @@ class Frame:
 
     @property
     def objects(self) -> tuple["Frame", ...]:
-        """A frame for each object that `split_objects` found, with its own `prediction`."""
+        """A frame for each object of `split_objects`, with its `prediction`, `box` and `track`."""
         if "object" not in self.attrs:
             return ()
         if self.attrs["object"].ndim != 1:
             raise InputError("attrs['object'] must be one number a point. Use split_objects.")
         numbers, order = self.attrs["object"].long().sort(stable=True)
-        present, sizes = numbers.unique_consecutive(return_counts=True)
-        answers, whole = self.object_predictions, self._outdated(Depends.WHOLE_FRAME)
+        present, sizes = (part.tolist() for part in numbers.unique_consecutive(return_counts=True))
+        whole = self._take(order)._outdated(Depends.WHOLE_FRAME)
+        columns = (split_rows(x, sizes) for x in (whole.points, whole.index, *whole.attrs.values()))
+        tables = [
+            (result, table.rows() if hasattr(table, "rows") else tuple(table))
+            for result, of_all in _PER_OBJECT
+            if (table := self.result(of_all)) is not None
+        ]
         return tuple(
-            whole._take(rows).with_result(results.PREDICTION, answers[number] if answers else None)
-            for number, rows in zip(present.tolist(), order.split(sizes.tolist()), strict=True)
+            whole._with_fields(
+                points=points,
+                index=index,
+                attrs=MappingProxyType(dict(zip(whole.attrs, attrs, strict=True))),
+                results={
+                    **whole.results,
+                    **{r.name: (r, rows[number]) for r, rows in tables if rows[number] is not None},
+                },
+            )
+            for number, points, index, *attrs in zip(present, *columns, strict=True)
             if number >= 0
         )
+
+    @property
+    def footprint(self) -> Tensor | None:
+        """(K, 4, 3) corners of rectangles that cover one of `objects` from above; else None.
+
+        For a vehicle or a small thing that is its box's base. A long one's follow its bends.
+        """
+        box, label = self.box, self.prediction and self.prediction.label
+        if box is None:
+            return None
+        is_solid = label in obstacles.VEHICLES or box.size[0] < obstacles.LONG
+        return box.corners[None, :4] if is_solid else obstacles.footprint(self.points, box)
 
     def result(self, result: Result[Value]) -> Value | None:
         """Get the value of `result`; None if it was never set, or no longer holds."""

@@ -15,6 +15,7 @@ from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.graph import Graph
 from streamgeo.core.motion import OdometryStatus, Sweep
+from streamgeo.core.obstacles import Box, Track, Tracks
 from streamgeo.core.prediction import Prediction
 
 Value = TypeVar("Value")
@@ -156,6 +157,19 @@ def _transform_pose(pose: Tensor, matrix: NDArray[Any]) -> Tensor:
     return torch.from_numpy(pose.numpy() @ np.linalg.inv(matrix))
 
 
+def _rotate_track(track: Track, matrix: NDArray[Any]) -> Track:
+    return replace(track, velocity=track.velocity @ torch.tensor(matrix[:3, :3].T))
+
+
+def _rotate_tracks(tracks: Tracks, matrix: NDArray[Any]) -> Tracks:
+    return replace(tracks, velocities=tracks.velocities @ torch.tensor(matrix[:3, :3].T))
+
+
+def _of_objects(name: str, kind: type[Value], transform: Any) -> Result[Value]:
+    """Declare a table with a row for each number in `attrs["object"]`."""
+    return Result(name, kind, _VIEW, attrs=("object",), transform=transform, on_device=False)
+
+
 # streamgeo's own results are declared here, so that they are known whichever methods are loaded.
 _VIEW = Depends.POINTS | Depends.COORDINATES
 _FRAME_LENGTH = Depends.WHOLE_FRAME | Depends.COORDINATES
@@ -179,10 +193,20 @@ METRIC_ATTRS = Result("metric_attrs", tuple[str, ...], Depends.NOTHING)
 NOISE_SPECTRUM = Result("noise_spectrum", list[float], Depends.WHOLE_FRAME, in_info=True)
 DIAGRAMS = Result("diagrams", tuple[Tensor, ...], _VIEW)
 SIGNATURE = Result("signature", Tensor, _VIEW)
+# The options of `with_persistence` that made the signature.
+SIGNATURE_OPTIONS = Result("signature_options", dict[str, Any], _VIEW)
 PREDICTION = Result("prediction", Prediction, _VIEW, on_device=False)
 OBJECT_PREDICTIONS = Result(
     "object_predictions", tuple[Prediction, ...], _VIEW, attrs=("object",), on_device=False
 )
+OBJECT_BOXES = _of_objects("object_boxes", Box, Box.transformed)
+# The boxes around the points alone, before those of vehicles are completed.
+SEEN_BOXES = _of_objects("seen_boxes", Box, Box.transformed)
+OBJECT_TRACKS = _of_objects("object_tracks", Tracks, _rotate_tracks)
+OBJECT_SURROUNDINGS = Result("object_surroundings", Tensor, Depends.POINTS, attrs=("object",))
+BOX = Result("box", Box, _VIEW, transform=Box.transformed, on_device=False)
+TRACK = Result("track", Track, Depends.COORDINATES, transform=_rotate_track, on_device=False)
+SURROUNDINGS = Result("surroundings", Tensor, Depends.POINTS)
 
 PLANE = Result("plane", list[float], Depends.COORDINATES, transform=_transform_plane, in_info=True)
 PLANE_DISTANCE = Result(

@@ -1,7 +1,6 @@
 from .depth import from_depth as from_depth
 from .depth import to_depth as to_depth
 from .normals import with_normals as with_normals
-from .objects import split_objects as split_objects
 from .outliers import remove_outliers as remove_outliers
 from .placement import crop as crop
 from .placement import transform as transform
@@ -11,5 +10,6 @@ from .recognition import check_sensor as check_sensor
 from .recognition import recognize_sensor as recognize_sensor
 from .recognition import with_sensor as with_sensor
 from .sampling import sample as sample
+from .splitting.api import split_objects as split_objects
 from .transfer import to_device as to_device
 from .voxels import voxel_downsample as voxel_downsample

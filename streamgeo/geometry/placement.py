@@ -116,9 +116,13 @@ def from_sensor(frame: Frame) -> Tensor:
 
 def levelling(up: np.ndarray) -> Tensor:
     """Find the smallest (3, 3) rotation that takes the row vector `up` to +z."""
+    return torch.from_numpy(level_axes(up).T.astype(np.float32, order="C"))
+
+
+def level_axes(up: np.ndarray) -> np.ndarray:
+    """Find (3, 3) right-handed axes as rows, the last `up` and the others nearest to x and y."""
     x, y, z = up.tolist()
     if z < -1 + 1e-9:
-        return torch.tensor([[1.0, 0, 0], [0, -1, 0], [0, 0, -1]])
+        return np.diag([1.0, -1, -1])
     k = 1 / (1 + z)
-    rows = [[1 - k * x * x, -k * x * y, x], [-k * x * y, 1 - k * y * y, y], [-x, -y, z]]
-    return torch.tensor(rows, dtype=torch.float32)
+    return np.array([[1 - k * x * x, -k * x * y, -x], [-k * x * y, 1 - k * y * y, -y], [x, y, z]])

@@ -24,7 +24,9 @@ CSV_START = b'"sequence","timestamp_ns",'
 
 Result = dict[str, Any]
 
-_NOT_LISTED = ("depth", "metric_attrs", "prediction", "object_predictions")
+_NOT_LISTED: tuple[str, ...] = ("depth", "metric_attrs", "prediction", "object_predictions")
+_NOT_LISTED += ("object_boxes", "seen_boxes", "object_tracks", "object_surroundings")
+_NOT_LISTED += ("surroundings", "signature_options")
 
 
 def result(frame: Frame, attrs: Collection[str] = ()) -> Result:
@@ -80,7 +82,8 @@ def _answer(prediction: Prediction | None) -> Result:
 
 def _object(one: Frame) -> Result:
     low, high = one.bounds
-    return {"points": len(one), "low": low, "high": high, **_answer(one.prediction)}
+    known = {name: value for name in ("box", "track") if (value := getattr(one, name))}
+    return {"points": len(one), "low": low, "high": high, **_answer(one.prediction), **known}
 
 
 def _keypoints(frame: Frame) -> dict[str, list[float]]:

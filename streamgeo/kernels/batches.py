@@ -46,3 +46,9 @@ def max_in_batch(values: Tensor, indices: Tensor) -> Tensor:
 def argmax_in_batch(values: Tensor, indices: Tensor) -> Tensor:
     """Find which of `indices` holds each maximum of `max_in_batch`, as (B, M, C) int64."""
     return indices.gather(2, gather_in_batch(values, indices).argmax(dim=2))
+
+
+@primitive
+def linear_relu(values: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """Compute relu(values @ weight.T + bias) for (N, C) float32 `values`, with no gradient."""
+    return torch.addmm(bias, values, weight.T).relu_()

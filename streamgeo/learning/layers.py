@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -36,9 +36,20 @@ def perceptron(*widths: int, activation: Callable[[], nn.Module] = nn.SiLU) -> n
     return nn.Sequential(*layers[:-1])
 
 
+class _Dense(nn.Sequential):
+    def forward(self, values: Tensor) -> Tensor:
+        if self.training or torch.is_grad_enabled() or values.dtype != torch.float32:
+            return super().forward(values)
+        # In use the normalisation is a scale and a shift, which the product takes in.
+        linear, norm = cast(tuple[Any, Any], (self[0], self[1]))
+        scales = norm.weight * (norm.running_var + norm.eps).rsqrt()
+        shifts = norm.bias - scales * norm.running_mean
+        return batches.linear_relu(values, linear.weight * scales[:, None], shifts)
+
+
 def dense(inputs: int, outputs: int) -> nn.Module:
     """Build one layer with batch normalisation, for networks that see many points at once."""
-    return nn.Sequential(
+    return _Dense(
         nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs), nn.ReLU(inplace=True)
     )
 

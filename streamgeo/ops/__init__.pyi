@@ -12,7 +12,6 @@ from .geometry import normals as normals
 from .geometry import remove_outliers as remove_outliers
 from .geometry import remove_plane as remove_plane
 from .geometry import sample as sample
-from .geometry import split_objects as split_objects
 from .geometry import to_device as to_device
 from .geometry import transform as transform
 from .geometry import voxel_downsample as voxel_downsample
@@ -26,6 +25,10 @@ from .motion import deskew as deskew
 from .motion import odometry as odometry
 from .motion import poses as poses
 from .motion import to_world as to_world
+from .objects import ground as ground
+from .objects import remove_ground as remove_ground
+from .objects import split_objects as split_objects
+from .objects import track as track
 from .recording import record as record
 from .registration import register as register
 from .restoration import denoise as denoise

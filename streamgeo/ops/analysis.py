@@ -13,10 +13,17 @@ from streamgeo.topology.pooling import LANDMARKS, SAMPLES, check_persistence_opt
 
 
 @factory
-def persistence(*, landmarks: int = LANDMARKS, samples: int = SAMPLES) -> Operator:
-    """Set `frame.diagrams`, one a landmark, and `frame.signature`, from `samples` of the points."""
-    check_persistence_options(landmarks, samples)
-    method = partial(topology.with_persistence, landmarks=landmarks, samples=samples)
+def persistence(
+    *, of: str = "geodesic", landmarks: int = LANDMARKS, samples: int = SAMPLES
+) -> Operator:
+    """Set `frame.diagrams` and `frame.signature`.
+
+    Args:
+        of: "geodesic" tells kinds of shape apart, by a diagram for each of `landmarks` among
+            `samples` of the points. "height" tells a LiDAR's places apart, whatever its heading.
+    """
+    check_persistence_options(of, landmarks, samples)
+    method = partial(topology.with_persistence, of=of, landmarks=landmarks, samples=samples)
     return lift("persistence", method)
 
 

@@ -30,7 +30,8 @@ def classify(
         model: "objects" for the shipped object model, a trained model or its path, or a torch
             module as `models.Classifier` describes. By default the shipped scene model, which
             labels the whole frame even if it has been split.
-        classes: Names for a torch module's logits.
+        classes: The model's classes to keep, while the others become unknown. For a torch module,
+            the names of its logits.
         batch: Above 1, label up to this many frames at once, on a thread of its own.
         latency: Seconds that a frame may spend on waiting for its batch and on being labelled.
     """
@@ -38,15 +39,14 @@ def classify(
     latency = options.positive("latency", latency)
     whole = model is None or model == "scenes"
     if isinstance(model, nn.Module):
-        model = Classifier(model, classes)
-    elif classes is not None:
-        raise InputError("classes is for a torch module. Leave it out: a model has its own.")
+        model, classes = Classifier(model, classes), None
     elif model is None or isinstance(model, str | PathLike):
         model = load("scenes" if model is None else model, kinds=[Classifier.kind])
     elif not isinstance(model, Classifier):
         raise InputError(
             f'model must be "scenes", "objects", a model, a path or a torch module, not {model!r}.'
         )
+    model = model if classes is None else model.limited_to(classes)
     label = partial(model.label, whole=whole)
     if batch > 1:
         return lift_batched("classify", label, batch, latency)

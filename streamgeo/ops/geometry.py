@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 from streamgeo import geometry
 from streamgeo.core import options
 from streamgeo.core.sensor import Sensor
-from streamgeo.geometry.objects import MIN_POINTS, check_split_options
 from streamgeo.geometry.outliers import check_outlier_options
 from streamgeo.geometry.placement import Region
 from streamgeo.geometry.plane import check_plane_options
@@ -83,13 +82,6 @@ def remove_plane(*, distance: float | None = None, max_tilt: float | None = None
     check_plane_options(distance, max_tilt)
     method = partial(geometry.remove_plane, distance=distance, max_tilt=max_tilt)
     return lift("remove_plane", method)
-
-
-@factory
-def split_objects(*, gap: float | None = None, min_points: int = MIN_POINTS) -> Operator:
-    """Number the clusters that are over `gap` metres apart; they are then in `frame.objects`."""
-    check_split_options(gap, min_points)
-    return lift("split_objects", partial(geometry.split_objects, gap=gap, min_points=min_points))
 
 
 @factory

@@ -25,7 +25,7 @@ def person(rng: Generator) -> Surface:
         return seated_person(rng)
     stride = rng.uniform(-0.42, 0.42) * (rng.random() < 0.7)
     legs = [((side * stride * 0.7, 0.5), (side * stride - 0.04, 0.05)) for side in _SIDES]
-    parts = [_body(rng, 0.92, rng.normal(0.02, 0.05), legs, stride)]
+    parts = [body(rng, 0.92, rng.normal(0.02, 0.05), legs, stride)]
     if rng.random() < 0.25:
         parts.append(ball((0, 0, 0.85), (0.19, 0.24, rng.uniform(0.3, 0.5))))
     if rng.random() < 0.35:
@@ -37,11 +37,11 @@ def person(rng: Generator) -> Surface:
 def seated_person(rng: Generator) -> Surface:
     """Generate a person who sits at the height of a chair."""
     legs = [((0.43, 0.52), (rng.uniform(0.25, 0.7), 0.05)) for _ in _SIDES]
-    return _body(rng, 0.52, rng.uniform(-0.12, 0.2), legs, 0.0)
+    return body(rng, 0.52, rng.uniform(-0.12, 0.2), legs, 0.0)
 
 
-def _body(rng: Generator, hip: float, lean: float, legs: list, swing: float) -> Surface:
-    """A figure 1.75 m tall when upright; `legs` holds the (x, z) of each knee and foot."""
+def body(rng: Generator, hip: float, lean: float, legs: list, swing: float) -> Surface:
+    """Generate a figure, 1.75 m tall if upright; `legs` has the (x, z) of each knee and foot."""
     girth, stance = rng.uniform(0.85, 1.35), rng.uniform(0.08, 0.17)
     torso = surfaces.lathe([0.16, 0.18, 0.17, 0.2, 0.18, 0.06], [-0.1, 0, 0.2, 0.42, 0.53, 0.6])
     torso = torso.scaled((0.7 * girth, girth**0.5, 1)).placed((0, 0, hip))
@@ -67,7 +67,7 @@ def cyclist(rng: Generator) -> Surface:
     tyre, hip = rng.choice([0.03, 0.04, 0.12]), rng.uniform(0.85, 1.0)
     legs = [((0.33 - 0.1 * s, 0.68 - 0.1 * s), (0.2, 0.3 - 0.15 * s)) for s in _SIDES]
     parts = [
-        _body(rng, hip, rng.uniform(0.1, 0.4), legs, 0.0),
+        body(rng, hip, rng.uniform(0.1, 0.4), legs, 0.0),
         rod((0.6, -0.3, 1.02), (0.6, 0.3, 1.02), 0.02),
     ]
     frame = [(-0.35, 0, 0.33), (0, 0, hip - 0.1), (0.2, 0, 0.3), (0.6, 0, 1.0), (0.8, 0, 0.33)]
@@ -105,13 +105,13 @@ def car(rng: Generator) -> Surface:
     glass = (quads // 20 == 4) & (quads % 5 != 2) & (rng.random(quads[-1] + 1)[quads] < 0.9)
     parts = [Surface(shell.vertices, shell.faces[~glass]) if rng.random() < 0.7 else shell]
     parts += [box((-0.2, s * 0.4, belt), (0.15, 0.4, 0.3)) for s in _SIDES]
-    return merge(parts + _wheels(0.3 * length, width, rng.uniform(0.29, 0.37)))
+    return merge(parts + wheels(0.3 * length, width, rng.uniform(0.29, 0.37)))
 
 
 def truck(rng: Generator) -> Surface:
     """Generate a lorry or a bus."""
     length, width, height = rng.uniform((6, 2.1, 2.6), (13, 2.55, 3.9))
-    parts = _wheels(0.32 * length, width, 0.5)
+    parts = wheels(0.32 * length, width, 0.5)
     if rng.random() < 0.35:
         return merge([*parts, box((0, 0, 0.35), (length, width, min(height, 3.3) - 0.35))])
     parts.append(box((length / 2 - 0.9, 0, 0.45), (1.8, width - 0.1, rng.uniform(1.7, 2.4))))
@@ -119,7 +119,8 @@ def truck(rng: Generator) -> Surface:
     return merge([*parts, box((0, 0, 0.5), (length - 0.4, 1.2, 0.55))])
 
 
-def _wheels(axle: float, width: float, radius: float) -> list[Surface]:
+def wheels(axle: float, width: float, radius: float) -> list[Surface]:
+    """Build four wheels, `axle` metres before and behind the origin."""
     hubs = [(x * axle, y * width / 2, radius) for x, y in _CORNERS]
     return [rod(hub, np.multiply(hub, (1, 0.75, 1)), radius) for hub in hubs]
 

@@ -78,8 +78,13 @@ def boxes(frame: Frame) -> tuple[Array, list[tuple[Array, str]]]:
     labels: list[tuple[Array, str]] = []
     for one in frame.objects:
         low, high = to_numpy(one.bounds).astype(np.float64)
-        lines.append(low + _BOX * (high - low))
+        if one.box is None:
+            lines.append(low + _BOX * (high - low))
+        else:
+            center, size, rotation = map(to_numpy, (one.box.center, one.box.size, one.box.rotation))
+            lines.append(center + (_BOX - 0.5) * size @ rotation.T)
         if one.prediction is not None and len(labels) < MAX_LABELS:
             rise = np.abs(frame.sensor.up) @ (high - low) / 2
-            labels.append(((low + high) / 2 + rise * frame.sensor.up, str(one.prediction)))
+            text = f"{one.prediction} #{one.track.id}" if one.track else str(one.prediction)
+            labels.append(((low + high) / 2 + rise * frame.sensor.up, text))
     return np.concatenate(lines), labels

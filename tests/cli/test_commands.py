@@ -232,3 +232,12 @@ def test_a_stop_is_quiet_and_leaves_the_recording_whole(stop, status, tmp_path):
     assert sequences == list(range(len(sequences))) and seen[-1] in sequences
     saved = (tmp_path / "r.jsonl").read_text().splitlines()
     assert [json.loads(row)["sequence"] for row in saved][:3] == seen
+
+
+@pytest.mark.parametrize(("name", "is_tracked"), [("street", True), ("tabletop", False)])
+def test_a_lidars_objects_are_tracked(name, is_tracked, tmp_path):
+    source, output = ROOT / f"recordings/simulated_{name}.zarr", tmp_path / "objects.jsonl"
+    assert execute(["run", str(source), "--objects", "--frames", "2", "-o", str(output)]) == 0
+    largest = json.loads(output.read_text().splitlines()[1])["objects"][0]
+    assert len(largest["box"]["size"]) == 3
+    assert largest.get("track", {}).get("against") == ("world" if is_tracked else None)

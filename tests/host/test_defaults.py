@@ -96,6 +96,14 @@ CALLS = {
     "ops.objects": lambda x: through(
         x.scan, ops.remove_plane(), ops.split_objects(), ops.classify("objects"), ops.stabilize()
     ),
+    "ops.obstacles": lambda x: through(
+        x.scan,
+        ops.persistence(of="height"),
+        ops.remove_ground(),
+        ops.split_objects(),
+        ops.classify("objects"),
+        ops.track(),
+    ),
     "ops.geometry": lambda x: through(
         x.scan.replace(timestamp_ns=0),
         ops.crop(max_range=30),

@@ -56,6 +56,11 @@ def test_troublesome_frames_pass_through_the_chain(device):
         ops.remove_outliers,
         ops.remove_plane,
         ops.split_objects,
+        ops.ground,
+        lambda: reactivex.compose(
+            ops.remove_ground(), ops.split_objects(), ops.classify("objects"), ops.track()
+        ),
+        lambda: ops.persistence(of="height"),
         lambda: ops.learn_metric(attrs=["labels"]),
         ops.denoise,
         ops.persistence,
@@ -91,6 +96,8 @@ def test_each_operator_works_alone_on_troublesome_frames(device, make):
         (lambda: ops.learn_metric(frozen=-np.eye(6)), "positive definite"),
         (lambda: ops.denoise(method="mls"), "method"),
         (lambda: ops.persistence(landmarks=0), "landmarks"),
+        (lambda: ops.persistence(of="heights"), "'geodesic', 'height'"),
+        (lambda: ops.classify("objects", classes=["cars"]), "'car'"),
         (lambda: ops.to_device("gpu"), "device"),
         (lambda: ops.to_device("cuda:99"), "CUDA GPUs"),
     ],

@@ -11,6 +11,7 @@ from streamgeo.core.seeds import numpy_generator
 from streamgeo.models.files import SHIPPED
 from streamgeo.sim.objects import MAKERS
 from streamgeo.sim.surfaces import box, merge
+from tests.models.helpers import lidar_object
 
 
 def through(operator, *frames):
@@ -49,6 +50,14 @@ def test_objects_are_labelled_after_splitting(model):
     for kind, at in places.items():
         np.testing.assert_allclose(found[kind], at[:2], atol=1.5)
     assert empty.objects == ()
+
+
+def test_classes_that_are_left_out_become_unknown():
+    frames = [lidar_object(kind, 0) for kind in ("chair", "car")]
+    chair, car = through(ops.classify("objects", classes=["person", "car"]), *frames)
+    assert (chair.prediction.label, car.prediction.label) == (None, "car")
+    assert car.prediction.classes == ("person", "car")
+    assert float(chair.prediction.probabilities.sum()) == pytest.approx(1)
 
 
 def test_a_users_module_gets_level_clouds_in_eval_mode(device):
@@ -155,7 +164,7 @@ def test_objects_keep_their_labels_as_they_move_and_are_renumbered(device):
         (lambda _: ops.stabilize(reach=-1), "reach"),
         (lambda f: through(ops.stabilize(), f), "after ops.classify"),
         (lambda _: ops.classify(3), "model must be"),
-        (lambda _: ops.classify(classes=["a", "b"]), "classes is for a torch module"),
+        (lambda _: ops.classify(classes=["a", "b"]), "must be one of 'room'"),
         (lambda _: ops.classify(TallOrWide(), classes="ab"), "list of different names"),
         (lambda _: models.Classifier(TallOrWide()).save("unused"), "cannot hold the code"),
         (lambda f: through(ops.classify(TallOrWide(), classes=[*"abc"]), f), "2 logits"),

@@ -7,6 +7,9 @@ from torch import Tensor
 from streamgeo.kernels.cpu.arrays import Array, empty
 from streamgeo.kernels.jit import parallel
 
+# On fewer, setting up oneDNN for a new shape takes longer than it saves.
+_MANY_ROWS = 512
+
 
 def topk_smallest(scores: Tensor, k: int) -> Tensor:
     columns = empty((*scores.shape[:2], k), torch.int64)
@@ -51,3 +54,10 @@ def _greatest_rows(start: int, stop: int, values: Array, rows: Array, winners: A
                     greatest[channel] = theirs[channel] if wins else greatest[channel]
             for channel in range(len(found)):
                 winners[cloud, node, channel] = found[channel]
+
+
+def linear_relu(values: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    if len(values) < _MANY_ROWS or not torch.backends.mkldnn.is_available():
+        return torch.addmm(bias, values, weight.T).relu_()
+    # The fused oneDNN product that torch.compile uses. It is twice as fast as MKL on AMD's cores.
+    return torch.ops.mkldnn._linear_pointwise(values.contiguous(), weight, bias, "relu", [], "")

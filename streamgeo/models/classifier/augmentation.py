@@ -9,10 +9,12 @@ from torch import Generator, Tensor
 from streamgeo import graph
 from streamgeo.core import options
 from streamgeo.kernels.sampling import grouped_farthest_points
+from streamgeo.models.classifier import context
 from streamgeo.models.classifier.examples import Examples
 from streamgeo.models.spectral import batch_graph
 
 _BANDS = 4
+_WAVE_NUMBERS = torch.linspace(1, 5, 8)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +26,8 @@ class Augmentation:
         tilt: Deviation of the shear between axes, in radians.
         mirror: Turn it off to tell a left-hand part from a right-hand one.
         noise: Largest deviation of the noise on a cloud, as a fraction of its RMS radius.
+        warp: Largest deviation of smooth dents and bulges, likewise. They stand in for the shapes
+            that the examples lack.
         spectral: Deviation of the gain on each band of graph frequencies but the lowest.
         mix: Fraction of the clouds that swap a part with another, label included. It keeps a long
             run from learning its examples by heart.
@@ -33,30 +37,44 @@ class Augmentation:
     tilt: float = 0.03
     mirror: bool = True
     noise: float = 0.0
+    warp: float = 0.0
     spectral: float = 0.0
     mix: float = 0.0
 
     def __post_init__(self) -> None:
         options.flag("mirror", self.mirror)
-        for name in ("stretch", "tilt", "noise", "spectral", "mix"):
+        for name in ("stretch", "tilt", "noise", "warp", "spectral", "mix"):
             options.number(name, vars(self)[name], least=0, most=1)
 
-    def varied(self, examples: Examples, generator: Generator, *, turn: int) -> Examples:
-        """Augment the examples, rotating them in the first `turn` axes: 0, 2 or 3."""
+    def varied(
+        self, examples: Examples, generator: Generator, *, turn: int, surroundings: bool = False
+    ) -> Examples:
+        """Augment the examples, rotating them in the first `turn` axes: 0, 2 or 3.
+
+        With `surroundings`, those are the last columns of the signatures.
+        """
         clouds, signatures, targets = examples
         count, points, _ = clouds.shape
         normal = partial(torch.randn, count, generator=generator)
         clouds = clouds[:, torch.randperm(points, generator=generator)]
         if self.spectral:
             clouds = clouds + self.spectral * (_details(clouds) * normal(1, 3, _BANDS - 1)).sum(3)
+        radii = clouds.square().sum(dim=2, keepdim=True).mean(dim=1, keepdim=True).sqrt()
+        if self.warp:
+            levels = self.warp * torch.rand(count, 1, 1, generator=generator)
+            phases = clouds / (radii + 1e-12) @ (normal(3, 8) * _WAVE_NUMBERS) + 7 * normal(1, 8)
+            clouds = clouds + levels * radii * (phases.sin() @ normal(8, 3)) / 2
         if self.noise:
-            radii = clouds.square().sum(dim=2, keepdim=True).mean(dim=1, keepdim=True).sqrt()
             levels = self.noise * torch.rand(count, 1, 1, generator=generator)
             clouds = clouds + levels * radii * normal(points, 3)
         maps, scales = self.maps(count, generator, turn=turn)
         # A signature jumps when a gap opens or closes, so the network must not depend on it alone.
         present = torch.rand(count, 1, generator=generator) > 0.3
-        return Examples(clouds @ maps, signatures * scales * present, targets)
+        varied = signatures * scales * present
+        if surroundings:
+            around = signatures[:, -context.WIDTH :]
+            varied[:, -context.WIDTH :] = context.partly_forgotten(around, generator)
+        return Examples(clouds @ maps, varied, targets)
 
     def maps(self, count: int, generator: Generator, *, turn: int) -> tuple[Tensor, Tensor]:
         """Draw (count, 3, 3) linear maps for row vectors, and the (count, 1) scale of each."""

@@ -60,7 +60,7 @@ def calibrate(
     if held:
         # Many sources show how frames vary. Few do not, and the augmentation has to stand in.
         few = groups < _MANY
-        sample = held_out.drawn(512, generator, balance=0) if few else held_out
+        sample = held_out.take(held_out.sampler(0)(512, generator)) if few else held_out
         targets, logits, _, *descriptions = described(sample, varied=few)
         temperatures = np.geomspace(0.4, 4, 41).tolist()
         best = min(temperatures, key=lambda value: float(cross_entropy(logits / value, targets)))

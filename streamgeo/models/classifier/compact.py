@@ -19,6 +19,7 @@ class CompactEncoder(Encoder):
     """The default encoder, which is invariant to rotation about z.
 
     Args:
+        extras: How many more values describe each point, as a third argument of `forward`.
         radii: Of the surroundings that describe a centre, in units of the cloud's size. The last
             takes in most of the cloud, and so tells where the centre lies along its long axis.
         levels: Coarser graphs after the first, on a half and an eighth of the centres.
@@ -30,6 +31,8 @@ class CompactEncoder(Encoder):
     def __init__(
         self,
         points: int,
+        extras: int = 0,
+        /,
         *,
         centres: int = 128,
         width: int = 96,
@@ -49,19 +52,20 @@ class CompactEncoder(Encoder):
         )
         self.centres, self.early_features = centres, slice(2 * width, 4 * width)
         self.register_buffer("radii", torch.tensor(radii))
-        inputs = 13 * len(radii) + 3
+        inputs = 13 * len(radii) + 3 + extras
         self.local = nn.Sequential(
             nn.BatchNorm1d(inputs), dense(inputs, width), dense(width, width)
         )
         self.mixers = nn.ModuleList([dense(2 * width, width), dense(2 * width, 2 * width)])
         self.levels = nn.ModuleList(Level(widths[n] + 2, widths[n + 1]) for n in range(levels))
 
-    def forward(self, clouds: Tensor, log_sizes: Tensor) -> Tensor:
+    def forward(self, clouds: Tensor, log_sizes: Tensor, *extras: Tensor) -> Tensor:
         at = clouds[:, : self.centres]
         place = torch.cat([at[..., :2].norm(dim=2, keepdim=True), at[..., 2:]], dim=2)
         with bf16_autocast(clouds.device, False):
             shape = descriptors(local_moments(clouds, self.centres, self.radii))
-        nodes = torch.cat([shape, place, log_sizes[:, None].expand_as(at[..., :1])], dim=2)
+        size = log_sizes[:, None].expand_as(at[..., :1])
+        nodes = torch.cat([shape, place, size, *(x[:, : self.centres] for x in extras)], dim=2)
         nodes, squared = per_point(self.local, nodes), batches.squared_distances(at, at)
         for radius, mixer in zip(_MIXING_RADII, self.mixers, strict=True):
             weights = (radius**2 - squared).relu()

@@ -1,7 +1,7 @@
 """Labelled clouds for training: gathering, splitting and drawing them."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence, Sized
 from dataclasses import replace
 from itertools import count
 from typing import Any, NamedTuple
@@ -29,10 +29,15 @@ class Examples(NamedTuple):
         """Select examples by (M,) indices or an (N,) mask."""
         return Examples(*(values[indices] for values in self))
 
-    def drawn(self, size: int, generator: Generator, balance: float = 1.0) -> "Examples":
-        """Draw `size` examples: at a `balance` of 1 uniformly by class, and at 0 by example."""
-        weights = self.targets.bincount()[self.targets].float() ** -balance
-        return self.take(torch.multinomial(weights, size, replacement=True, generator=generator))
+    def sampler(self, balance: float) -> Callable[[int, Generator], Tensor]:
+        """Make a function that draws indices: at a `balance` of 1 by class, and at 0 by example."""
+        bounds = (self.targets.bincount()[self.targets].double() ** -balance).cumsum(dim=0)
+
+        def draw(size: int, generator: Generator) -> Tensor:
+            chances = torch.rand(size, generator=generator, dtype=torch.float64)
+            return torch.searchsorted(bounds, chances * bounds[-1])
+
+        return draw
 
 
 class Gathered(NamedTuple):

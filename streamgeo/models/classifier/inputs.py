@@ -9,10 +9,14 @@ from torch import Tensor
 
 from streamgeo import topology
 from streamgeo.core import options
+from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
+from streamgeo.core.results import OBJECT_SURROUNDINGS, SURROUNDINGS
 from streamgeo.geometry.placement import levelling
+from streamgeo.geometry.splitting.surroundings import HAS_VIEW, facing_sensor
 from streamgeo.kernels.sampling import grouped_farthest_points
-from streamgeo.topology.pooling import frame_signature
+from streamgeo.models.classifier import context
+from streamgeo.topology.pooling import SIGNATURE_VERSION, geodesic_signature
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +30,9 @@ class Preprocessing:
         signature: Whether the network also gets the persistence signature.
         size: Whether it sees the size in metres. If not, any unit and scale give one answer.
         up: Whether it sees which way is up. If not, a cloud may lie in any way.
+        surroundings: Whether it also gets what `split_objects` measured around an object: its
+            height above the ground, its range, and what hides it.
+        signature_version: 1 in the files whose signature followed the order of the rows.
     """
 
     points: int = 512
@@ -34,6 +41,8 @@ class Preprocessing:
     signature: bool = True
     size: bool = True
     up: bool = True
+    surroundings: bool = False
+    signature_version: int = SIGNATURE_VERSION
 
     def __post_init__(self) -> None:
         points = options.integer("points", self.points, least=16, most=16384)
@@ -42,12 +51,22 @@ class Preprocessing:
             candidates=options.integer("candidates", self.candidates, least=points, most=2**16),
             min_points=options.integer("min_points", self.min_points, least=3, most=points),
         )
-        for name in ("signature", "size", "up"):
+        for name in ("signature", "size", "up", "surroundings"):
             vars(self)[name] = options.flag(name, vars(self)[name])
+        options.choice("signature_version", self.signature_version, (1, SIGNATURE_VERSION))
+        if self.surroundings and not (self.size and self.up):
+            raise InputError(
+                "surroundings are level and in metres. Leave size and up on with them."
+            )
 
     @property
     def signature_length(self) -> int:
         return topology.SIGNATURE_LENGTH if self.signature else 0
+
+    @property
+    def side_length(self) -> int:
+        """How many values go with a cloud: its signature's, and then its surroundings'."""
+        return self.signature_length + context.WIDTH * self.surroundings
 
 
 class Batch(NamedTuple):
@@ -56,7 +75,7 @@ class Batch(NamedTuple):
     Attributes:
         clouds: (B, P, 3) float32 in metres about their means, with z up. Every prefix is an even
             sample, and a cloud of fewer than P points repeats them.
-        signatures: (B, S) in metres; S is 0 if the preprocessing leaves them out.
+        signatures: (B, S) each signature in metres and then the surroundings, if they are wanted.
         distinct: (B,) how many of each cloud's points differ.
     """
 
@@ -88,13 +107,20 @@ def prepare(frame: Frame, settings: Preprocessing, objects: int | None = None) -
     indices, distinct = grouped_farthest_points(
         frame.points, groups, objects or 1, settings.points, settings.candidates
     )
-    clouds = frame.points[indices]
-    clouds = (clouds - clouds.mean(dim=1, keepdim=True)).float()
-    signatures = clouds.new_zeros(len(clouds), settings.signature_length)
-    if settings.signature and groups is None:
-        signatures[0] = frame_signature(frame)
-    elif settings.signature:
-        for part in frame.objects:
-            signatures[part.attrs["object"][0]] = frame_signature(part)
+    clouds = frame.points.index_select(0, indices.flatten()).view(*indices.shape, 3)
+    middles = clouds.mean(dim=1, keepdim=True)
     level = levelling(frame.sensor.up).to(frame.device, non_blocking=True)
-    return Batch(clouds @ level, signatures, distinct)
+    clouds = (clouds - middles).float() @ level
+    signatures = clouds.new_zeros(len(clouds), settings.side_length)
+    if settings.signature:
+        for part in [frame] if groups is None else frame.objects:
+            row = 0 if groups is None else part.attrs["object"][0]
+            signature = geodesic_signature(part, settings.signature_version)
+            signatures[row, : settings.signature_length] = signature
+    around = frame.result(SURROUNDINGS if groups is None else OBJECT_SURROUNDINGS)
+    if settings.surroundings and around is not None:
+        around = around.view(len(clouds), -1)
+        signatures[:, settings.signature_length :] = context.context_of(around)
+        rays = (middles[:, 0] - middles.new_tensor(frame.sensor.viewpoint)).float() @ level
+        clouds = clouds @ facing_sensor(rays * around[:, HAS_VIEW, None])
+    return Batch(clouds, signatures, distinct)

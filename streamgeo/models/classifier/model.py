@@ -1,6 +1,7 @@
 """A network with its classes and preprocessing, applied to frames."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import asdict
 from itertools import islice
 from typing import Any, Self
@@ -13,13 +14,13 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.prediction import Prediction
 from streamgeo.core.threads import serial_torch
+from streamgeo.geometry.splitting.api import object_count
 from streamgeo.kernels.devices import Replicas, by_device
 from streamgeo.learning.storage import Description, Saved, Weights, assembled
 from streamgeo.models.classifier.inputs import Batch, Preprocessing, prepare
 from streamgeo.models.classifier.network import Network
 from streamgeo.models.classifier.summary import summary
-
-MAX_OBJECTS = 100_000
+from streamgeo.objects.completion import completed
 
 
 class Classifier(Saved):
@@ -56,6 +57,18 @@ class Classifier(Saved):
         self.min_confidence = options.number("min_confidence", min_confidence, least=0, most=1)
         self.report = dict(report or {})
         self._replicas = Replicas(self.module)
+        self._chosen: list[int] | None = None
+
+    def limited_to(self, classes: Sequence[str]) -> "Classifier":
+        """Make a copy that answers with these of its classes alone. The others become unknown."""
+        names = [
+            options.choice("Each of classes", n, self.classes) for n in _checked_names(classes)
+        ]
+        if not names:
+            raise InputError(f"classes is empty. Name some of {', '.join(self.classes)}.")
+        limited = copy(self)
+        limited._chosen = [self.classes.index(name) for name in names]
+        return limited
 
     def __call__(self, frame: Frame) -> Frame:
         """Add `object_predictions` to the frame if it has been split, or else a `prediction`."""
@@ -69,14 +82,14 @@ class Classifier(Saved):
 
     def _label(self, frames: Sequence[Frame], whole: bool) -> list[Frame]:
         split = [not whole and "object" in _checked(frame).attrs for frame in frames]
-        counts = [_object_count(f) if by else None for f, by in zip(frames, split, strict=True)]
+        counts = [object_count(f) if by else None for f, by in zip(frames, split, strict=True)]
         jobs = zip(frames, counts, strict=True)
         parts = [prepare(_checked(f), self.preprocessing, n) for f, n in jobs if n != 0]
         answers = iter(self.predict_batch(Batch.joined(parts)) if parts else ())
         return [
             frame.replace(prediction=next(answers))
             if count is None
-            else frame.replace(object_predictions=tuple(islice(answers, count)))
+            else completed(frame.replace(object_predictions=tuple(islice(answers, count))))
             for frame, count in zip(frames, counts, strict=True)
         ]
 
@@ -86,7 +99,7 @@ class Classifier(Saved):
 
     def predict_objects(self, frame: Frame) -> tuple[Prediction, ...]:
         """Classify each object in `attrs["object"]`, from 0 to the highest."""
-        count = _object_count(_checked(frame))
+        count = object_count(_checked(frame))
         return self.predict_batch(prepare(frame, self.preprocessing, count)) if count else ()
 
     def predict_batch(self, batch: Batch) -> tuple[Prediction, ...]:
@@ -102,11 +115,13 @@ class Classifier(Saved):
                 "Give one name for each logit."
             )
         logits = logits.where(usable[:, None], 0)
-        confidences, best = logits.softmax(dim=1)[:, :count].max(dim=1)
+        chosen = self._chosen or list(range(count))
+        classes = tuple(classes[number] for number in chosen)
+        confidences, best = logits.softmax(dim=1)[:, chosen].max(dim=1)
         best = best.where(usable & (confidences > self.min_confidence), -1)
         return tuple(
             Prediction(classes[number] if number >= 0 else None, row, classes)
-            for number, row in zip(best.tolist(), logits[:, :count].softmax(dim=1), strict=True)
+            for number, row in zip(best.tolist(), logits[:, chosen].softmax(dim=1), strict=True)
         )
 
     def summary(self) -> str:
@@ -133,10 +148,8 @@ class Classifier(Saved):
 
     @classmethod
     def rebuilt(cls, description: Description, weights: Weights) -> Self:
-        classes, preprocessing = (
-            description["classes"],
-            Preprocessing(**description["preprocessing"]),
-        )
+        classes = description["classes"]
+        preprocessing = Preprocessing(**{"signature_version": 1, **description["preprocessing"]})
         design = [description[name] for name in ("architecture", "settings", "strict")]
         return cls(
             assembled(lambda: Network(len(classes), preprocessing, *design), weights),
@@ -149,12 +162,13 @@ class Classifier(Saved):
     def logits(self, clouds: Tensor, signatures: Tensor) -> Tensor:
         """Compute (B, C) logits for a batch; a trained model adds a last column, for unknown."""
         # Enough clouds at a time to fill a GPU, or few enough to stay in a CPU's cache.
-        module, step = self._replicas.on(clouds.device), by_device(clouds.device, cpu=32, cuda=256)
+        step = by_device(clouds.device, cpu=max(32, 12288 // clouds.shape[1]), cuda=256)
+        module = self._replicas.on(clouds.device)
         chunks = zip(clouds.split(step), signatures.split(step), strict=True)
         return torch.cat([self._checked_logits(module, *chunk) for chunk in chunks]).float()
 
     def _checked_logits(self, module: nn.Module, clouds: Tensor, signatures: Tensor) -> Tensor:
-        logits = module(clouds, signatures) if self.preprocessing.signature else module(clouds)
+        logits = module(clouds, signatures) if self.preprocessing.side_length else module(clouds)
         shape = tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
         if not isinstance(shape, tuple) or shape[:-1] != (len(clouds),) or shape[1] < 2:
             raise InputError(
@@ -175,21 +189,6 @@ def _checked(frame: Frame) -> Frame:
     if not isinstance(frame, Frame):
         raise InputError(f"frame must be an sg.Frame(points), not {type(frame).__name__}.")
     return frame
-
-
-def _object_count(frame: Frame) -> int:
-    numbers = frame.attrs.get("object")
-    if numbers is None or numbers.ndim != 1 or numbers.is_floating_point():
-        raise InputError(
-            "attrs['object'] must be one whole number a point, as split_objects sets it."
-        )
-    count = max(int(numbers.long().max()) + 1, 0) if len(frame) else 0
-    if count > MAX_OBJECTS:
-        raise InputError(
-            f"attrs['object'] counts {count:,} objects, past the limit of {MAX_OBJECTS:,}. "
-            "Number them from 0, or crop the frame."
-        )
-    return count
 
 
 def _checked_names(classes: Any) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.kernels.devices import bf16_autocast
 from streamgeo.learning.layers import Encoder, dense
+from streamgeo.models.classifier import context
 from streamgeo.models.classifier.compact import CompactEncoder
 from streamgeo.models.classifier.inputs import Preprocessing
 from streamgeo.models.classifier.novelty import View, novelty, proportions
@@ -58,12 +59,14 @@ class Network(nn.Module):
         super().__init__()
         self.architecture = options.choice("architecture", architecture, ARCHITECTURES)
         self.strict = options.flag("strict", strict)
+        self.has_point_context = preprocessing.surroundings and architecture == "compact"
+        extras = [context.POINT_WIDTH] * self.has_point_context
         try:
-            self.encoder = ARCHITECTURES[architecture](preprocessing.points, **settings)
+            self.encoder = ARCHITECTURES[architecture](preprocessing.points, *extras, **settings)
         except TypeError as error:
             raise InputError(f"settings do not fit {architecture!r}: {error}") from error
         self.preprocessing, width = preprocessing, self.encoder.embedding
-        self.neck = dense(self.encoder.features + 1 + preprocessing.signature_length, width)
+        self.neck = dense(self.encoder.features + 1 + preprocessing.side_length, width)
         self.head = nn.Linear(width, classes + 1)
         self.views = nn.ModuleList([View(classes, width)])
         if strict:
@@ -89,11 +92,14 @@ class Network(nn.Module):
         log_sizes = sizes.log() if self.preprocessing.size else torch.zeros_like(sizes)
         if not self.preprocessing.up:
             clouds = _upright(clouds)
+        if signatures is None:
+            signatures = clouds.new_zeros(len(clouds), self.preprocessing.side_length)
+        signatures, around = signatures.tensor_split([self.preprocessing.signature_length], dim=1)
+        extras = [context.point_context(clouds, sizes, around)] if self.has_point_context else []
         with bf16_autocast(clouds.device, self.training):
-            parts = [self.encoder(clouds, log_sizes).float(), log_sizes]
-        if signatures is not None:
-            parts.append((signatures / sizes).asinh())
-        return Embedded(self.neck(torch.cat(parts, dim=1)), log_sizes, parts[0], clouds)
+            features = self.encoder(clouds, log_sizes, *extras).float()
+        parts = [features, log_sizes, (signatures / sizes).asinh(), around]
+        return Embedded(self.neck(torch.cat(parts, dim=1)), log_sizes, features, clouds)
 
     def descriptions(self, seen: Embedded) -> list[Tensor]:
         """Return the (B, width) input of each of `views`."""

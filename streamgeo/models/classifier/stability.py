@@ -3,15 +3,18 @@
 from collections import Counter
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from streamgeo import kernels
 from streamgeo.core import options
 from streamgeo.core.defaults import usual_defaults
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.prediction import Prediction
+from streamgeo.core.tensors import Array
+from streamgeo.objects.association import associate
+from streamgeo.objects.completion import completed
 
 
 class _Track(NamedTuple):
@@ -30,7 +33,7 @@ class Stabilizer:
         self.reach = None if reach is None else options.positive("reach", reach)
         self.whole: _Track | None = None
         self.tracks: dict[int, _Track] = {}
-        self.middles = torch.empty(0, 3, dtype=torch.float64)
+        self.middles = np.empty((0, 3))
 
     def __call__(self, frame: Frame) -> Frame:
         if frame.prediction is None and frame.object_predictions is None:
@@ -42,17 +45,31 @@ class Stabilizer:
             self.whole = self._extended(self.whole, frame.prediction)
             frame = frame.replace(prediction=self.whole.steady)
         if frame.object_predictions is not None:
-            frame = frame.replace(object_predictions=self._objects(frame, frame.object_predictions))
+            steady = self._objects(frame, frame.object_predictions)
+            frame = frame.replace(object_predictions=steady)
+            # A tracker's boxes are better than one frame's.
+            frame = frame if frame.object_tracks else completed(frame)
         return frame
 
     def _objects(self, frame: Frame, answers: tuple[Prediction, ...]) -> tuple[Prediction, ...]:
         numbers, middles, radii = _extents(frame, len(answers))
-        earlier = _matches(middles, self.middles, self.reach or 2 * radii)
+        if frame.pose is not None:
+            middles = middles @ frame.pose[:3, :3].T + frame.pose[:3, 3]
+        now, reaches = (
+            middles.numpy(),
+            np.full(len(radii), self.reach) if self.reach else 2 * radii.numpy(),
+        )
+
+        def cost(rows: Array, others: Array) -> Array:
+            distances = np.linalg.norm(now[rows] - self.middles[others], axis=1)
+            return np.where(distances <= reaches[rows], distances, np.inf)
+
+        earlier = associate(now, self.middles, cost).tolist()
         steady, tracks = list(answers), {}
         for place, (number, before) in enumerate(zip(numbers, earlier, strict=True)):
             tracks[place] = self._extended(self.tracks.get(before), answers[number])
             steady[number] = tracks[place].steady
-        self.tracks, self.middles = tracks, middles
+        self.tracks, self.middles = tracks, now
         return tuple(steady)
 
     def _extended(self, track: _Track | None, answer: Prediction) -> _Track:
@@ -79,12 +96,3 @@ def _extents(frame: Frame, count: int) -> tuple[list[int], Tensor, Tensor]:
     numbers = sums[1:, 0].nonzero()[:, 0]
     radii = (spread / sums[:, 0]).sqrt()
     return numbers.tolist(), middles[numbers + 1].cpu(), radii[numbers + 1].cpu()
-
-
-def _matches(now: Tensor, before: Tensor, reach: Tensor | float) -> list[int]:
-    """For each of `now`, its row of `before` if each is the other's nearest within reach, or -1."""
-    if len(now) == 0 or len(before) == 0:
-        return [-1] * len(now)
-    back, distances = (column[:, 0] for column in kernels.nearest_neighbors(before, 1, now))
-    forth = kernels.nearest_neighbors(now, 1, before)[0][:, 0]
-    return back.where((forth[back] == torch.arange(len(now))) & (distances <= reach), -1).tolist()

@@ -25,7 +25,6 @@ from streamgeo.models.classifier.inputs import Batch, Preprocessing
 from streamgeo.models.classifier.model import Classifier
 from streamgeo.models.classifier.network import Network
 
-_BATCH = 32
 _RATE = 5e-3
 _DROPOUT = 0.3
 # A class with four times the frames is drawn twice as often.
@@ -39,6 +38,7 @@ def train_classifier(
     *,
     steps: int | None = None,
     seconds: float | None = None,
+    batch: int = 32,
     validation: float = 0.15,
     keep: float = 0.99,
     strict: bool = True,
@@ -58,8 +58,9 @@ def train_classifier(
         labels: A class name for each frame, or None for an example of what should be unknown.
         groups: For each frame, the recording or the like that it came from. A group stays on
             one side of the validation split.
-        steps: Batches of 32 to train on. By default 150 a class, or fewer for few frames.
+        steps: Batches to train on. By default 150 a class, or fewer for few frames.
         seconds: Train for this long instead, or until `steps` if that is given and comes first.
+        batch: Examples in a step.
         validation: Fraction held out, to calibrate the probabilities and to measure accuracy.
         keep: Fraction of familiar frames that the novelty check is to accept.
         strict: Judge that by surface and proportions too. False forgives a change of sensor.
@@ -68,6 +69,7 @@ def train_classifier(
         checkpoint: A file for the run's state. The same call resumes from it.
     """
     steps, limit = check_limits(steps, seconds)
+    batch = options.integer("batch", batch, least=2, most=4096)
     validation = options.number("validation", validation, least=0, most=0.5)
     keep = options.number("keep", keep, least=0.5, most=1)
     seed, device = check_seed(seed), resolve_device(device)
@@ -86,11 +88,15 @@ def train_classifier(
     network = build(len(classes)).to(device)
     steps = steps or min(150 * len(classes), 300 + len(training.targets))
     turn = 3 if not preprocessing.up else 2 if network.encoder.sees_heading else 0
-    vary = partial(augmentation.varied, turn=turn)
+    # With its surroundings, a cloud is already turned to face its sensor.
+    around = preprocessing.surroundings
+    vary = partial(augmentation.varied, turn=0 if around else turn, surroundings=around)
+
+    draw = training.sampler(_BALANCE)
 
     def loss(step: int) -> Tensor:
         generator = torch_generator(seed, step)
-        clouds, signatures, targets = vary(training.drawn(_BATCH, generator, _BALANCE), generator)
+        clouds, signatures, targets = vary(training.take(draw(batch, generator)), generator)
         clouds, fractions = augmentation.mixed(clouds, generator)
         wanted = one_hot(targets, len(classes) + 1).float()
         wanted = wanted.lerp(wanted.roll(1, 0), fractions).to(device)
@@ -100,7 +106,7 @@ def train_classifier(
         logits = network.head(embeddings * kept / (1 - _DROPOUT))
         return cross_entropy(logits, wanted, label_smoothing=0.1)
 
-    run = (*training, steps, limit, seed, strict, architecture, network.encoder.settings)
+    run = (*training, steps, limit, batch, seed, strict, architecture, network.encoder.settings)
     saved = checkpoint and Checkpoint(checkpoint, network, *run, preprocessing, augmentation)
     taken = fit(
         optimizers_for(network, _RATE), loss, steps, seconds=limit, checkpoint=saved or None

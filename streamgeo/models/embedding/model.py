@@ -10,8 +10,9 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.learning.layers import perceptron
 from streamgeo.learning.storage import Description, Saved, Weights, assembled
-from streamgeo.models.embedding.places import SIGNATURES
+from streamgeo.models.embedding.places import BY_ROWS, SIGNATURES
 from streamgeo.models.embedding.transitions import as_states
+from streamgeo.topology.pooling import SIGNATURE_VERSION
 
 OBJECTIVES = ("allo", "drawing")
 _WIDTH = 128
@@ -83,11 +84,14 @@ class Embedding(nn.Module, Saved):
     def contents(self) -> tuple[Description, Weights]:
         sizes = [len(self.centre), len(self.eigenvalues), len(self.mixing) - 1]
         settings = [*sizes, self.objective, self.signature, self.converged]
-        return {"settings": settings}, self.state_dict()
+        return {"settings": settings, "signature_version": SIGNATURE_VERSION}, self.state_dict()
 
     @classmethod
     def rebuilt(cls, description: Description, weights: Weights) -> Self:
-        return assembled(lambda: cls(*description["settings"]), weights).requires_grad_(False)
+        model = assembled(lambda: cls(*description["settings"]), weights).requires_grad_(False)
+        if model.signature == "persistence" and "signature_version" not in description:
+            model.signature = BY_ROWS
+        return model
 
     def _signature_of(self, frame: Frame) -> Tensor:
         if self.signature is None:

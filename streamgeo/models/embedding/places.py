@@ -1,11 +1,14 @@
 """The signatures by which an embedding knows a place."""
 
+from collections.abc import Callable
+from functools import partial
+
 import torch
 from torch import Tensor
 
 from streamgeo.core.frame import Frame
 from streamgeo.kernels.sampling import stratified_indices
-from streamgeo.topology.pooling import frame_signature
+from streamgeo.topology.pooling import geodesic_signature
 
 _SAMPLES = 8192
 # A third of an octave apart from 0.25 m to 128 m, and 10 degrees apart to 35 either way.
@@ -28,4 +31,14 @@ def _soft_bins(values: Tensor, bins: Tensor) -> Tensor:
     return (1 - gaps.abs_() / (bins[1] - bins[0])).relu_()
 
 
-SIGNATURES = {"ranges": range_signature, "persistence": frame_signature}
+def _own_signature(frame: Frame) -> Tensor:
+    return geodesic_signature(frame) if frame.signature is None else frame.signature
+
+
+# The last is what "persistence" was in the files that give no `signature_version`.
+BY_ROWS = "persistence by rows"
+SIGNATURES: dict[str, Callable[[Frame], Tensor]] = {
+    "ranges": range_signature,
+    "persistence": _own_signature,
+    BY_ROWS: partial(geodesic_signature, version=1),
+}

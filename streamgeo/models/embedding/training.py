@@ -54,7 +54,7 @@ def train_embedding(
     steps, limit = check_limits(steps, seconds)
     seed = check_seed(seed)
     moves = Transitions(
-        trajectories, SIGNATURES[options.choice("signature", signature, SIGNATURES)]
+        trajectories, SIGNATURES[options.choice("signature", signature, ("ranges", "persistence"))]
     )
     if len(moves.states) <= dimensions or len(moves.starts) < 4 * dimensions:
         raise InputError(

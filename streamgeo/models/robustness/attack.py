@@ -16,7 +16,7 @@ from streamgeo.core.seeds import torch_generator
 from streamgeo.models.classifier.augmentation import resampled
 from streamgeo.models.classifier.model import Classifier
 from streamgeo.models.robustness.distortion import Distortion
-from streamgeo.topology.pooling import frame_signature
+from streamgeo.topology.pooling import geodesic_signature
 
 # The paper's graph has ten neighbours, and counts the point itself.
 _NEIGHBORS = 9
@@ -147,10 +147,12 @@ def band_slice(band: tuple[float, float], count: int) -> slice:
 
 def logits_of(model: Classifier, clouds: Tensor, sizes: list[int]) -> Tensor:
     """Compute (B, C) logits of (B, P, 3) `clouds`, each preprocessed afresh as a frame."""
-    signatures = clouds.new_zeros(len(clouds), 0)
-    if model.preprocessing.signature:
+    settings = model.preprocessing
+    signatures = clouds.new_zeros(len(clouds), settings.side_length)
+    if settings.signature:
         frames = (Frame(cloud[:size]) for cloud, size in zip(clouds, sizes, strict=True))
-        signatures = torch.stack([frame_signature(frame) for frame in frames])
+        found = [geodesic_signature(frame, settings.signature_version) for frame in frames]
+        signatures[:, : settings.signature_length] = torch.stack(found)
     logits = model.logits(resampled(clouds, clouds.shape[1]), signatures)
     if not logits.requires_grad:
         raise InputError(

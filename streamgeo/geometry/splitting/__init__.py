@@ -1,0 +1,1 @@
+"""Splitting a frame into objects, and measuring their boxes and surroundings."""

@@ -1,0 +1,94 @@
+"""Splitting a frame into objects, each with its box."""
+
+import torch
+from torch import Tensor
+
+from streamgeo.core import options
+from streamgeo.core.errors import InputError
+from streamgeo.core.frame import Cloud, Frame, as_frame
+from streamgeo.geometry.splitting.boxes import fit_boxes
+from streamgeo.geometry.splitting.gaps import gap_clusters
+from streamgeo.geometry.splitting.levelled import Levelled, levelled
+from streamgeo.geometry.splitting.standing import standing_clusters
+from streamgeo.geometry.splitting.surroundings import surroundings
+
+MIN_POINTS = 20
+MAX_OBJECTS = 100_000
+# Metres. The ground leaves a margin round the foot of each thing, which is no part of it.
+_SOLE = 0.04
+_MEASURES = ("object_boxes", "seen_boxes", "object_surroundings")
+
+
+def check_split_options(gap: float | None, min_points: int) -> tuple[float | None, int]:
+    """Check the options of `split_objects`, and return them."""
+    gap = None if gap is None else options.positive("gap", gap)
+    return gap, options.integer("min_points", min_points)
+
+
+def split_objects(frame: Cloud, *, gap: float | None = None, min_points: int = MIN_POINTS) -> Frame:
+    """Cluster the points into `attrs["object"]`, from which `frame.objects` and their boxes follow.
+
+    The attribute is int32, 0 for the object with the most points and so on, and -1 for points in
+    clusters of under `min_points`, on the ground, or on the sensor's own vehicle.
+
+    Args:
+        gap: Clusters more than this many metres apart are never joined; touching within a third
+            of it, they are. By default a LiDAR's points above a ground are joined across several
+            scales. Otherwise it follows the points' spacing, and a sensor's widens with range.
+    """
+    frame = as_frame(frame)
+    gap, min_points = check_split_options(gap, min_points)
+    numbers = torch.full((len(frame),), -1, dtype=torch.int32, device=frame.device)
+    ground = frame.attrs.get("ground")
+    if ground is not None and ground.dtype == torch.bool and ground.ndim == 1 and ground.any():
+        rest = split_objects(frame.select(~ground), gap=gap, min_points=min_points)
+        numbers[~ground] = rest.attrs["object"]
+        found = {name: rest.results[name][1] for name in _MEASURES if name in rest.results}
+        return frame.replace(attrs={**frame.attrs, "object": numbers}, **found)
+    if len(frame) < min_points:
+        return frame.replace(attrs={**frame.attrs, "object": numbers})
+    view = levelled(frame)
+    is_street = gap is None and view.above_ground is not None and frame.sensor.kind != "depth"
+    clusters = standing_clusters(view) if is_street else gap_clusters(frame, gap)
+    if view.above_ground is not None:
+        clusters.masked_fill_(view.above_ground[:, 2] < _SOLE, -1)
+    numbers, count = _by_size(clusters, min_points)
+    return _measured(frame.replace(attrs={**frame.attrs, "object": numbers}), view, count)
+
+
+def with_boxes(frame: Frame, count: int) -> Frame:
+    """Measure the `count` objects of a frame that was split by hand, or has changed since."""
+    return frame if frame.object_boxes or not count else _measured(frame, levelled(frame), count)
+
+
+def object_count(frame: Frame) -> int:
+    """Count the numbers in `attrs["object"]`, from 0 to the highest."""
+    numbers = frame.attrs.get("object")
+    if numbers is None or numbers.ndim != 1 or numbers.is_floating_point():
+        raise InputError(
+            "attrs['object'] must be one whole number a point, as split_objects sets it."
+        )
+    count = max(int(numbers.long().max()) + 1, 0) if len(frame) else 0
+    if count > MAX_OBJECTS:
+        raise InputError(
+            f"attrs['object'] counts {count:,} objects, past the limit of {MAX_OBJECTS:,}. "
+            "Number them from 0, or crop the frame."
+        )
+    return count
+
+
+def _measured(frame: Frame, view: Levelled, count: int) -> Frame:
+    if count == 0:
+        return frame
+    numbers = frame.attrs["object"].int()
+    boxes, around = fit_boxes(view, numbers, count), surroundings(view, numbers, count)
+    return frame.replace(object_boxes=boxes, seen_boxes=boxes, object_surroundings=around)
+
+
+def _by_size(clusters: Tensor, min_points: int) -> tuple[Tensor, int]:
+    """Renumber (N,) `clusters`, -1 for none, from the largest; and count those large enough."""
+    sizes, order = torch.bincount(clusters + 1)[1:].sort(descending=True, stable=True)
+    count = int((sizes >= min_points).sum())
+    ranks = torch.full((len(order) + 1,), -1, dtype=torch.int32, device=clusters.device)
+    ranks[order[:count] + 1] = torch.arange(count, dtype=torch.int32, device=clusters.device)
+    return ranks.index_select(0, clusters + 1), count
