@@ -21,8 +21,8 @@ _SPANS = (1, 2, 4, 8)
 _MIN_SLOPE = math.tan(math.radians(80))
 # An edge's height and a pixel's gap to the nearer side must each pass both a fraction of the depth
 # and a multiple of the frame's noise at that span.
-_MIN_HEIGHT, _HEIGHT_IN_NOISE = 0.04, 8.0
-_MIN_GAP, _GAP_IN_NOISE = 0.015, 3.0
+_MIN_HEIGHT, _HEIGHT_IN_NOISE = 0.04, 14.0
+_MIN_GAP, _GAP_IN_NOISE = 0.015, 5.0
 # The most that the slope at a pixel, kept up over both spans, may exceed the edge's height by.
 _MAX_SHARPNESS = 3.0
 
