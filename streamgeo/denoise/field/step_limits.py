@@ -3,16 +3,22 @@
 On a cloud unlike those that it has seen, a network may take shape for noise.
 """
 
+import math
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
 from streamgeo import kernels
 from streamgeo.core.frame import Frame
+from streamgeo.core.graph import Graph
 from streamgeo.denoise.field.network import Moves
 from streamgeo.denoise.spatial.noise import Noise, estimate_noise
 from streamgeo.denoise.spatial.prior import denoise_graph
-from streamgeo.denoise.spatial.sensors import is_scan, stereo_neighbors
+from streamgeo.denoise.spatial.sensors import is_scan
+from streamgeo.denoise.spatial.settings import SETTINGS
 from streamgeo.geometry.placement import rays
+from streamgeo.graph.depth_grid import depth_grid
 from streamgeo.graph.knn import graph_of
 from streamgeo.graph.normals import planes_of
 from streamgeo.kernels.pooling import TINY
@@ -31,15 +37,19 @@ POOLED_THICKNESS, LOCAL_THICKNESS = (1.4, 2.0), (1.3, 2.0)
 DENSE, ROUGH = (0.03, 0.05), (0.1, 0.15)
 # The fraction of a point's neighbours on structure, at which it counts as structure too.
 SURROUNDED = (0.2, 0.5)
+_NEVER_WIDER = replace(SETTINGS, wide_roughness=math.inf)
+_HALF_RING = (1, 0), (0, 1), (1, 1), (1, -1), (2, 1), (1, -2), (2, -1), (1, 2)
 
 
 def limit_moves(frame: Frame, moves: Moves, *, even: bool) -> Tensor:
     """Limit the network's proposed moves by the measured noise, giving (N, 3) in metres."""
     frame, graph = graph_of(frame)
-    noise = estimate_noise(frame, graph)
+    is_image = depth_grid(frame) is not None
+    linked, settings = (_linked_by_pixels(frame), _NEVER_WIDER) if is_image else (frame, SETTINGS)
+    noise = estimate_noise(*graph_of(linked), settings)
     limits = (LONGEST_MOVE * noise.deviation * noise.certainty)[:, None]
     # A full depth image is an even grid already, and sliding would only part it from its pixels.
-    even = even and stereo_neighbors(frame, graph) is None
+    even = even and not is_image
     if even:
         limits += BEND * noise.deviation[:, None]
         heights = (moves.path[-1] * noise.normals).sum(dim=1, keepdim=True)
@@ -57,7 +67,7 @@ def limit_moves(frame: Frame, moves: Moves, *, even: bool) -> Tensor:
     lines = 2 - kernels.neighbor_mean(breadths, graph.indices) / LINE
     prior_weights = torch.maximum(plates, lines).clamp(0, 1)
     if prior_weights.any():
-        prior = (denoise_graph(frame, even=even).points - frame.points).float()
+        prior = (denoise_graph(linked, even=even, settings=settings).points - frame.points).float()
         if not even and frame.sensor.kind != "unknown":
             along = rays(frame)
             prior = along * (prior * along).sum(dim=1, keepdim=True)
@@ -74,6 +84,20 @@ def limit_moves(frame: Frame, moves: Moves, *, even: bool) -> Tensor:
     # A point amid such structure may have a neighbourhood that is flat only by chance.
     holds = holds.maximum(_ramp(kernels.neighbor_mean(holds, graph.indices), *SURROUNDED))
     return chosen * (1 - holds)[:, None]
+
+
+def _linked_by_pixels(frame: Frame) -> Frame:
+    """Give a depth image a graph of the pixels 2 to 4.5 away, in place of the nearest points.
+
+    Those share a matching window and a step of disparity, and so their error.
+    """
+    assert frame.grid is not None
+    steps = 2 * torch.tensor(_HALF_RING, device="cpu")
+    near = kernels.pixel_neighbors(frame.index, *frame.grid[::-1], torch.cat([steps, -steps]))
+    radii = 1.6 * kernels.fit_planes(frame.points, near, (0, 0, 0)).variances.sum(dim=1).sqrt()
+    graph = Graph(near, radii[:, None].repeat(1, near.shape[1]))
+    # Moving nothing drops any planes that were fitted on the nearest points.
+    return frame.moved(frame.points).replace(graph=graph)
 
 
 def _undersampled(noise: Noise, variances: Tensor, trust: Tensor) -> Tensor:

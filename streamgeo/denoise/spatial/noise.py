@@ -14,7 +14,7 @@ from streamgeo import kernels
 from streamgeo.core.frame import Frame
 from streamgeo.core.graph import Graph
 from streamgeo.core.tensors import true_indices
-from streamgeo.denoise.spatial.sensors import across_scan_lines, stereo_neighbors
+from streamgeo.denoise.spatial.sensors import across_scan_lines
 from streamgeo.denoise.spatial.settings import SETTINGS, PriorSettings
 from streamgeo.geometry.placement import ranges
 from streamgeo.graph.knn import SEARCH_TREE
@@ -63,7 +63,10 @@ class Noise:
 
 def estimate_noise(frame: Frame, graph: Graph, settings: PriorSettings = SETTINGS) -> Noise:
     """Estimate the noise at each point of a frame, from its graph of 16 neighbours."""
-    near, planes, radius = _local_planes(frame, graph)
+    near, radius = graph.indices, graph.distances[:, -1].contiguous()
+    planes = planes_of(frame, graph)
+    if frame.sensor.kind == "lidar":
+        planes = across_scan_lines(frame, graph, planes)
     scatter = _scatter(frame.points, planes.normals, near, radius, settings)
     thickness, roughness = _thickness_and_roughness(planes.variances, radius)
     thickness, roughness, scatter = _pool((thickness, roughness, scatter), near, near)
@@ -87,18 +90,7 @@ def estimate_noise(frame: Frame, graph: Graph, settings: PriorSettings = SETTING
         narrow,
         torch.zeros_like(radius),
     )
-    return _widen(frame, noise, planes, plausible, settings) if near is graph.indices else noise
-
-
-def _local_planes(frame: Frame, graph: Graph) -> tuple[Tensor, Planes, Tensor]:
-    """Get each point's (N, 16) neighbours, their plane, and their (N,) radius."""
-    if (near := stereo_neighbors(frame, graph)) is not None:
-        planes = kernels.fit_planes(frame.points, near, tuple(frame.sensor.viewpoint))
-        return near, planes, 1.6 * planes.variances.sum(dim=1).sqrt()
-    planes = planes_of(frame, graph)
-    if frame.sensor.kind == "lidar":
-        planes = across_scan_lines(frame, graph, planes)
-    return graph.indices, planes, graph.distances[:, -1].contiguous()
+    return _widen(frame, noise, planes, plausible, settings)
 
 
 def _scatter(

@@ -5,7 +5,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from streamgeo import kernels
 from streamgeo.core.frame import Frame
 from streamgeo.core.graph import Graph
 from streamgeo.denoise.spatial.settings import PriorSettings
@@ -31,30 +30,6 @@ from streamgeo.kernels.sampling import stratified_indices
 EDGE_ON = 0.03
 # The ninth decile of the radii over the first, past which a cloud is taken for a scan.
 _SCAN_SPREAD = 2.5
-
-_HALF_RING = 2 * torch.tensor(
-    [(1, 0), (0, 1), (1, 1), (1, -1), (2, 1), (1, -2), (2, -1), (1, 2)], device="cpu"
-)
-_PIXEL_STEPS = torch.cat([_HALF_RING, -_HALF_RING])
-
-
-def stereo_neighbors(frame: Frame, graph: Graph) -> Tensor | None:
-    """(N, 16) neighbours from 2 to 4.5 pixels away, if the frame has a point for most pixels.
-
-    Adjacent pixels share their matching window, and so their error, and the nearest points in
-    space are those on the same step of disparity. Neither would tell a point anything new.
-    """
-    camera = frame.sensor.intrinsics
-    if camera is None or frame.sensor.kind != "depth":
-        return None
-    if frame.depth is None:
-        rows = stratified_indices(len(frame), 256, frame.device)
-        apart = (frame.index[graph.indices[rows]] - frame.index[rows, None]).abs()
-        is_dense = (apart == 1).any(dim=1).float().mean() > 0.9
-        first, last = torch.aminmax(frame.index)
-        if not is_dense & (first >= 0) & (last < camera.width * camera.height):
-            return None
-    return kernels.pixel_neighbors(frame.index, camera.width, camera.height, _PIXEL_STEPS)
 
 
 def across_scan_lines(frame: Frame, graph: Graph, planes: Planes) -> Planes:
