@@ -1,15 +1,12 @@
 """Denoising real depth frames, beyond the scoring: python -m benchmarks.depth [PICTURE.png]"""
 
-import statistics
 import sys
 
 import imageio.v3 as iio
 import numpy as np
-import reactivex
 from scipy import ndimage
 
 import streamgeo as sg
-from benchmarks.chain import frame_times_ms, main_chain
 from benchmarks.harness import DATA, median_ms, print_table
 from benchmarks.inputs import D435, frames_of
 from benchmarks.scoring import depth, images, sets
@@ -104,9 +101,19 @@ def noise_mm(frame, reference):
     known = (reference > 0) & (abs(raw - reference) < 0.004 + 0.015 * reference**2)
     frame = frame.select(ndimage.binary_erosion(known))
     gaps = abs(1 - reference.ravel()[frame.index] / raw.ravel()[frame.index])
-    return 1e3 * denoise(frame).info["noise"], 1e3 * (
-        gaps * frame.points.norm(dim=1).numpy()
-    ).mean()
+    real = float((gaps * frame.points.norm(dim=1).numpy()).mean())
+    return 1e3 * denoise(frame).info["noise"], 1e3 * real
+
+
+def noise_between_frames_mm(capture, at, apart=3):
+    """The same, by the gaps to an earlier frame. These hold the wide errors that references lack."""
+    poses = [
+        frame.pose.numpy()
+        for frame in sets.through(capture.frames[at - apart : at + 1], ops.odometry())
+    ]
+    raw = capture.raws[at]
+    earlier = images.seen_from(raw, capture.raws[at - apart], poses[-1], capture.camera)
+    return noise_mm(capture.frames[at], np.nan_to_num(raw + (earlier - raw) / 2**0.5))
 
 
 def cube_shifts(before, after):
@@ -121,18 +128,9 @@ def cube_shifts(before, after):
     return shifts
 
 
-def speed_rows():
-    from benchmarks import peers
-
-    frames = frames_of(D435)
-    search = median_ms(lambda: peers.pykdtree_search(frames[0].points.numpy(), 16))
-    chain = statistics.median(
-        frame_times_ms(reactivex.from_iterable(frames * 2).pipe(*main_chain()))
-    )
-    yield "denoise, ms", median_ms(lambda: denoise(frames[0]), repeats=21)
-    yield "fill_holes, ms", median_ms(lambda: fill_holes(frames[0]))
-    yield "The README's chain with no voxels, ms", chain
-    yield f"times as fast as pykdtree's search alone ({search:.0f} ms)", search / chain
+def speed_rows(frame):
+    yield "denoise, ms", median_ms(lambda: denoise(frame), repeats=21)
+    yield "fill_holes, ms", median_ms(lambda: fill_holes(frame))
 
 
 def draw(capture, path):
@@ -161,11 +159,14 @@ def main():
 
     fixed = frames_of(D435)
     median = np.median([sg.to_depth(frame).numpy() for frame in fixed], axis=0)
-    cases = [(c.name, c.frames[at], c.references[at]) for c, at in ((kinect, 33), (realsense, 32))]
-    rows = [(name, *noise_mm(*case)) for name, *case in [*cases, ("fixed D435", fixed[15], median)]]
-    print_table("Mean error, mm", ("camera", "info['noise']", "real"), rows)
+    rows = [("fixed D435", "each pixel's median", *noise_mm(fixed[15], median))]
+    for capture, at in (kinect, 33), (realsense, 32):
+        given = capture.frames[at], capture.references[at]
+        rows.append((capture.name, "the reference", *noise_mm(*given)))
+        rows.append((capture.name, "3 frames before", *noise_between_frames_mm(capture, at)))
+    print_table("Mean error, mm", ("camera", "against", "info['noise']", "real"), rows)
     shifts = cube_shifts(realsense.frames[32], denoise(realsense.frames[32]))
-    rows = [("Largest shift of the cube's faces, mm", np.abs(shifts).max()), *speed_rows()]
+    rows = [("Largest shift of the cube's faces, mm", np.abs(shifts).max()), *speed_rows(fixed[0])]
     print_table("Whole frames", ("figure", "measured"), rows)
     if len(sys.argv) > 1:
         draw(realsense, sys.argv[1])

@@ -17,7 +17,6 @@ from training.depth_images import HEIGHT, WIDTH, example
 CROP, BATCH = (160, 192), 3
 # Few pixels are on small detail, and a mean error would trade them away.
 DETAIL_WEIGHT = 1.0
-NORMAL_WEIGHT = 2.0
 
 
 def in_blocks(image):
@@ -71,7 +70,7 @@ def loss_of(prior, rng, examples):
     )
     normal_loss = after.sum((0, 2, 3)) / ((before + 0.01 * whole).sum((0, 2, 3)) + 1e-3)
     noise_loss = (((error + 1e-6) / noise + (noise / level).log()) * seen).clamp(max=20)
-    return depth_loss + NORMAL_WEIGHT * normal_loss.mean() + 0.1 * noise_loss.mean()
+    return depth_loss + normal_loss.mean() + 0.1 * noise_loss.mean()
 
 
 def train(examples, steps, seed=0):
@@ -85,8 +84,9 @@ def train(examples, steps, seed=0):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--images", type=int, default=800)
-    parser.add_argument("--steps", type=int, default=4000)
+    parser.add_argument("--images", type=int, default=700)
+    # More steps sharpen edges in simulation, and gain nothing on real cameras.
+    parser.add_argument("--steps", type=int, default=1500)
     parser.add_argument("--output", default=SHIPPED)
     given = parser.parse_args()
     examples = [prepared(seed) for seed in track(range(given.images), "Generating")]

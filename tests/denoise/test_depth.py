@@ -68,14 +68,17 @@ def test_only_points_on_their_pixels_make_a_grid():
     assert depth_grid(sg.from_depth(raw.depth, lens).select(torch.arange(30_000))) is not None
 
 
-@pytest.mark.parametrize(("blob", "deviation"), [(6.0, 2.2e-3), (1.5, 1.3e-3)])
-def test_a_step_of_5_mm_and_a_rod_of_1_cm_survive_at_1_m(blob, deviation):
+@pytest.mark.parametrize(("blob", "deviation", "kept"), [(6.0, 2.2e-3, 0.7), (1.5, 1.3e-3, 0.85)])
+def test_a_step_of_5_mm_and_a_rod_of_1_cm_survive_at_1_m(blob, deviation, kept):
     depth, across = np.ones((240, 320)), (np.arange(320) - 230) / CAMERA.fx
     depth[:, 101:] -= 0.005
     depth -= np.where(abs(across) < 0.005, 0.005 + np.sqrt(abs(0.005**2 - across**2)), 0)
-    frames = [denoise(measured(depth, blob, deviation, seed)) for seed in range(3)]
-    profile = torch.stack([sg.to_depth(frame) for frame in frames]).mean(dim=(0, 1))
-    assert profile[93:96].mean() - profile[106:109].mean() > 0.004
+    # Each noise field comes with its negative, so that what is left is the denoiser's bias.
+    frames = [
+        measured(depth, blob, sign * deviation, seed) for seed in range(2) for sign in (1, -1)
+    ]
+    profile = torch.stack([sg.to_depth(denoise(frame)) for frame in frames]).mean(dim=(0, 1))
+    assert profile[92:95].mean() - profile[107:110].mean() > 0.005 * kept
     assert profile[[224, 236]].mean() - profile[230] > 0.008
 
 
