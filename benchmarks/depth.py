@@ -106,7 +106,7 @@ def noise_mm(frame, reference):
 
 
 def noise_between_frames_mm(capture, at, apart=3):
-    """The same, by the gaps to an earlier frame. These hold the wide errors that references lack."""
+    """The same, by the gaps to an earlier frame, which hold the wide errors too."""
     poses = [
         frame.pose.numpy()
         for frame in sets.through(capture.frames[at - apart : at + 1], ops.odometry())

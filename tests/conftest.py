@@ -18,6 +18,10 @@ settings.load_profile("quick")
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
 
+# Threads that wait for one another on shared cores make small trainings ten times slower.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    torch.set_num_threads(1)
+
 ROOT = Path(__file__).parent.parent
 
 

@@ -151,9 +151,12 @@ def ledges(rng):
 def noise_of(rng, kind, zoom):
     """Draw the (H, W) blobs and fine grain of one kind of camera, and their level in 1 / metres."""
     if kind == "stereo":
-        size, stretch = log_uniform(rng, 2.5, 12) * zoom, log_uniform(rng, 0.9, 2.5)
+        size, stretch = log_uniform(rng, 2.5, 15) * zoom, log_uniform(rng, 0.9, 2.5)
         coarse = blobs(rng, SHAPE, size, stretch=stretch, tail=rng.uniform(0, 0.2))
-        coarse = 1.7 * np.tanh(0.8 * coarse) if rng.random() < 0.5 else coarse
+        if rng.random() < 0.6:
+            # Matching settles on one disparity for a patch, which gives a blob steep sides.
+            plateaus = np.tanh(coarse * log_uniform(rng, 0.7, 4))
+            coarse = 0.7 * plateaus / plateaus.std() + 0.7 * np.roll(coarse, 100, (0, 1))
         coarse += blobs(rng, SHAPE, size * log_uniform(rng, 2, 3.5)) * rng.uniform(0, 0.5)
         level, grain = log_uniform(rng, 0.5e-3, 8e-3), log_uniform(rng, 0.03, 0.3)
     else:
@@ -206,7 +209,10 @@ def example(seed):
     # No real surface is flat, and part of a stereo error is the same in every frame.
     truth = truth + blobs(rng, SHAPE, log_uniform(rng, 25, 60)) * level * rng.uniform(0, 0.9)
     if rng.random() < 0.5:
-        truth += ledges(rng) * (level * (2 if kind == "stereo" else 3.5) + 5e-4)
+        blur = rng.uniform(-1, 2.5) if kind == "stereo" else 0
+        truth += ndimage.gaussian_filter(ledges(rng), max(blur, 0)) * (
+            level * (2 if kind == "stereo" else 3.5) + 5e-4
+        )
     lasting = ndimage.gaussian_filter(coarse, 2) * rng.uniform(0.05, 0.3) * (kind == "stereo")
     wide = 0.8 * ndimage.uniform_filter(
         ndimage.uniform_filter(coarse, size := rng.integers(36, 62)), size

@@ -84,6 +84,14 @@ def convert(
             moved += frame.info.get("moved", 0)
     facts: dict[str, Any] = {"output": str(output), "frames": count, "points": points}
     line = f"Saved {count:,} frame{'s' * (count != 1)}, {points:,} points, to {output}"
+    if (
+        series is not None
+        and count > 1
+        and pattern == output
+        and output.suffix
+        and "{" not in output.name
+    ):
+        line += " with a number in each name"
     if moved and stages:
         facts["moved"] = moved / count
         line += f". Points moved {1e3 * moved / count:.3g} mm on average"

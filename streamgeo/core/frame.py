@@ -225,9 +225,9 @@ class Frame:
         is_solid = label in obstacles.VEHICLES or box.size[0] < obstacles.LONG
         return box.corners[None, :4] if is_solid else obstacles.footprint(self.points, box)
 
-    def result(self, result: Result[Value]) -> Value | None:
-        """Get the value of `result`; None if it was never set, or no longer holds."""
-        held = self.results.get(result.name)
+    def result(self, result: Result[Value] | str) -> Value | None:
+        """Get a result by its declaration or name; None if it is not set, or no longer holds."""
+        held = self.results.get(result if isinstance(result, str) else result.name)
         return None if held is None else held[1]
 
     def with_result(self, result: Result[Value], value: Value | None) -> "Frame":
@@ -238,7 +238,7 @@ class Frame:
         elif result.accepts(value):
             held[result.name] = result, value
         else:
-            raise InputError(f"{result.name} must be a {result.type}, not {value!r:.80}.")
+            raise InputError(f"{result.name} must be a {result.type.__name__}, not {value!r:.80}.")
         return self._with_results(held)
 
     def replace(self, **changes: Any) -> "Frame":

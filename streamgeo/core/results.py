@@ -103,8 +103,13 @@ def still_valid(
     kept = {}
     for name, (result, value) in held.items():
         affected = result.depends_on & change
-        if affected == Depends.COORDINATES and result.transform and matrix is not None:
+        if result.transform and matrix is not None:
             if (moved := result.transform(value, matrix)) is not None:
+                if not result.accepts(moved):
+                    raise InputError(
+                        f"The transform of the result {name} must return a "
+                        f"{result.type.__name__} or None, not {type(moved).__name__}."
+                    )
                 kept[name] = result, moved
         elif not affected and not any(attr in attrs for attr in result.attrs):
             kept[name] = result, value
@@ -157,6 +162,10 @@ def _transform_pose(pose: Tensor, matrix: NDArray[Any]) -> Tensor:
     return torch.from_numpy(pose.numpy() @ np.linalg.inv(matrix))
 
 
+def _transform_box(box: Box, matrix: NDArray[Any]) -> Box | None:
+    return box.transformed(matrix) if abs((uniform_scale(matrix) or 0) - 1) <= 1e-6 else None
+
+
 def _rotate_track(track: Track, matrix: NDArray[Any]) -> Track:
     return replace(track, velocity=track.velocity @ torch.tensor(matrix[:3, :3].T))
 
@@ -199,12 +208,12 @@ PREDICTION = Result("prediction", Prediction, _VIEW, on_device=False)
 OBJECT_PREDICTIONS = Result(
     "object_predictions", tuple[Prediction, ...], _VIEW, attrs=("object",), on_device=False
 )
-OBJECT_BOXES = _of_objects("object_boxes", Box, Box.transformed)
+OBJECT_BOXES = _of_objects("object_boxes", Box, _transform_box)
 # The boxes around the points alone, before those of vehicles are completed.
-SEEN_BOXES = _of_objects("seen_boxes", Box, Box.transformed)
+SEEN_BOXES = _of_objects("seen_boxes", Box, _transform_box)
 OBJECT_TRACKS = _of_objects("object_tracks", Tracks, _rotate_tracks)
 OBJECT_SURROUNDINGS = Result("object_surroundings", Tensor, Depends.POINTS, attrs=("object",))
-BOX = Result("box", Box, _VIEW, transform=Box.transformed, on_device=False)
+BOX = Result("box", Box, _VIEW, transform=_transform_box, on_device=False)
 TRACK = Result("track", Track, Depends.COORDINATES, transform=_rotate_track, on_device=False)
 SURROUNDINGS = Result("surroundings", Tensor, Depends.POINTS)
 

@@ -176,3 +176,17 @@ def test_bad_declarations_and_values_are_refused(scan):
         sg.Result("drift", float, sg.Depends.POINTS, transform=move)
     with pytest.raises(sg.InputError, match="glare must be"):
         scan.with_result(GLARE, "bright")
+
+
+def test_a_result_that_can_move_follows_a_change_of_unit_and_is_read_by_name():
+    depends_on = sg.Depends.POINTS | sg.Depends.COORDINATES
+    frame, millimetres = sg.Frame(np.eye(3)), np.diag([1e3, 1e3, 1e3, 1])
+    shift = sg.Result(
+        "shift", torch.Tensor, depends_on, transform=lambda v, m: v.new_tensor(m[:3, :3]) @ v
+    )
+    scaled = sg.geometry.transform(frame.with_result(shift, torch.ones(3)), millimetres)
+    assert scaled.result("shift").tolist() == [1000] * 3
+    assert scaled.select([0]).result("shift") is None
+    wrong = sg.Result("wrong", torch.Tensor, depends_on, transform=lambda v, m: m)
+    with pytest.raises(sg.InputError, match="must return a Tensor"):
+        sg.geometry.transform(frame.with_result(wrong, torch.ones(3)), millimetres)

@@ -195,3 +195,13 @@ def test_filling_needs_a_camera_and_passes_what_it_cannot_fill():
     whole = measured(np.ones((240, 320)), 1.5, 1e-3)
     for frame in (whole, whole.select([]), geometry.voxel_downsample(scan(), 0.02)):
         assert not fill_holes(frame).attrs["filled"].any()
+
+
+def test_false_matches_far_away_neither_move_far_nor_decide_the_noise():
+    depth = np.full((240, 320), 0.6)
+    usual = denoise(measured(depth, 6.0, 3e-3)).info["noise"]
+    depth[:40, :40] = 50
+    raw = measured(depth, 6.0, 3e-3)
+    clean = denoise(raw)
+    assert clean.info["noise"] == pytest.approx(usual, rel=0.15)
+    assert (clean.points[:, 2] / raw.points[:, 2] - 1).abs().max() < 0.12

@@ -6,6 +6,7 @@ import textwrap
 import threading
 import time
 from contextlib import aclosing
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,8 @@ from reactivex import operators
 
 import streamgeo as sg
 from streamgeo import ops
+from streamgeo.stream.runtime.channel import Channel
+from streamgeo.stream.runtime.threads import spawn
 from tests.stream.helpers import FakeSensor, eventually
 
 
@@ -155,3 +158,19 @@ def test_a_real_ctrl_c_and_an_uncaught_error_close_the_device_and_end_the_proces
     assert done.returncode == 1
     assert done.stderr.count("Traceback") == 1, done.stderr
     assert len(sg.Recording(tmp_path / "log.zarr")) == int(words[-1])
+
+
+def test_a_run_waits_for_threads_that_are_only_freeing_their_memory():
+    freed = []
+
+    class Slow:
+        def __del__(self):
+            time.sleep(0.2)
+            freed.append(True)
+
+    def subscribe(observer, _):
+        spawn("test", partial(id, Slow()), Channel(1))
+        observer.on_completed()
+
+    sg.run(reactivex.create(subscribe))
+    assert freed

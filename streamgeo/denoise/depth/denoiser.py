@@ -20,6 +20,7 @@ from streamgeo.kernels.facets import BLOCK, Facets
 from streamgeo.kernels.formulas import (
     align_sign,
     at_least,
+    at_most,
     choose,
     dot,
     magnitude,
@@ -37,6 +38,8 @@ _ON_PLANE = 4.0
 # As a fraction of a pixel's width. Cameras' grain is several times this, so a frame with less is
 # taken to be exact, and its waves to be shape.
 _CLEAN_GRAIN = 0.07
+# As a fraction of the depth. A point with more error than this is too far off to be measured.
+_LONGEST_MOVE = 0.1
 
 
 def denoise_depth(frame: Frame, grid: DepthGrid, *, strength: float = 1.0) -> Frame:
@@ -46,16 +49,10 @@ def denoise_depth(frame: Frame, grid: DepthGrid, *, strength: float = 1.0) -> Fr
     one. `info["noise"]` is the mean error that the points had, and `info["moved"]` their mean
     move, in metres.
     """
-    camera = frame.sensor.intrinsics
-    assert camera is not None
-    spectrum = frame.result(NOISE_SPECTRUM) or measure_spectrum(grid.windows)
-    depth = float(grid.depths[stratified_indices(len(frame), 256, frame.device)].median())
-    if spectrum[0] * camera.fx * depth < _CLEAN_GRAIN:
-        return frame.replace(noise=spectrum[0] * depth**2, moved=0.0)
-    levels = grid.blocks.new_tensor(spectrum)[:, None, None] * strength
-    prior = _shipped().on(frame.device)
-    restored = prior(grid.blocks, grid.windows, levels, camera.fx, guides=_guides(frame, grid))
-
+    spectrum = spectrum_of(frame, grid)
+    restored = restore(frame, grid, spectrum, strength)
+    if restored is None:
+        return frame.replace(noise=spectrum[0] * _usual_depth(grid) ** 2, moved=0.0)
     views, nodes = from_sensor(frame), grid.blocks_of_points()
     inverse = restored.blocks.view(-1).index_select(0, grid.places)
     noise = restored.noise.view(-1).index_select(0, nodes)
@@ -63,9 +60,35 @@ def denoise_depth(frame: Frame, grid: DepthGrid, *, strength: float = 1.0) -> Fr
     normals = frame.attrs.get("normals")
     if normals is not None:
         normals = _normals(frame, grid, restored, nodes, normals)
+    errors = errors[stratified_indices(len(frame), 4096, frame.device)]
+    # A few false matches tens of metres away would decide a plain mean.
+    errors = errors.clamp(max=errors.quantile(0.95))
     error, moved = torch.stack([errors.mean(), moves.mean()]).tolist()
     frame = frame.moved(moved_along(frame.points, views.float(), stretch), normals=normals)
     return frame.replace(noise=error, moved=moved, noise_spectrum=None)
+
+
+def spectrum_of(frame: Frame, grid: DepthGrid) -> list[float]:
+    """Get the frame's noise spectrum, or measure it."""
+    return frame.result(NOISE_SPECTRUM) or measure_spectrum(grid.windows)
+
+
+def restore(
+    frame: Frame, grid: DepthGrid, spectrum: list[float], strength: float = 1.0
+) -> Restored | None:
+    """Run the prior on a frame's `grid`; None if the frame is clean already."""
+    camera = frame.sensor.intrinsics
+    assert camera is not None
+    if spectrum[0] * camera.fx * _usual_depth(grid) < _CLEAN_GRAIN:
+        return None
+    levels = grid.blocks.new_tensor(spectrum)[:, None, None] * strength
+    prior = _shipped().on(frame.device)
+    return prior(grid.blocks, grid.windows, levels, camera.fx, guides=_guides(frame, grid))
+
+
+def _usual_depth(grid: DepthGrid) -> float:
+    depths = grid.depths
+    return float(depths[stratified_indices(len(depths), 256, depths.device)].median())
 
 
 @cache
@@ -107,7 +130,8 @@ def _normals(
 @pointwise
 def _along_rays(view: Any, depth: Any, inverse: Any, noise: Any) -> tuple[Any, ...]:
     """Give the move as a fraction of the range, its length, and the error in metres."""
-    stretch, length = 1 / at_least(inverse * depth, 0.5) - 1, sqrt(dot(view, view))
+    ratio = at_most(at_least(inverse * depth, 1 - _LONGEST_MOVE), 1 + _LONGEST_MOVE)
+    stretch, length = 1 / ratio - 1, sqrt(dot(view, view))
     return stretch, magnitude(stretch) * length, noise * depth * length
 
 

@@ -16,10 +16,10 @@ from streamgeo import kernels
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
-from streamgeo.core.results import NOISE_SPECTRUM
 from streamgeo.core.tensors import true_indices
 from streamgeo.core.threads import serial_torch
-from streamgeo.graph.depth_grid import depth_grid, measure_spectrum
+from streamgeo.denoise.depth.denoiser import restore, spectrum_of
+from streamgeo.graph.depth_grid import depth_grid
 from streamgeo.kernels.facets import BLOCK
 from streamgeo.kernels.placement import affine_map
 
@@ -55,10 +55,12 @@ def fill_holes(frame: Frame, size: int = DEFAULT_SIZE) -> Frame:
     grid, frame = depth_grid(frame), frame.replace(attrs={**frame.attrs, "filled": marks})
     if grid is None or camera is None:
         return frame
-    image = pixel_shuffle(grid.blocks, BLOCK)[0, : camera.height, : camera.width]
+    spectrum = spectrum_of(frame, grid)
+    # The pixels beside a hole are the noisiest, and would pass for an edge.
+    blocks = (restore(frame, grid, spectrum) or grid).blocks
+    image = pixel_shuffle(blocks, BLOCK)[0, : camera.height, : camera.width]
     pixels, holes, boxes = _small_holes(image, size)
-    noise = (frame.result(NOISE_SPECTRUM) or measure_spectrum(grid.windows))[2]
-    inverse = _inpainted(image, pixels, holes, boxes, noise, camera.fx)
+    inverse = _inpainted(image, pixels, holes, boxes, spectrum[0], camera.fx)
     pixels, inverse = pixels[inverse > 0], inverse[inverse > 0]
     if len(pixels) == 0:
         return frame

@@ -65,6 +65,8 @@ PART_DRIFT, PART_CUTS = 0.3, 0.1
 MOVING, SETTLED = 0.28, 0.18
 # No sensor's noise is this fraction of the range.
 MOST_NOISE = 0.02
+# Nor is a gap of this fraction of it noise, however far off the point is.
+LONGEST_GAP = 0.1
 # Ranges come in steps, so most gaps can be exactly 0. A LiDAR's least deviation, in metres.
 LIDAR_STEP = 0.002
 
@@ -299,6 +301,7 @@ def _updated(
     doubt = doubt + 0.3 * at_least(surprise * surprise - DOUBT * DOUBT, 0.0)
     doubt = doubt + 3 * at_least(drifted * drifted - DRIFT * DRIFT, 0.0)
     is_linked = (magnitude(surprise) < CUT) & (magnitude(drifted) < DRIFT_CUT) & (support > 0)
+    is_linked = is_linked & (gap * gap < squared * (LONGEST_GAP * LONGEST_GAP))
     count = where(is_linked, at_most(1 + 1 / doubt, memory), 1.0)
 
     # Only what goes against the drift is surely noise.

@@ -90,7 +90,7 @@ def find_intrinsics(folder: Path) -> Path:
         return listing
     raise MissingFileError(
         f"Found no intrinsics for the depth images in {folder}. Put an Open3D JSON file or a 3x3 "
-        "matrix as .txt in or beside that folder, or pass intrinsics=(fx, fy, cx, cy)."
+        "matrix as .txt in or beside that folder, or pass the option intrinsics: fx, fy, cx, cy."
         + "".join(problems[:1])
     )
 
@@ -133,7 +133,7 @@ def _values(given: Any) -> dict[str, Any]:
             if ":" in text.partition("#")[0]:
                 raise InputError(
                     "intrinsics files are Open3D's JSON or a 3x3 matrix, not YAML. Save one of "
-                    "those, or pass intrinsics=(fx, fy, cx, cy)."
+                    "those, or pass the option intrinsics: fx, fy, cx, cy."
                 )
             return _values(_text_matrix(text))
     if hasattr(given, "intrinsic_matrix"):  # Open3D's PinholeCameraIntrinsic.

@@ -35,6 +35,13 @@ class ThreadGroup:
         self.jobs: dict[threading.Thread, Job] = {}
         self.errors: list[BaseException] = []
         self._on_error = on_error
+        self._leaving: set[threading.Thread] = set()
+
+    def release(self, thread: threading.Thread) -> None:
+        """Let go of the job of a thread that has done its work, and has only to free its memory."""
+        self._leaving.difference_update([one for one in self._leaving.copy() if not one.is_alive()])
+        self._leaving.add(thread)
+        del self.jobs[thread]
 
     def fail(self, error: BaseException) -> None:
         """Keep an error, and pass it to `on_error`."""
@@ -53,9 +60,12 @@ class ThreadGroup:
                 and (job.cancelled.is_set() or waited < GRACE_SECONDS)
             ]
             if not ending:
-                return
+                break
             with suppress(RuntimeError):  # A thread is listed just before it starts.
                 ending[0].join(0.1)
+        # One that is still freeing tensors when Python exits would abort the process.
+        for thread in self._leaving - {threading.current_thread()}:
+            thread.join(GRACE_SECONDS)
 
 
 _CHAINS, _DEVICES = ThreadGroup(), ThreadGroup()
@@ -93,7 +103,7 @@ def spawn(
             group.fail(error)
         finally:
             for member in groups:
-                del member.jobs[thread]
+                member.release(thread)
 
     thread = threading.Thread(
         target=copy_context().run, args=(main,), name=f"streamgeo {name}", daemon=True
