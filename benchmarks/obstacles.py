@@ -51,7 +51,10 @@ def chain(timer, rows):
     for name, make in STAGES.items():
         frames, ms = timer(through(make), frames)
         yield f"  {name}", ms
-    yield "  frame.objects, if it is read", timer(lambda some: [f.objects for f in some], frames)[1]
+    yield (
+        "  frame.objects, if it is read",
+        timer(lambda some: [len(f.objects) for f in some], frames)[1],
+    )
     yield "The whole chain", ours
     jobs = {"KISS-ICP": peers.kiss_icp_poses, "Patchwork++": peers.patchwork_ground}
     times = {name: timer(job, [row[0] for row in rows])[1] for name, job in jobs.items()}

@@ -23,7 +23,7 @@ from streamgeo.kernels.ground import (
 )
 from streamgeo.kernels.sampling import stratified_indices
 
-_SAMPLES = 1024
+_SAMPLES = 768
 _MOST_CELLS = 2**22
 _LEAST_GROUND_CELLS = 4
 
@@ -97,7 +97,7 @@ def _lay_out(frame: Frame, axes: Array) -> tuple[Grid, float] | None:
     if plane is None:
         return None
     # More cells than points would show nothing more.
-    most = min(max(len(frame) / 4, 256), _MOST_CELLS)
+    most = min(max(len(frame) / 6, 256), _MOST_CELLS)
     widening = max(1.0, math.sqrt(spans[0] * spans[1] / most), 8 * max(spans) / most)
     rows, columns = (int(span / widening) + 3 for span in spans)
     sheared = axes.copy()
@@ -110,8 +110,12 @@ def _lay_out(frame: Frame, axes: Array) -> tuple[Grid, float] | None:
 def _fit_surface(places: Tensor, grid: Grid, step: float) -> tuple[Array, float] | None:
     """Fit the ground's (X, Y) heights under `grid_places`, and say how far above it reaches."""
     xs, ys = grid.middles(0), grid.middles(1)
-    widening = np.maximum(abs(xs)[:, None], abs(ys), dtype=np.float32) / grid.knee
-    climbs = np.minimum(float(_BANK * step / _STEP * grid.size) * np.sqrt(1 + widening), LAYER)
+    climb = _BANK * step / _STEP * grid.size
+    along, across = (
+        np.minimum(climb * np.sqrt(1 + abs(x) / grid.knee), LAYER, dtype=np.float32)
+        for x in (xs, ys)
+    )
+    climbs = np.maximum(along[:, None], across)
     floors = cell_floors(places, upload(torch.from_numpy(climbs), places.device)).cpu().numpy()
     lowest, counts, rises, tops = np.ascontiguousarray(floors.transpose(2, 0, 1))
     flat, rises = (counts > 0) & (tops < 0.75 * step), rises / np.maximum(counts, 1)

@@ -147,13 +147,14 @@ def _is_carrier(stacks: Array, numbers: Array, parts: Array, mount: float) -> Ar
     beneath &= np.hypot(parts[:, X], parts[:, Y]) < 1.6 * mount
     if not beneath.any():
         return beneath
-    beneath &= parts[:, joining.REACHES :].max(axis=1) < 1.6 * mount
+    some = np.flatnonzero(beneath)
+    beneath[some] = parts[some, joining.REACHES :].max(axis=1) < 1.6 * mount
     is_under = np.zeros_like(beneath)
-    is_under[numbers[np.hypot(stacks[:, X], stacks[:, Y]) < 0.5 * mount]] = True
+    is_under[numbers[stacks[:, X] ** 2 + stacks[:, Y] ** 2 < (0.5 * mount) ** 2]] = True
     # A bonnet is flat and wide, unlike what shows of a child beside the car.
     is_flat = parts[:, HIGH] - parts[:, LOW] < 0.1 * mount
-    is_wide = _spans(parts).max(axis=1) > 0.4 * mount
-    return beneath & (is_under | (is_flat & is_wide))
+    is_flat[some] &= _spans(parts[some]).max(axis=1) > 0.4 * mount
+    return beneath & (is_under | is_flat)
 
 
 def _spans(parts: Array) -> Array:

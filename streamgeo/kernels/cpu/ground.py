@@ -29,9 +29,12 @@ def cell_floors(places: Tensor, climbs: Tensor) -> Tensor:
 
 def ground_points(places: Tensor, surface: Tensor, tolerance: float) -> tuple[Tensor, Tensor]:
     (rows, columns), count = surface.shape, places.shape[1]
-    heights, ground = np.empty(count, _F), np.empty(count, np.bool_)
-    marks = np.zeros((rows * PARTS + 1, columns * PARTS + 1), np.bool_)
-    _heights(places.numpy(), surface.numpy(), _F(tolerance), marks, heights, ground)
+    heights, ground, spots = np.empty(count, _F), np.empty(count, np.bool_), np.empty(count, "u4")
+    # One more place takes the marks of the points that stand on nothing.
+    marks = np.zeros((rows * PARTS + 1) * (columns * PARTS + 1) + 1, np.bool_)
+    xs, ys, zs = places.numpy()
+    _heights(xs, ys, zs, surface.numpy().reshape(-1), rows, columns, spots, heights)
+    _uncovered(xs, ys, heights, _F(tolerance), columns * PARTS + 1, spots, marks, ground)
     return torch.from_numpy(heights), torch.from_numpy(ground)
 
 
@@ -77,23 +80,56 @@ def _floors(
 
 @serial
 def _heights(
-    places: Array, surface: Array, tolerance: float, marks: Array, heights: Array, ground: Array
+    xs: Array,
+    ys: Array,
+    zs: Array,
+    surface: Array,
+    rows: int,
+    columns: int,
+    cells: Array,
+    heights: Array,
 ) -> None:
-    rows, columns = surface.shape
-    for n in range(len(heights)):
-        x = min(max(places[0, n] - _F(0.5), _F(0)), _F(rows - 1.01))
-        y = min(max(places[1, n] - _F(0.5), _F(0)), _F(columns - 1.01))
-        i, j = np.uint32(x), np.uint32(y)
-        i1, j1 = np.uint32(i + 1), np.uint32(j + 1)
-        near = surface[i, j] + (y - _F(j)) * (surface[i, j1] - surface[i, j])
-        far = surface[i1, j] + (y - _F(j)) * (surface[i1, j1] - surface[i1, j])
-        heights[n] = height = places[2, n] - near - (x - _F(i)) * (far - near)
-        x, y = places[0, n] * _F(PARTS) + _F(0.5), places[1, n] * _F(PARTS) + _F(0.5)
-        marks[np.uint32(x), np.uint32(y)] |= (height >= ANKLE * tolerance) & (
-            height < KNEE * tolerance
-        )
-    for n in range(len(heights)):
-        i, j = np.uint32(places[0, n] * _F(PARTS)), np.uint32(places[1, n] * _F(PARTS))
-        i1, j1 = np.uint32(i + 1), np.uint32(j + 1)
-        covered = marks[i, j] | marks[i, j1] | marks[i1, j] | marks[i1, j1]
-        ground[n] = heights[n] < (-tolerance if covered else tolerance)
+    # Here and below, the arithmetic has loops of its own, which vectorise.
+    last_x, last_y, one, down = (
+        _F(rows - 1.01),
+        _F(columns - 1.01),
+        np.uint32(1),
+        np.uint32(columns),
+    )
+    along, across = heights, np.empty_like(heights)
+    for n in range(len(xs)):
+        x, y = min(max(xs[n] - _F(0.5), _F(0)), last_x), min(max(ys[n] - _F(0.5), _F(0)), last_y)
+        along[n], across[n] = x - _F(np.int32(x)), y - _F(np.int32(y))
+        cells[n] = np.int32(x) * np.int32(columns) + np.int32(y)
+    for n in range(len(xs)):
+        at, below = cells[n], cells[n] + down
+        near = surface[at] + across[n] * (surface[at + one] - surface[at])
+        far = surface[below] + across[n] * (surface[below + one] - surface[below])
+        heights[n] = zs[n] - near - along[n] * (far - near)
+
+
+@serial
+def _uncovered(
+    xs: Array,
+    ys: Array,
+    heights: Array,
+    tolerance: float,
+    width: int,
+    spots: Array,
+    marks: Array,
+    ground: Array,
+) -> None:
+    low, high, nowhere = _F(ANKLE * tolerance), _F(KNEE * tolerance), np.int32(len(marks) - 1)
+    for n in range(len(xs)):
+        i, j = np.int32(xs[n] * _F(PARTS) + _F(0.5)), np.int32(ys[n] * _F(PARTS) + _F(0.5))
+        stands = (heights[n] >= low) & (heights[n] < high)
+        spots[n] = np.int32(i * np.int32(width) + j) if stands else nowhere
+    for spot in spots:
+        marks[spot] = True
+    for n in range(len(xs)):
+        spots[n] = np.int32(xs[n] * _F(PARTS)) * np.int32(width) + np.int32(ys[n] * _F(PARTS))
+    one, down = np.uint32(1), np.uint32(width)
+    for n in range(len(xs)):
+        at, below = spots[n], spots[n] + down
+        covered = marks[at] | marks[at + one] | marks[below] | marks[below + one]
+        ground[n] = (heights[n] < -tolerance) | ((heights[n] < tolerance) > covered)
