@@ -9,7 +9,7 @@ from streamgeo.core import options
 from streamgeo.core.defaults import usual_defaults
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
-from streamgeo.core.obstacles import VEHICLES, Box, Tracks
+from streamgeo.core.obstacles import Tracks
 from streamgeo.core.results import OBJECT_SURROUNDINGS, SEEN_BOXES
 from streamgeo.core.tensors import Array
 from streamgeo.core.threads import serial_torch
@@ -20,6 +20,7 @@ from streamgeo.kernels.outlines import group_samples
 from streamgeo.objects import evidence
 from streamgeo.objects.association import associate
 from streamgeo.objects.completion import completed
+from streamgeo.objects.firming import SUMS, firmed
 from streamgeo.objects.velocity import Outlines, updated_velocity
 
 MAX_TRACKS = 2000
@@ -31,7 +32,8 @@ _SIGHTINGS, _SAMPLES = 5, 64
 _ANY_SPEED, _ACCELERATION = 10.0, 3.0
 # Seconds in which an answer loses most of its say, and for which a thing has to move or rest.
 _LABEL_MEMORY, _PROOF = 2.0, 0.4
-_LONG = 6.0
+# Metres for a long thing, and metres a second for one that may be standing still.
+_LONG, _STILL = 6.0, 0.4
 
 
 class _Table(NamedTuple):
@@ -43,7 +45,7 @@ class _Table(NamedTuple):
         births: (T,) the number of the frame in which it began.
         motion: (T,) seconds for which it has moved, or if negative rested.
         votes: (T, C + 1) the weighted sum of its answers.
-        sizes: (T, 3) the weighted sums of a vehicle's lengths and widths, and of the weights.
+        boxes: (T, `SUMS`) what `firmed` keeps of a vehicle's boxes.
     """
 
     outlines: Outlines
@@ -54,7 +56,7 @@ class _Table(NamedTuple):
     variances: Array
     motion: Array
     votes: Array
-    sizes: Array
+    boxes: Array
 
 
 @usual_defaults
@@ -93,7 +95,8 @@ class Tracker:
         if frame.object_predictions is not None:
             frame, mobility = self._relabelled(frame, rows, tracks, speeds)
             believed *= mobility
-            frame = _resized(frame, rows, tracks.sizes)
+            resting = (tracks.motion < 0) & (speeds < _STILL) & (frame.pose is not None)
+            frame = firmed(frame, rows, tracks.boxes, resting, to_world)
         ids, ages, velocities = np.full(count, -1), np.zeros(count, np.int64), np.zeros((count, 3))
         ids[rows], ages[rows] = tracks.ids, self._frames - tracks.births
         velocities[rows] = tracks.velocities * believed[:, None] @ to_world[:2, :3]
@@ -173,7 +176,7 @@ class Tracker:
             variances=np.tile(np.eye(2) * _ANY_SPEED**2, (m, 1, 1)),
             motion=np.zeros(m),
             votes=votes,
-            sizes=np.zeros((m, 3)),
+            boxes=np.zeros((m, SUMS)),
         )
         return rows, np.stack([along, along[:, ::-1] * (-1, 1)], axis=1), table
 
@@ -189,7 +192,7 @@ class Tracker:
             outlines, axes[found], known.velocities, known.variances
         )
         speeds, doubts = np.hypot(*velocities.T), np.sqrt(variances[:, 0, 0] + variances[:, 1, 1])
-        moves, rests = speeds > 0.4 + 3 * doubts, speeds < 0.4
+        moves, rests = speeds > _STILL + 3 * doubts, speeds < _STILL
         steps = np.minimum(outlines.times[:, -1] - outlines.times[:, -2], _PROOF / 2)
         motion = np.where(moves, known.motion.clip(-_PROOF) + steps, known.motion - steps * rests)
         continued = known._replace(
@@ -270,27 +273,6 @@ class Tracker:
         is_mobile = np.array([answer.label in evidence.ROAD_USERS for answer in firm])
         mobility = is_mobile | (motion > 0.99) | (frame.pose is None)
         return completed(frame.replace(object_predictions=tuple(answers))), mobility
-
-
-def _resized(frame: Frame, rows: Array, sums: Array) -> Frame:
-    """Add the vehicles' sizes to their tracks' (M, 3) `sums`, and give them the means."""
-    boxes, seen, answers = frame.object_boxes, frame.result(SEEN_BOXES), frame.object_predictions
-    assert boxes is not None and seen is not None and answers is not None
-    is_vehicle = np.array([answers[row].label in VEHICLES for row in rows])
-    rows, centers, sizes = rows[is_vehicle], boxes.center.numpy().copy(), boxes.size.numpy().copy()
-    size, axes = sizes[rows, :2], boxes.rotation.numpy()[rows, :, :2]
-    # A size counts by how much of it was seen rather than guessed.
-    weights = (seen.size.numpy()[rows, :1] / (size[:, :1] + 1e-9)).clip(0.1, 1) ** 4
-    sums[is_vehicle] = 0.97 * sums[is_vehicle] + np.hstack([size * weights, weights])
-    means = sums[is_vehicle, :2] / sums[is_vehicle, 2:]
-    means[:, 0] = np.maximum(means[:, 0], np.minimum(size[:, 0], seen.size.numpy()[rows, 0]))
-    # The faces toward the sensor stay where they are.
-    away = np.einsum("mi,mij->mj", centers[rows] - frame.sensor.viewpoint, axes) / (size / 2 + 1e-9)
-    centers[rows] += np.einsum("mij,mj->mi", axes, (means - size) / 2 * away.clip(-1, 1))
-    sizes[rows, :2] = means
-    return frame.replace(
-        object_boxes=Box(torch.from_numpy(centers), torch.from_numpy(sizes), boxes.rotation)
-    )
 
 
 def _unit(vectors: Array) -> Array:

@@ -162,7 +162,7 @@ class Classifier(Saved):
     def logits(self, clouds: Tensor, signatures: Tensor) -> Tensor:
         """Compute (B, C) logits for a batch; a trained model adds a last column, for unknown."""
         # Enough clouds at a time to fill a GPU, or few enough to stay in a CPU's cache.
-        step = by_device(clouds.device, cpu=max(32, 12288 // clouds.shape[1]), cuda=256)
+        step = by_device(clouds.device, cpu=256 if clouds.shape[1] <= 128 else 32, cuda=256)
         module = self._replicas.on(clouds.device)
         chunks = zip(clouds.split(step), signatures.split(step), strict=True)
         return torch.cat([self._checked_logits(module, *chunk) for chunk in chunks]).float()
