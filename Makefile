@@ -13,7 +13,7 @@ demo: $(VENV)/.installed
 test: $(VENV)/.test-tools
 	$(VENV)/bin/python -m pytest -n $(JOBS) --dist loadfile
 
-# On a machine with a card. To add real frames: make gpu FRAMES="drive.zarr scans/"
+# On a machine with a GPU. To add real frames: make gpu FRAMES="drive.zarr scans/"
 gpu: $(VENV)/.test-tools
 	$(VENV)/bin/python -m pytest -k cuda
 	$(VENV)/bin/python -m benchmarks.gpu $(FRAMES)

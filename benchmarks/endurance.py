@@ -37,7 +37,7 @@ FLAWS = {
     "every point twice": lambda points, _: points[np.arange(len(points)) // 2],
     "one point repeated": lambda points, _: points[np.zeros(len(points), int)],
     "a few points": lambda points, random: points[: random.integers(1, 40)],
-    "a far stray": lambda points, random: np.vstack(
+    "a far outlier": lambda points, random: np.vstack(
         [points[1:], np.float32(random.normal(size=3) * 10 ** random.uniform(3, 12))]
     ),
     "a line": lambda points, _: points * np.float32([1, 0, 0]),

@@ -45,7 +45,7 @@ def duplicates(count):
     )
 
 
-def stray(count):
+def outlier(count):
     points = resized("lidar", count)
     points[count // 3] = 1e6
     return points
@@ -59,7 +59,7 @@ def line(count):
 
 KINDS = {
     **{name: lambda count, name=name: resized(name, count) for name in ("lidar", "depth", "map")},
-    **{maker.__name__: maker for maker in (duplicates, stray, line)},
+    **{maker.__name__: maker for maker in (duplicates, outlier, line)},
 }
 
 

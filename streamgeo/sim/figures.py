@@ -82,7 +82,7 @@ def figure(legs: int = 2, *, seed: int = 0, pose: int = 0, cells: int = 64) -> F
     starts, spans = ends[parents], ends[:-1] - ends[parents]
 
     def gaps(points: Array) -> Array:
-        """(N, B) distances from the skin of each bone."""
+        """Compute (N, B) distances from the skin of each bone."""
         along = points @ spans.T - np.vecdot(starts, spans)
         squared = cdist(points, starts, "sqeuclidean")
         t = (along / np.vecdot(spans, spans)).clip(0, 1)

@@ -110,7 +110,7 @@ class _Step(nn.Module):
         graphs: dict[int, tuple[Tensor, Tensor]],
         units: Tensor,
     ) -> tuple[Tensor, Tensor]:
-        """The (N, width) features for the next step, and the (N, 3) move."""
+        """Give (N, width) features for the next step, and the (N, 3) move."""
         state = self.enter(inputs) if features is None else self.enter(inputs) + features
         for block, (stride, _) in zip(self.blocks, _BLOCKS, strict=True):
             state = block(state, Edges(points, *graphs[stride], units * stride**0.5))

@@ -26,7 +26,7 @@ _MOST_CHANNELS = MAX_FEATURES - ATTRIBUTES.start
 
 
 def denoise_attributes(frame: Frame, names: Sequence[str]) -> Frame:
-    """The frame with these attributes smoothed as far as the noise found in each warrants.
+    """Smooth these attributes of the frame as far as the noise found in each warrants.
 
     Points and dtypes stay, and so does an attribute with no noise, or a row that is not finite.
     """

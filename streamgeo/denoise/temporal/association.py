@@ -28,7 +28,7 @@ from streamgeo.kernels.sightlines import sightline_moments
 SAME_RAY = 3e-4
 # Enough to reach the next ring of a LiDAR.
 NEIGHBORS = 8
-# A past point's weight halves at this share of the angle to the last of those.
+# A past point's weight halves at this fraction of the angle to the last of those.
 SOFTNESS = 0.3
 
 _MOST_PIXELS = 2**26

@@ -45,7 +45,7 @@ from streamgeo.kernels.neighbors import nearest_neighbors
 # Pixels. A window this wide costs 16 points about what the tree charges for two scattered ones.
 _RADIUS = 24
 # Pixels by which a point may have left its ray. The window must grow by twice as much.
-_MAX_STRAY = 1.0
+_MAX_SLIP = 1.0
 
 
 class _Optics(NamedTuple):
@@ -75,17 +75,17 @@ def search_image(
     stride = -(-(width + _RADIUS) // LANES) * LANES
     shape = height + 2 * _RADIUS + 2, stride
     planes, rows = np.empty((3, *shape), points.numpy().dtype), np.empty(shape, np.int32)
-    bounds, strays = np.empty(shape, np.float32), np.zeros(shape[0])
+    bounds, slips = np.empty(shape, np.float32), np.zeros(shape[0])
     starts = np.searchsorted(pixels.numpy(), (np.arange(shape[0] + 1) - _RADIUS - 1) * width)
     image = planes, rows, bounds
-    _lay_out(shape[0], 32, points, pixels, starts, width, rays, np.linalg.inv(pose), *image, strays)
-    if not strays.max() < _MAX_STRAY * pitch:
+    _lay_out(shape[0], 32, points, pixels, starts, width, rays, np.linalg.inv(pose), *image, slips)
+    if not slips.max() < _MAX_SLIP * pitch:
         return None
 
     steps = _steps()
     # The least squared distance, for a bound of 1, of each batch of steps and all after it.
     lengths = np.append(np.hypot(*steps[::BATCH].T), _RADIUS)
-    floors = (np.maximum(lengths * pitch - 2 * strays.max(), 0) * scale * (1 - 1e-5)) ** 2
+    floors = (np.maximum(lengths * pitch - 2 * slips.max(), 0) * scale * (1 - 1e-5)) ** 2
     shifts = steps[:, 0] * stride + steps[:, 1]
     indices, distances = empty((len(points), k), torch.int32), empty((len(points), k))
     window = shifts, floors.astype(np.float32)
@@ -104,7 +104,7 @@ def _optics(camera: Intrinsics) -> _Optics:
     # Along a path between two pixels, a lens's shear can undo only so much of each step.
     shear = max(abs(right[..., 1]).max(), abs(down[..., 0]).max())
     pitch = float(min(right[..., 0].min(), down[..., 1].min()) - shear)
-    lengths = np.sqrt(1 + np.square(slopes).sum(axis=2)) + (_RADIUS + _MAX_STRAY) * abs(pitch)
+    lengths = np.sqrt(1 + np.square(slopes).sum(axis=2)) + (_RADIUS + _MAX_SLIP) * abs(pitch)
     return _Optics(np.dstack([slopes, 1 / lengths]).reshape(-1, 3).astype(np.float32), pitch)
 
 
@@ -140,7 +140,7 @@ def _lay_out(
     planes: Array,
     rows: Array,
     bounds: Array,
-    strays: Array,
+    slips: Array,
 ) -> None:
     """Fill lines of the padded images, and note how far each line's slopes are from its rays'."""
     m = to_camera
@@ -165,7 +165,7 @@ def _lay_out(
             planes[0, line, column], planes[1, line, column], planes[2, line, column] = x, y, z
             rows[line, column], bounds[line, column] = row, (depth * rays[pixel, 2]) ** 2
         # The addition covers the rounding of the rays.
-        strays[line] = np.sqrt(worst) + 1e-6
+        slips[line] = np.sqrt(worst) + 1e-6
 
 
 @parallel

@@ -73,7 +73,7 @@ def train_embedding(
     inputs, generator = model.standardized(moves.states), torch_generator(seed)
 
     def values_at(times: Tensor, discount: float) -> Tensor:
-        """(2, B, n) outputs at `times` and some steps later."""
+        """Give (2, B, n) outputs at `times` and some steps later."""
         # Where states recur, the network sees each once however large the batch.
         indices, places = moves.pairs(times, discount, generator).unique(return_inverse=True)
         seen = inputs[indices]
