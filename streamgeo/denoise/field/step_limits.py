@@ -25,7 +25,7 @@ from streamgeo.kernels.pooling import TINY
 
 # In deviations of the noise: the longest move, and the height that sliding over a bend may need.
 LONGEST_MOVE, BEND = 4.0, 1.0
-# The noise's fraction of the local thickness where the place is surely a thin plate, and surely not.
+# The noise over the local thickness where the place is surely a thin plate, and surely not.
 PLATE, SINGLE = 0.7, 0.88
 # The middle variance over the greatest, where a neighbourhood is surely a line.
 LINE = 0.15
