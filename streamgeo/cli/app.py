@@ -13,7 +13,7 @@ app = Typer(
     pretty_exceptions_enable=False,
 )
 
-_DEFAULT_CHAIN, _BATCH = "The default chain", "Batch runs"
+_BATCH = "Batch runs"
 
 
 @app.command()
@@ -105,23 +105,9 @@ def run(
     port: shared.Port = 8080,
     device: shared.Device = "auto",
     as_json: shared.Json = False,
-    voxel: Annotated[
-        float | None,
-        Option(
-            help="First keep one point a cube of this many metres.", rich_help_panel=_DEFAULT_CHAIN
-        ),
-    ] = None,
-    objects: Annotated[
-        bool,
-        Option(
-            "--objects",
-            help="Label the objects on the ground, and track a LiDAR's.",
-            rich_help_panel=_DEFAULT_CHAIN,
-        ),
-    ] = False,
-    model: Annotated[
-        Path | None, Option(help="A model from streamgeo train.", rich_help_panel=_DEFAULT_CHAIN)
-    ] = None,
+    voxel: shared.Voxel = None,
+    objects: shared.Objects = False,
+    model: shared.Model = None,
     workers: Annotated[
         int | None, Option(min=1, help="Run on this many processes.", rich_help_panel=_BATCH)
     ] = None,
@@ -306,8 +292,14 @@ def evaluate(
 def view(
     source: shared.Source,
     chain: shared.ChainFile = None,
-    denoise: Annotated[bool, Option("--denoise", help="Show raw beside denoised.")] = False,
-    color: Annotated[str | None, Option(help="An attribute, height, range or shading.")] = None,
+    denoise: Annotated[bool, Option("--denoise", help="Compare raw and denoised.")] = False,
+    voxel: shared.Voxel = None,
+    objects: shared.Objects = False,
+    model: shared.Model = None,
+    color: Annotated[
+        str | None, Option(help="An attribute, height, range, shading, class or moved.")
+    ] = None,
+    up: Annotated[str | None, Option(help="The up axis: +x, -x, +y, -y, +z or -z.")] = None,
     port: shared.Port = 8080,
     device: shared.Device = "auto",
     topic: shared.Topic = None,
@@ -317,10 +309,16 @@ def view(
 ) -> None:
     """Show a source in a browser, with play, pause and scrub for a recording."""
     from streamgeo import ops
-    from streamgeo.cli.chain import view_source
+    from streamgeo.cli.chain import choose_chain, view_source
     from streamgeo.cli.sources import Input
-    from streamgeo.ops.chains import Chain
+    from streamgeo.stream.runtime.operator import Step
 
     given = Input.parse(source, topic, intrinsics, depth_unit, settings, device=device)
-    stages = [ops.denoise()] * denoise + ([Chain.load(chain)] if chain else [])
-    view_source(given, stages, port=port, color=color or ("shading" if denoise else None))
+    stages: list[Step] = [ops.denoise()] * denoise
+    if chain or objects or model:
+        lidar = objects and chain is None and given.is_lidar()
+        stages.append(choose_chain(chain, voxel, objects, model, lidar=lidar))
+    elif voxel is not None:
+        stages.insert(0, ops.voxel_downsample(voxel))
+    color = color or ("shading" if denoise and not objects else None)
+    view_source(given, stages, port=port, color=color, up=up)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-_READING = "Reading the source"
+_READING, _DEFAULT_CHAIN = "Reading the source", "The default chain"
 
 Source = Annotated[
     str,
@@ -31,6 +31,22 @@ Every = Annotated[int, Option(min=1, help="Use one in so many frames of a record
 Port = Annotated[int, Option(help="The viewer's port on 127.0.0.1.")]
 ChainFile = Annotated[
     Path | None, Option("--chain", "-c", help="A TOML file of operators to put frames through.")
+]
+
+Voxel = Annotated[
+    float | None,
+    Option(help="First keep one point a cube of this many metres.", rich_help_panel=_DEFAULT_CHAIN),
+]
+Objects = Annotated[
+    bool,
+    Option(
+        "--objects",
+        help="Label the objects on the ground, and track a LiDAR's.",
+        rich_help_panel=_DEFAULT_CHAIN,
+    ),
+]
+Model = Annotated[
+    Path | None, Option(help="A model from streamgeo train.", rich_help_panel=_DEFAULT_CHAIN)
 ]
 
 Topic = Annotated[str | None, Option(help="The topic of a ROS bag.", rich_help_panel=_READING)]

@@ -161,13 +161,13 @@ def run_batch(
     terminal.report({"output": str(output), **asdict(done)}, [line], as_json)
 
 
-def view_source(source: Input, stages: Sequence[Step], *, port: int, color: str | None) -> None:
-    """Show a source in the browser until Ctrl-C."""
+def view_source(source: Input, stages: Sequence[Step], **options: Any) -> None:
+    """Show a source in the browser until Ctrl-C, with the `options` of a `Viewer`."""
     if source.is_live:
         frames = source.open()
     else:
-        frames = play(source.name, device=source.device, **source.options)
-    with _viewer(port=port, color=color, effort=EAGER) as viewer, suppress(KeyboardInterrupt):
+        frames = play(source.name, device=source.device, **{"paused": True, **source.options})
+    with _viewer(**options, effort=EAGER) as viewer, suppress(KeyboardInterrupt):
         run(frames.pipe(*stages).pipe(ops.view(viewer)))
 
 

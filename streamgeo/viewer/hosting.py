@@ -17,6 +17,30 @@ from streamgeo.core.extras import import_extra
 
 HOST = "127.0.0.1"
 
+# viser keeps the last picture when its server goes, which would pass for a still scene. The page
+# asks by itself, since a process that is killed cannot say goodbye. Sliders lose their number
+# boxes, which the server would rewrite under the user's fingers.
+_ADDITIONS = b"""
+<style>.mantine-Slider-root + .mantine-NumberInput-root { display: none }</style>
+<script>
+{
+  const banner = document.createElement("div");
+  banner.role = "alert";
+  banner.textContent = "Disconnected: streamgeo has stopped or cannot be reached. " +
+    "This is the last picture that it sent.";
+  banner.style = "position:fixed;inset:0 0 auto;z-index:9999;padding:12px;text-align:center;" +
+    "font:600 15px sans-serif;color:white;background:#b3261e";
+  const ask = () => fetch("alive", {cache: "no-store", signal: AbortSignal.timeout(10000)})
+    .then(answer => answer.ok, () => false)
+    .then(isAlive => {
+      isAlive ? banner.remove() : document.body.append(banner);
+      setTimeout(ask, 1000);
+    });
+  ask();
+}
+</script>
+"""
+
 _starting = threading.Lock()
 
 
@@ -63,10 +87,23 @@ def _admit(token: str, serve_file: Callable[..., Any], connection: Any, request:
         return connection.respond(
             HTTPStatus.FORBIDDEN, "Open the address that streamgeo printed, with its token.\n"
         )
+    if rest == "alive":
+        return connection.respond(HTTPStatus.OK, "")
+    if folder and not rest and "Upgrade" not in request.headers:
+        return _page(serve_file, connection, request)
     if folder or "Upgrade" in request.headers:
         return serve_file(connection, replace(request, path=f"/{rest}"))
     response = connection.respond(HTTPStatus.FOUND, "")
     response.headers["Location"] = f"/{token}/"
+    return response
+
+
+def _page(serve_file: Callable[..., Any], connection: Any, request: Any) -> Any:
+    """Answer with viser's page, uncompressed, and our additions."""
+    response = serve_file(connection, replace(request, path="/", headers=type(request.headers)()))
+    response.body += _ADDITIONS
+    del response.headers["Content-Length"]
+    response.headers["Content-Length"] = str(len(response.body))
     return response
 
 

@@ -1,22 +1,46 @@
-"""Where things go in a picture of a frame: the camera, the graph's edges and the objects' boxes."""
+"""Where things go in a picture of a frame: the view, its camera and the graph's edges."""
 
 import math
 from dataclasses import dataclass
-from itertools import combinations, product
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from streamgeo.core.frame import Frame
+from streamgeo.core.sensor import Sensor
 from streamgeo.graph.knn import knn_graph
 from streamgeo.io.formats.columns import to_numpy
-from streamgeo.viewer.colors import Array
+from streamgeo.viewer.colors import Array, along
 
 MAX_EDGES = 100_000
-MAX_LABELS = 100
 
-_CORNERS = list(product((0, 1), repeat=3))
-_BOX = np.array([ends for ends in combinations(_CORNERS, 2) if math.dist(*ends) == 1])
+# The tangent of half the usual vertical field of view, 45 degrees.
+_SLOPE = math.tan(math.radians(22.5))
+
+
+class Camera(NamedTuple):
+    """A pinhole at (3,) `eye`. `slope` is the tangent of half its vertical field of view."""
+
+    eye: Array
+    target: Array
+    up: Array
+    slope: float
+
+    @property
+    def axes(self) -> Array:
+        """(3, 3) rows: to the right, down, and ahead."""
+        ahead = self.target - self.eye
+        right = np.cross(ahead, self.up)
+        axes = np.stack([right, np.cross(ahead, right), ahead])
+        return axes / np.linalg.norm(axes, axis=1, keepdims=True).clip(1e-300)
+
+    def project(self, points: Array, width: int, height: int) -> tuple[Array, Array]:
+        """Find the (N, 2) pixels of (N, 3) `points`, NaN behind the camera, and (N,) depths."""
+        offsets = points - self.eye
+        right, down, depths = (along(offsets, axis) for axis in self.axes)
+        zoom = height / 2 / self.slope / np.where(depths > 0, depths, np.nan)
+        return np.stack([right * zoom + width / 2, down * zoom + height / 2], axis=1), depths
 
 
 @dataclass(frozen=True)
@@ -27,11 +51,14 @@ class View:
         centre: (3,) float64, in the frame's coordinates.
         axes: (3, 3) rows: to the right, up in the picture, and towards the camera.
         extent: (3,) half the size of the bulk along `axes`.
+        sample: (S, 3) float64, some of the points.
     """
 
     centre: Array
     axes: Array
     extent: Array
+    sample: Array
+    sensor: Sensor
 
     @classmethod
     def of(cls, frame: Frame, elevation: float = 30, azimuth: float = 0) -> "View":
@@ -50,7 +77,44 @@ class View:
         axes = np.stack([right, np.cross(back, right), back])
         low, high = np.percentile(sample @ axes.T, (2, 98), axis=0)
         extent = np.maximum((high - low) / 2, 1e-3 * (high - low).max() or 1)
-        return cls((low + high) / 2 @ axes, axes, extent)
+        return cls((low + high) / 2 @ axes, axes, extent, sample, sensor)
+
+    def serves(self, other: "View") -> bool:
+        """Tell whether the points of `other` show well in this view too."""
+        if not np.allclose(self.sensor.up, other.sensor.up, atol=0.5):
+            return False
+        if self.sensor.kind != "unknown" and self.sensor == other.sensor:
+            return True
+        size, other_size = np.linalg.norm(self.extent), np.linalg.norm(other.extent)
+        is_near = np.linalg.norm(other.centre - self.centre) < size
+        return bool(is_near and size / 4 < other_size < size * 2)
+
+    def camera(self, aspect: float) -> Camera:
+        """Place a camera so that the points fill a picture `aspect` times as wide as it is high.
+
+        A depth camera's frame is seen from where it was taken, since only there is it whole.
+        """
+        if self.sensor.kind == "depth" and (camera := self._own_camera(aspect)):
+            return camera
+        right, up, back = ((self.sample - self.centre) @ self.axes.T).T
+        needed = back + np.maximum(abs(right) / aspect, abs(up)) / _SLOPE
+        # All of a compact thing, but not a scan's few far returns.
+        most = np.percentile(needed, 90)
+        distance = 1.08 * needed.max() if needed.max() < 2.2 * most else 1.3 * most
+        eye = self.centre + max(distance, self.extent.max()) * self.axes[2]
+        return Camera(eye, self.centre, self.sensor.up, _SLOPE)
+
+    def _own_camera(self, aspect: float) -> Camera | None:
+        eye, turn = self.sensor.viewpoint, self.sensor.pose[:3, :3]
+        seen = np.linalg.solve(turn, (self.sample - eye).T).T
+        seen = seen[seen[:, 2] > 0]
+        if len(seen) < 3:
+            return None
+        low, high = np.percentile(seen[:, :2] / seen[:, 2:], (0.2, 99.8), axis=0)
+        # The nudge keeps the image's top at the top for a camera that looks straight down.
+        middle = np.median(seen[:, 2]) * np.array([*((low + high) / 2 - (0, 0.01)), 1])
+        slope = 0.52 * max((high - low) / (aspect, 1))
+        return Camera(eye, eye + turn @ middle, self.sensor.up, float(np.clip(slope, 0.02, 3)))
 
 
 def spacing(frame: Frame) -> float:
@@ -70,21 +134,3 @@ def edges(frame: Frame) -> Array:
         gaps = np.linalg.norm(points - np.median(points[:: len(points) // 4096], axis=0), axis=1)
         indices = np.argpartition(gaps, MAX_EDGES // each)[: MAX_EDGES // each]
     return np.stack([indices.repeat(each), to_numpy(graph.indices)[indices, :each].ravel()], axis=1)
-
-
-def boxes(frame: Frame) -> tuple[Array, list[tuple[Array, str]]]:
-    """Build the (12 M, 2, 3) edges of M objects' boxes, and each label's position and text."""
-    lines = [np.empty((0, 2, 3))]
-    labels: list[tuple[Array, str]] = []
-    for one in frame.objects:
-        low, high = to_numpy(one.bounds).astype(np.float64)
-        if one.box is None:
-            lines.append(low + _BOX * (high - low))
-        else:
-            center, size, rotation = map(to_numpy, (one.box.center, one.box.size, one.box.rotation))
-            lines.append(center + (_BOX - 0.5) * size @ rotation.T)
-        if one.prediction is not None and len(labels) < MAX_LABELS:
-            rise = np.abs(frame.sensor.up) @ (high - low) / 2
-            text = f"{one.prediction} #{one.track.id}" if one.track else str(one.prediction)
-            labels.append(((low + high) / 2 + rise * frame.sensor.up, text))
-    return np.concatenate(lines), labels

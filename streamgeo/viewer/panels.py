@@ -8,21 +8,69 @@ from typing import Any
 import numpy as np
 
 from streamgeo.core.frame import Frame
+from streamgeo.core.results import MOVED, NOISE
 from streamgeo.io.formats.columns import to_numpy
+from streamgeo.viewer.colors import RAMP, Key, Rgb
+from streamgeo.viewer.meshes import FACES
+from streamgeo.viewer.obstacles import Obstacle
+from streamgeo.viewer.playhead import Playhead
 
 _MAX_PAIRS = 500
 
 
-def summary(frame: Frame, color: str, span: tuple[float, float] | None) -> str:
-    """Render the frame's number, size, labels and colour range as a table."""
-    rows = [("frame", frame.sequence), ("points", f"{len(frame):,}")]
+def heading(playhead: Playhead | None, position: int | None, notice: str) -> str:
+    """Render the source's name, the place in it, and why it has stopped if it has."""
+    parts = []
+    if playhead is not None:
+        parts.append(f"<b>{escape(playhead.name)}</b>")
+        notice = notice or playhead.problem
+        if position is not None and playhead.count is None:
+            parts.append(f"position {position:,}; counting, {playhead.seen:,} frames so far")
+        elif position is not None and (count := playhead.count or 0) > 1:
+            parts.append(f"position {position:,} of 0 to {count - 1:,} ({count:,} frames)")
+    if notice:
+        parts.append(f'<span role="status" style="color:#b3261e">{escape(notice)}</span>')
+    return _block("<br>".join(parts))
+
+
+def key(meaning: Key) -> str:
+    """Render a colouring's title, with its bar or its swatches."""
+    body = escape(meaning.title)
+    if meaning.span is not None:
+        stops = ",".join(_css(rgb) for rgb in RAMP[::51])
+        ticks = "".join(f"<span>{tick}</span>" for tick in meaning.ticks)
+        body += (
+            f'<div style="height:10px;background:linear-gradient(to right,{stops})"></div>'
+            f'<div style="display:flex;justify-content:space-between">{ticks}</div>'
+        )
+    return _block(body + _swatches(meaning.swatches))
+
+
+def classes(counts: Iterable[tuple[str, Rgb, int]]) -> str:
+    """Render the key to the boxes' colours, with how many there are of each class."""
+    return _block(_swatches([(f"{count} {kind}", rgb) for kind, rgb, count in counts]))
+
+
+def summary(frame: Frame, chosen: Obstacle | None, raw_percent: int | None) -> str:
+    """Render the frame's number, size, labels and noise, and the chosen object, as a table."""
+    faces, noise, moved = frame.result(FACES), frame.result(NOISE), frame.result(MOVED)
+    showing = {None: None, 0: "denoised", 100: "raw"}.get(raw_percent, "raw | denoised")
     facts = {
+        "frame": frame.sequence,
+        "file": frame.info.get("file"),
+        "points": f"{len(frame):,}",
+        "faces": None if faces is None else f"{len(faces):,}",
         "label": frame.label,
         "prediction": frame.prediction,
-        "objects": None if frame.object_predictions is None else len(frame.object_predictions),
-        color: span and "{:.3g} to {:.3g}".format(*span),
+        "showing": showing,
+        "noise": None if noise is None else f"{1e3 * noise:.2f} mm",
+        "moved": None if moved is None else f"{1e3 * moved:.2f} mm",
     }
-    return _table([*rows, *((name, value) for name, value in facts.items() if value is not None)])
+    if chosen is not None:
+        facts["chosen"] = chosen.text
+        facts["its size"] = "{:.2f} x {:.2f} x {:.2f} m".format(*chosen.size)
+        facts["its range"] = f"{chosen.range:.2f} m"
+    return _table([(name, value) for name, value in facts.items() if value is not None])
 
 
 def times(stages: Sequence[Any]) -> str:
@@ -63,3 +111,20 @@ def _table(rows: Iterable[Sequence[object]]) -> str:
     body = "".join(f"<tr>{cells(row)}</tr>" for row in rows)
     style = "width:calc(100% - 24px);margin:4px 12px;font-size:12px;overflow-wrap:anywhere"
     return f'<table style="{style}">{body}</table>'
+
+
+def _block(body: str) -> str:
+    style = "margin:4px 12px 8px;font-size:12px;overflow-wrap:anywhere"
+    return f'<div style="{style}">{body}</div>' if body else ""
+
+
+def _swatches(swatches: Sequence[tuple[str, Rgb]]) -> str:
+    items = "".join(
+        f'<span><span style="color:{_css(rgb)}">&#9632;</span> {escape(name)}</span>'
+        for name, rgb in swatches
+    )
+    return items and f'<div style="display:flex;flex-wrap:wrap;gap:0 12px">{items}</div>'
+
+
+def _css(rgb: Iterable[float]) -> str:
+    return "rgb({:.0f},{:.0f},{:.0f})".format(*rgb)

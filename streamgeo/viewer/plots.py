@@ -7,15 +7,14 @@ import numpy as np
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.extras import import_extra
-from streamgeo.core.frame import Cloud, Frame, as_frame
+from streamgeo.core.frame import Cloud, Frame
 from streamgeo.core.mesh import Mesh
 from streamgeo.core.tensors import as_tensor
 from streamgeo.io.formats.columns import to_numpy
-from streamgeo.viewer import colors, layout
+from streamgeo.viewer import colors, layout, obstacles
+from streamgeo.viewer.meshes import FACES, drawable
 
 MAX_POINTS = 300_000
-# Of the largest objects. More would hide one another.
-_LABELS = 12
 
 
 def plot_frame(
@@ -27,44 +26,75 @@ def plot_frame(
     azimuth: float = 0,
     ax: Any = None,
 ) -> Any:
-    """Plot the points and any objects' boxes and labels, orthographic from behind the sensor.
+    """Plot points with their objects' boxes, or a mesh, orthographic from behind the sensor.
 
     Args:
         color: As for `colorize`.
         title: By default the frame's prediction, or else its label.
         elevation, azimuth: Degrees to look down by, and to turn about the up axis.
     """
-    frame = as_frame(frame.vertices if isinstance(frame, Mesh) else frame)
+    frame = drawable(frame)
     elevation, azimuth = options.number("elevation", elevation), options.number("azimuth", azimuth)
     view = layout.View.of(frame, elevation, azimuth)
-    rgb, span = colors.colors_and_span(frame, color)
+    rgb, key = colors.colors_and_key(frame, color)
+    mpl = import_extra("matplotlib", extra="viewer")
 
     def seen(points: colors.Array) -> colors.Array:
         return (points - view.centre) @ view.axes.T
 
     ax = _axes(ax)
     points = seen(to_numpy(frame.points))
-    indices = np.arange(0, len(frame), len(frame) // MAX_POINTS + 1)
-    indices = indices[np.argsort(points[indices, 2])]
-    area = min(1.2 * np.prod(ax.bbox.size * 72 / ax.figure.dpi) / max(len(indices), 1), 16)
-    ax.scatter(*points[indices, :2].T, c=rgb[indices] / 255, s=area, linewidths=0, rasterized=True)
-    lines, labels = layout.boxes(frame)
-    ax.plot(*seen(lines).T[:2], color="0.25", linewidth=0.5)
-    for place, text in labels[:_LABELS]:
-        ax.text(*seen(place)[:2], text, size=7, ha="center", parse_math=False, clip_on=True)
+    if (faces := frame.result(FACES)) is None:
+        _scatter(ax, points, rgb)
+    else:
+        _surface(ax, points[to_numpy(faces)], rgb[to_numpy(faces)])
     right, up = 1.25 * view.extent[:2]
     shape = ax.bbox.width / ax.bbox.height
     right, up = max(right, up * shape), max(up, right / shape)
     ax.set(xlim=(-right, right), ylim=(-up, up), aspect="equal", xlabel="m", yticks=[])
     ax.spines[["left", "right", "top"]].set_visible(False)
-    if span is not None:
-        mpl = import_extra("matplotlib", extra="viewer")
-        scale = mpl.colors.Normalize(*span), mpl.colors.ListedColormap(colors.RAMP / 255)
+    found = obstacles.obstacles_of(frame)
+    ends, inks = obstacles.lines(found, frame.sensor.up)
+    lines = mpl.collections.LineCollection(seen(ends)[..., :2], colors=inks / 255, linewidths=0.7)
+    ax.add_collection(lines, autolim=False)
+    # From so far away, a pinhole sees what the plot shows.
+    afar = layout.Camera(view.centre + 1e3 * up * view.axes[2], view.centre, frame.sensor.up, 1e-3)
+    for one in obstacles.labelled(found, afar, *ax.bbox.size):
+        place = seen(one.top(frame.sensor.up))[:2]
+        ax.text(*place, one.text, size=7, ha="center", va="bottom", parse_math=False, clip_on=True)
+    if key.span is not None:
+        scale = mpl.colors.Normalize(*key.span), mpl.colors.ListedColormap(colors.RAMP / 255)
         bar = ax.figure.colorbar(mpl.cm.ScalarMappable(*scale), ax=ax, shrink=0.5)
-        bar.set_label(color or colors.choices(frame)[0], parse_math=False)
+        bar.set_ticks(np.linspace(*key.span, 3), labels=key.ticks)
+        bar.set_label(key.title, parse_math=False)
+    classes = [(f"{count} {kind}", ink) for kind, ink, count in obstacles.counts(found)]
+    if swatches := [*key.swatches, *classes]:
+        names, shades = zip(*swatches, strict=True)
+        patches = [mpl.patches.Patch(color=np.divide(shade, 255)) for shade in shades]
+        for text in ax.legend(patches, names, fontsize=7, loc="upper right").get_texts():
+            text.set_parse_math(False)
     title = str(frame.prediction or frame.label or "") if title is None else title
     ax.set_title(title, parse_math=False)
     return ax
+
+
+def _scatter(ax: Any, points: colors.Array, rgb: colors.Array) -> None:
+    """Draw (N, 3) points, given as right, up and nearness, the nearest last."""
+    indices = np.arange(0, len(points), len(points) // MAX_POINTS + 1)
+    indices = indices[np.argsort(points[indices, 2])]
+    area = min(1.2 * np.prod(ax.bbox.size * 72 / ax.figure.dpi) / max(len(indices), 1), 16)
+    ax.scatter(*points[indices, :2].T, c=rgb[indices] / 255, s=area, linewidths=0, rasterized=True)
+
+
+def _surface(ax: Any, corners: colors.Array, rgb: colors.Array) -> None:
+    """Draw triangles likewise, from the (F, 3, 3) places and colours of their corners."""
+    normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+    facing = abs(normals[:, 2:]) / np.linalg.norm(normals, axis=1, keepdims=True).clip(1e-300)
+    shades = rgb.mean(axis=1) / 255 * (0.45 + 0.55 * facing)
+    order = np.argsort(corners[..., 2].sum(axis=1))
+    polygons = import_extra("matplotlib.collections", extra="viewer").PolyCollection
+    style = {"edgecolors": "face", "linewidths": 0.2, "rasterized": True}
+    ax.add_collection(polygons(corners[order, :, :2], facecolors=shades[order], **style))
 
 
 def plot_diagram(diagram: Any, *, ax: Any = None) -> Any:

@@ -6,7 +6,7 @@ import torch
 
 import streamgeo as sg
 from streamgeo import viewer
-from streamgeo.viewer import layout
+from streamgeo.viewer import colors, layout
 
 POINTS = np.random.default_rng(0).random((200, 3))
 
@@ -27,6 +27,34 @@ def test_colours_follow_the_kind_of_attribute():
     assert (viewer.colorize(frame, "colors") == (255 * POINTS).round()).all()
     with pytest.raises(sg.InputError, match="mean 'height'"):
         viewer.colorize(frame, "hieght")
+
+
+def test_keys_tell_values_apart():
+    black, angle = np.zeros((200, 3), np.uint8), np.arange(200) - 100
+    labels = np.resize([-2, -1, 0, 9, 18], 200)
+    survey = sg.Frame(
+        np.add(POINTS, (0, 0, 2980)), {"colors": black, "angle": angle, "tag": labels}
+    )
+    key = colors.colors_and_key(survey, None)[1]
+    assert key.title == "height (m)" and len(set(key.ticks)) == 3
+    assert float(key.ticks[0].replace(",", "")) == pytest.approx(2980.02, abs=0.03)
+    assert colors.colors_and_key(survey, "angle")[1].span == pytest.approx((-96, 95), abs=0.1)
+    assert len({rgb for _, rgb in colors.colors_and_key(survey, "tag")[1].swatches}) == 5
+
+
+@pytest.mark.parametrize("aspect", [0.4, 1, 2.5])
+def test_a_camera_fills_any_window_with_the_points(aspect):
+    for sensor in (sg.Sensor(), sg.Sensor(kind="depth")):
+        frame = sg.Frame(np.add(POINTS, (0, 0, 2)), sensor=sensor)
+        pixels = (
+            layout.View.of(frame).camera(aspect).project(np.add(POINTS, (0, 0, 2)), aspect, 1)[0]
+        )
+        assert 0.8 < 2 * np.abs(pixels / (aspect, 1) - 0.5).max() < 1.03
+
+
+def test_a_mesh_is_plotted_with_its_faces(ax):
+    mesh = sg.sim.object_mesh("chair")
+    assert len(viewer.plot_frame(mesh, ax=ax).collections[0].get_paths()) == len(mesh.faces)
 
 
 @pytest.mark.parametrize("count", [0, 1, 2, 30])

@@ -1,5 +1,3 @@
-import io
-import os
 import socket
 import threading
 from contextlib import closing
@@ -7,20 +5,15 @@ from urllib.error import HTTPError
 from urllib.parse import urlsplit
 from urllib.request import ProxyHandler, build_opener
 
-import imageio.v3 as iio
 import numpy as np
 import psutil
 import pytest
 import reactivex
-import torch
 
 import streamgeo as sg
 from streamgeo import ops
 from streamgeo.viewer.page import Page
 from tests.stream.helpers import eventually
-from tests.viewer import browser
-
-HOSTILE = '<img src=x onerror="document.title=1">'
 
 
 @pytest.fixture
@@ -29,70 +22,6 @@ def viewer(sdk, capsys):
     with sg.viewer.Viewer(port=0) as viewer:
         yield viewer
     assert capsys.readouterr().out == ""
-
-
-def record(path, count):
-    """A noisy red sheet in map coordinates, which is one object."""
-    rng = np.random.default_rng(0)
-    with sg.io.RecordingWriter(path) as writer:
-        for n in range(count):
-            points = rng.random((1500, 3)) * (1, 1, 0.02) + (5e5, 4e6, 0)
-            attrs = {"colors": np.tile(np.uint8([255, 0, 0]), (1500, 1))}
-            writer.write(sg.Frame(points, attrs, sequence=100 + n, label=HOSTILE))
-    return path
-
-
-def test_the_page_in_chromium(viewer, sdk, tmp_path, caplog):
-    sdk("playwright")
-    if not browser.chromium() and not os.environ.get("STREAMGEO_REQUIRE_SDKS"):
-        pytest.skip("chromium is not installed")
-    from playwright.sync_api import expect
-
-    def labelled(frame):
-        answer = sg.Prediction(HOSTILE, torch.ones(1), (HOSTILE,))
-        frame = frame.with_attrs(object=np.zeros(len(frame), int))
-        return frame.replace(object_predictions=(answer,))
-
-    def share_of(page, color):
-        shot = page.screenshot(clip={"x": 0, "y": 200, "width": 480, "height": 300})
-        return (np.abs(iio.imread(io.BytesIO(shot))[..., :3] - np.array(color)) < 60).all(2).mean()
-
-    def until(condition):
-        assert any(condition() for _ in range(100))
-
-    chain = ops.denoise(), ops.persistence(), ops.lift(HOSTILE, labelled), ops.view(viewer)
-    running = sg.play(record(tmp_path / "r.zarr", 4), 100).pipe(*chain).subscribe()
-    expect.set_options(timeout=90_000)
-    try:
-        with browser.opened(viewer.url, 800, 600) as page:
-            expect(frame := page.get_by_role("row").filter(has_text="frame")).to_have_text(
-                "frame103"
-            )
-            expect(page.get_by_role("cell", name=HOSTILE)).to_have_count(2)
-            expect(page.get_by_role("cell", name="denoise", exact=True)).to_be_attached()
-            expect(page.get_by_role("img", name="Persistence diagram")).to_be_attached()
-
-            page.get_by_role("combobox").or_(page.get_by_label("Colour by")).first.click()
-            page.get_by_role("option", name="colors").click()
-            until(lambda: share_of(page, (255, 0, 0)) > 0.02)
-            both, lines = share_of(page, (255, 0, 0)), share_of(page, (70, 70, 70))
-            page.get_by_label("Raw beside").click()
-            until(lambda: 0.3 * both < share_of(page, (255, 0, 0)) < 0.7 * both)
-            page.get_by_label("Graph edges").click()
-            until(lambda: share_of(page, (70, 70, 70)) > lines + 0.003)
-
-            page.get_by_role("slider").first.press("Home")
-            expect(frame).to_have_text("frame100")
-            page.get_by_role("button", name="Play").click()
-            expect(frame).to_have_text("frame103")
-            assert page.locator("img[src=x]").count() == 0
-            assert all(
-                url.removeprefix("blob:").startswith(viewer.url.partition("?")[0])
-                for url in page.asked
-            )
-    finally:
-        running.dispose()
-    assert "could not draw" not in caplog.text
 
 
 def test_only_the_holder_of_the_token_gets_the_page_and_the_frames(viewer, sdk):
@@ -116,10 +45,10 @@ def test_only_the_holder_of_the_token_gets_the_page_and_the_frames(viewer, sdk):
 def test_frames_pass_while_drawing_is_stuck(viewer, monkeypatch):
     entered, release, drawn = threading.Event(), threading.Event(), []
 
-    def stuck(_, frame, raw):
+    def stuck(_, shot):
         entered.set()
         release.wait(60)
-        drawn.append(frame.sequence)
+        drawn.append(shot.frame.sequence)
 
     monkeypatch.setattr(Page, "draw", stuck)
     monkeypatch.setattr(viewer._server, "get_clients", lambda: {0: None})
@@ -147,11 +76,11 @@ def test_a_capture_of_unknown_length_can_be_scrubbed(viewer, tmp_path, monkeypat
     def read_capture(path):
         yield from (sg.Frame([], sequence=n) for n in range(3))
 
-    for module in ("drivers.plugins", "sources.player"):
+    for module in ("sources.player", "drivers.plugins"):
         monkeypatch.setattr(f"streamgeo.stream.{module}.capture_reader", lambda _: read_capture)
     with closing(sg.iterate(sg.play(tmp_path, 100).pipe(ops.view(viewer)))) as frames:
         assert [next(frames).sequence for _ in range(3)] == [0, 1, 2]
-        playhead = viewer._page.playhead
+        playhead = viewer._page.playback.playhead
         playhead.seek(1)
         assert next(frames).sequence == 1
         playhead.toggle()
@@ -163,3 +92,24 @@ def test_a_capture_of_unknown_length_can_be_scrubbed(viewer, tmp_path, monkeypat
 
         threading.Thread(target=play_again).start()
         assert next(frames).sequence == 0 and playhead.count == 3
+
+
+def test_playback_stops_before_a_damaged_frame_and_can_go_past_it(viewer, tmp_path):
+    for number in range(3):
+        sg.write(tmp_path / f"{number}.ply", np.ones((5, 3)))
+    (tmp_path / "1.ply").write_text("ply")
+    seen = []
+    running = sg.play(tmp_path, 100).pipe(ops.view(viewer)).subscribe(seen.append)
+    eventually(lambda: seen and viewer._page.playback.playhead.problem)
+    playhead = viewer._page.playback.playhead
+    assert "1.ply" in playhead.problem and len(seen) == 1
+    playhead.toggle()
+    eventually(lambda: [frame.sequence for frame in seen] == [0, 2])
+    running.dispose()
+
+
+def test_a_misspelt_colour_is_an_error(sdk):
+    sdk("viser")
+    frames = reactivex.just(sg.Frame(np.ones((5, 3))))
+    with pytest.raises(sg.InputError, match="mean 'height'"):
+        sg.run(frames.pipe(ops.view(port=0, color="hieght")))

@@ -15,10 +15,14 @@ from streamgeo.stream.runtime.stages import Stage, ticks
 
 
 class Route(NamedTuple):
-    """The `stages` so far, source first; and for a viewer, the `raw` frame before any denoiser."""
+    """The `stages` so far, source first.
+
+    For a viewer it also has the `raw` frame before any denoiser, and the `position` in `sg.play`.
+    """
 
     stages: tuple[Stage, ...] = ()
     raw: Frame | None = None
+    position: int | None = None
 
     @property
     def is_live(self) -> bool:
@@ -27,7 +31,7 @@ class Route(NamedTuple):
 
     def then(self, *stages: Stage) -> "Route":
         """Extend the route by those of `stages` that are not on it."""
-        return Route(tuple(dict.fromkeys((*self.stages, *stages))), self.raw)
+        return Route(tuple(dict.fromkeys((*self.stages, *stages))), self.raw, self.position)
 
 
 class Parcel(NamedTuple):
