@@ -10,6 +10,7 @@ from .recognition import check_sensor as check_sensor
 from .recognition import recognize_sensor as recognize_sensor
 from .recognition import with_sensor as with_sensor
 from .sampling import sample as sample
+from .splitting.api import label_image as label_image
 from .splitting.api import split_objects as split_objects
 from .transfer import to_device as to_device
 from .voxels import voxel_downsample as voxel_downsample

@@ -1,8 +1,10 @@
 """Finding and removing a frame's largest plane."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,7 +13,9 @@ from streamgeo.core import options
 from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.core.results import PLANE, PLANE_DISTANCE
 from streamgeo.core.seeds import torch_generator
-from streamgeo.core.tensors import true_indices
+from streamgeo.core.sensor import Sensor
+from streamgeo.core.tensors import Array, true_indices
+from streamgeo.core.threads import serial_torch
 from streamgeo.kernels.planes import Planes
 from streamgeo.kernels.sampling import stratified_indices
 
@@ -28,6 +32,8 @@ _ATTEMPTS = 4
 # of a cloud from an unknown sensor, which may be in other units, can take it past this.
 _MAX_DISTANCE = 0.2
 _DEVIATIONS = 3.5
+# The cosine of the steepest plane that can be a floor.
+_STEEPEST = 0.7
 
 
 class Plane(NamedTuple):
@@ -92,6 +98,7 @@ def find_plane(
     return None
 
 
+@serial_torch
 def remove_plane(
     frame: Cloud, *, distance: float | None = None, max_tilt: float | None = None
 ) -> Frame:
@@ -99,6 +106,7 @@ def remove_plane(
 
     `info["plane"]` is then [a, b, c, d] of ax + by + cz + d = 0, positive on the sensor's side.
     `info["plane_distance"]` is its half thickness: points within that many metres were removed.
+    A plane that can be a floor or a table also becomes the frame's `sensor.up`.
     """
     frame = as_frame(frame)
     plane = find_plane(frame, distance=distance, max_tilt=max_tilt)
@@ -106,7 +114,21 @@ def remove_plane(
         return frame
     equation = [*plane.normal.tolist(), -float(plane.normal @ plane.origin)]
     rest = frame.select(~_inliers(frame.points, plane))
+    if (up := _up_from(plane.normal.numpy(), frame.sensor)) is not None:
+        rest = rest.replace(sensor=replace(frame.sensor, up=up))
     return rest.with_result(PLANE, equation).with_result(PLANE_DISTANCE, plane.distance)
+
+
+def _up_from(normal: Array, sensor: Sensor) -> Array | None:
+    """Give the up axis that a plane with this (3,) `normal` shows; None if it must be a wall."""
+    right, down = (axis / np.linalg.norm(axis) for axis in sensor.pose[:3, :2].T)
+    # A camera that was not told its up may look straight down, but hardly lies on its side.
+    if sensor.kind == "depth" and np.allclose(sensor.up, -down):
+        return normal if normal @ down < 0.35 and abs(normal @ right) < _STEEPEST else None
+    cosine = normal @ sensor.up
+    if sensor.kind == "unknown" and cosine < 0:
+        normal, cosine = -normal, -cosine
+    return normal if cosine > _STEEPEST else None
 
 
 def _best_hypothesis(points: Tensor, band: float, up: Tensor, min_cosine: float) -> Plane | None:

@@ -3,6 +3,9 @@
 from functools import partial
 
 from streamgeo import geometry, objects
+from streamgeo.core.errors import InputError
+from streamgeo.core.frame import Frame
+from streamgeo.core.results import PLANE
 from streamgeo.geometry.splitting.api import MIN_POINTS, check_split_options
 from streamgeo.objects.tracking import PATIENCE
 from streamgeo.ops.factories import factory
@@ -22,10 +25,31 @@ def remove_ground() -> Operator:
 
 
 @factory
-def split_objects(*, gap: float | None = None, min_points: int = MIN_POINTS) -> Operator:
-    """Number the clusters of points; they are then in `frame.objects`, each with a `box`."""
-    check_split_options(gap, min_points)
-    return lift("split_objects", partial(geometry.split_objects, gap=gap, min_points=min_points))
+def split_objects(
+    *, gap: float | None = None, min_points: int = MIN_POINTS, touching: bool = False
+) -> Operator:
+    """Number the clusters of points; they are then in `frame.objects`, each with a `box`.
+
+    `touching` parts things on a table along their concave creases.
+    """
+    check_split_options(gap, min_points, touching)
+
+    def method(frame: Frame) -> Frame:
+        if touching and len(frame) >= min_points:
+            _check_table(frame)
+        return geometry.split_objects(frame, gap=gap, min_points=min_points, touching=touching)
+
+    return lift("split_objects", method)
+
+
+def _check_table(frame: Frame) -> None:
+    stages = frame.route.stages if frame.route else ()
+    was_sought = any(stage.operator and stage.operator.name == "remove_plane" for stage in stages)
+    if was_sought and frame.result(PLANE) is None:
+        raise InputError(
+            f"There is no table in view in frame {frame.sequence}: remove_plane found no plane. "
+            "Aim the camera at the table, raise max_tilt, or crop the frame in place of that step."
+        )
 
 
 @factory

@@ -26,15 +26,15 @@ def example(tmp_path, monkeypatch, capsys, sdk):
     return run
 
 
-def test_bin_inspection_labels_a_tote_that_it_has_not_seen(example, sdk):
+def test_tote_states_labels_a_tote_that_it_has_not_seen(example, sdk):
     sdk("matplotlib")
-    job = runpy.run_path(str(ROOT / "examples/bin_inspection.py"))
+    job = runpy.run_path(str(ROOT / "examples/tote_states.py"))
     for state in ("empty", "jammed"):
         for seed in range(7):
             path = f"scans/{state}/{seed}.zarr" if seed < 6 else f"{state}.zarr"
             with sg.io.RecordingWriter(path) as writer:
                 writer.write(job["CAMERA"].scan(job["simulated_tote"](state, seed), seed=seed))
-    printed = example("bin_inspection.py", "--source=empty.zarr", "--scans=scans", "--steps=30")
+    printed = example("tote_states.py", "--source=empty.zarr", "--scans=scans", "--steps=30")
     assert "empty.zarr: empty" in printed
 
 
@@ -52,3 +52,10 @@ def test_the_comparison_ranks_denoisers_and_keeps_its_settings(example):
     chamfer = {line[:18].strip(): float(line[18:36]) for line in printed.splitlines()[1:]}
     assert chamfer["learned metric"] < chamfer["noisy"]
     assert sg.Recording("out/learned metric.zarr").settings["noise"] == 0.02
+
+
+def test_bin_inspection_gives_each_parts_size_and_pose(monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
+    monkeypatch.setattr("sys.argv", ["bin_inspection.py"])
+    runpy.run_path("examples/bin_inspection.py")
+    assert capsys.readouterr().out.count(" mm, at ") > 5

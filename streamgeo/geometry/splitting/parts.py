@@ -1,0 +1,156 @@
+"""Boxes of the parts on a table: standing on it or tilted, and measured to their faces."""
+
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
+from torch import Tensor
+
+from streamgeo.core.obstacles import Box
+from streamgeo.core.tensors import Array
+from streamgeo.geometry.splitting.levelled import Levelled
+from streamgeo.kernels.outlines import group_samples
+
+# Smaller and later objects keep the upright box around their points.
+_MIN_POINTS, _MAX_PARTS = 100, 64
+_SAMPLES, _NORMALS, _NEIGHBORS = 1024, 128, 20
+# The cosine within which a normal is a face's, and the least fraction of them that makes a face.
+_ON_FACE, _LEAST_FACE = 0.95, 0.06
+# A carton has this fraction of its normals on its faces, and a rod is this much longer than wide.
+_CARTON, _ROD = 0.55, 2.5
+# The cosine within which an axis is taken to be upright, and the fraction of outliers on a side.
+_UPRIGHT, _OUTLIERS = np.cos(np.radians(8)), 0.004
+# The fraction of its height, from the foot, that says nothing of a carton's length and width.
+_SKIRT = 0.3
+
+
+def measure_parts(view: Levelled, numbers: Tensor, upright: Box, table: float, cut: float) -> Box:
+    """Refine the `upright` boxes of the objects that (N,) `numbers` give, largest first.
+
+    Args:
+        table: The table's height in `view`.
+        cut: Metres above the table, up to which the points were removed with it.
+    """
+    boxes = Box(upright.center.clone(), upright.size.clone(), upright.rotation.clone())
+    indices, counts = group_samples(numbers, len(upright.size), _SAMPLES)
+    for number in (counts >= _MIN_POINTS).nonzero()[:_MAX_PARTS, 0].tolist():
+        points = view.points[indices[number].unique()].cpu().double().numpy()
+        start = view.axes @ upright.rotation[number].numpy()
+        axes, low, high = _measure(points, start, is_scan=view.is_scan)
+        if axes[2, 2] == 1 and low[2] < table + 2.5 * cut:
+            low[2] = min(table, high[2])
+        order = [0, 1, 2] if high[0] - low[0] >= high[1] - low[1] else [1, 0, 2]
+        rotation = view.axes.T @ axes
+        boxes.center[number] = torch.from_numpy(view.origin + rotation @ (low + high) / 2)
+        rotation = rotation[:, order]
+        rotation[:, 1] = np.cross(rotation[:, 2], rotation[:, 0])
+        boxes.size[number] = torch.from_numpy((high - low)[order])
+        boxes.rotation[number] = torch.from_numpy(rotation)
+    return boxes
+
+
+def _measure(points: Array, upright: Array, *, is_scan: bool) -> tuple[Array, Array, Array]:
+    """Find the (3, 3) axes as columns of (N, 3) `points`, and their bounds along those."""
+    places, normals = _normals(points)
+    axes = _face_axes(normals, points)
+    is_carton = (abs(normals @ axes).max(axis=1) > _ON_FACE).mean() > _CARTON
+    if not is_carton:
+        axes = _rod_axes(points, upright)
+    axes = _levelled(axes)
+    local = points @ axes
+    if is_carton and is_scan:
+        for _ in range(2):
+            axes = _levelled(axes @ _Faces(places @ axes, normals @ axes).turn(points @ axes))
+        local = _Faces(places @ axes, normals @ axes).project(points @ axes)
+    low, high = np.quantile(local, [_OUTLIERS, 1 - _OUTLIERS], axis=0)
+    if is_carton and axes[2, 2] == 1:
+        # A stereo camera draws a skirt from the foot of a carton out over the table.
+        upper = local[local[:, 2] >= low[2] + _SKIRT * (high[2] - low[2]), :2]
+        low[:2], high[:2] = np.quantile(upper, [_OUTLIERS, 1 - _OUTLIERS], axis=0)
+    return axes, low - _OUTLIERS * (high - low), high + _OUTLIERS * (high - low)
+
+
+class _Faces:
+    """The faces of a carton that a sensor at the origin sees, in the carton's axes."""
+
+    def __init__(self, places: Array, normals: Array) -> None:
+        on_faces = abs(normals) > _ON_FACE
+        self.axes = np.flatnonzero(on_faces.mean(axis=0) > _LEAST_FACE)
+        self.levels = np.array([np.median(places[on_faces[:, k], k]) for k in self.axes])
+
+    def project(self, points: Array) -> Array:
+        """Move (N, 3) `points` along their rays onto the faces, which takes out their noise."""
+        if len(self.axes) == 0:
+            return points
+        scales = self._scales(points).max(axis=1, keepdims=True)
+        misses = abs(scales - 1)
+        # A point far from every face is on one that was too little seen to be found.
+        return points * np.where(misses < 5 * np.median(misses), scales, 1)
+
+    def turn(self, points: Array) -> Array:
+        """Find the small (3, 3) rotation that best lays the faces on (N, 3) `points`."""
+        if len(self.axes) < 2:
+            return np.eye(3)
+        faces = self._scales(points).argmax(axis=1)
+        gaps = points[np.arange(len(points)), self.axes[faces]] - self.levels[faces]
+        levers = np.cross(points - points.mean(axis=0), np.eye(3)[self.axes[faces]])
+        weights = 1 / (1 + (gaps / (3 * np.median(abs(gaps)) + 1e-12)) ** 2)
+        rows = np.c_[levers, np.eye(len(self.axes))[faces]] * weights[:, None]
+        return Rotation.from_rotvec(np.linalg.lstsq(rows, gaps * weights)[0][:3]).as_matrix()
+
+    def _scales(self, points: Array) -> Array:
+        """Give (N, F) factors from each point to each face's plane. A ray enters by the last."""
+        along = points[:, self.axes]
+        return np.divide(self.levels, along, np.zeros_like(along), where=along * self.levels > 0)
+
+
+def _normals(points: Array) -> tuple[Array, Array]:
+    """Give some of the points' neighbourhood means, and their normals of either sign."""
+    few = points[np.linspace(0, len(points) - 1, _NORMALS).astype(int)]
+    near = points[KDTree(points).query(few, _NEIGHBORS)[1]]
+    offsets = near - near.mean(axis=1, keepdims=True)
+    return near.mean(axis=1), np.linalg.eigh(offsets.mT @ offsets)[1][..., 0]
+
+
+def _face_axes(normals: Array, points: Array) -> Array:
+    """Find (3, 3) axes from the two commonest normals, or from one and the outline across it."""
+    first = _commonest(normals)
+    others = normals[abs(normals @ first) < 0.3]
+    if len(others) > 2 * _LEAST_FACE * len(normals):
+        second = np.cross(first, _commonest(others))
+    else:
+        across = np.linalg.svd(first[None])[2][1:]
+        angles = np.radians(np.arange(0, 180, 1.0))
+        directions = np.c_[np.cos(angles), np.sin(angles)] @ across
+        widths = np.ptp(points @ directions.T, axis=0)
+        second = directions[(widths[:90] * widths[90:]).argmin()]
+    second = second / np.linalg.norm(second)
+    return np.c_[first, second, np.cross(first, second)]
+
+
+def _commonest(normals: Array) -> Array:
+    cosines = normals @ normals.T
+    is_alike = abs(cosines) > _ON_FACE
+    best = is_alike.sum(axis=1).argmax()
+    mean = (is_alike[best] * np.sign(cosines[best])) @ normals
+    return mean / np.linalg.norm(mean)
+
+
+def _rod_axes(points: Array, upright: Array) -> Array:
+    """Give the (3, 3) axes of a long part that leans; for any other, the `upright` ones."""
+    variances, axes = np.linalg.eigh(np.cov(points.T))
+    along = axes[:, 2]
+    if variances[2] < _ROD**2 * variances[1] or not 0.2 < abs(along[2]) < 0.96:
+        return upright
+    across = np.cross((0, 0, 1), along)
+    across /= np.linalg.norm(across)
+    return np.c_[along, across, np.cross(along, across)]
+
+
+def _levelled(axes: Array) -> Array:
+    """Reorder (3, 3) `axes` so that the last is nearest to up, and exactly up if it is close."""
+    first, _, last = axes[:, abs(axes[2]).argsort(kind="stable")].T
+    last = np.array([0.0, 0, 1]) if abs(last[2]) > _UPRIGHT else last * np.sign(last[2])
+    second = np.cross(last, first)
+    second /= np.linalg.norm(second)
+    return np.c_[np.cross(second, last), second, last]

@@ -1,0 +1,99 @@
+"""Cutting the things on a table into patches that have no concave crease."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from streamgeo import kernels
+from streamgeo.core.frame import Frame
+from streamgeo.geometry.placement import from_sensor
+from streamgeo.kernels.sampling import stratified_indices
+
+# A voxel is this fraction of the range, and at least this many times the points' spacing.
+_ANGLE, _SPACINGS = 0.0045, 1.3
+_NEIGHBORS, _LINKS = 24, 8
+# In voxels: the longest link within a patch, and the longest by which a patch grows back.
+_LINK, _REACH = 1.9, 4.0
+# Radians for each voxel by which normals turn towards each other at a crease.
+_CREASE = 0.16
+# A patch of fewer voxels is a scrap.
+MIN_PATCH = 25
+_GROWTH_ROUNDS = 6
+
+
+class Voxels(NamedTuple):
+    """A frame thinned to M voxels, with lengths in voxels and the sensor at the origin.
+
+    Attributes:
+        of_points: (N,) each point's voxel.
+        points, normals: (M, 3) float32. The normals face the sensor, or as the frame's own do.
+        neighbors, distances: (M, k), nearest first.
+        size: In metres.
+    """
+
+    of_points: Tensor
+    points: Tensor
+    normals: Tensor
+    neighbors: Tensor
+    distances: Tensor
+    size: float
+
+
+def voxelize(frame: Frame, size: float) -> Voxels:
+    """Average a frame's points in voxels of `size` metres, and fit their normals."""
+    views = from_sensor(frame) / size
+    of_points, firsts = kernels.voxel_groups(views, 1.0)
+    points = kernels.group_means(views, of_points, len(firsts))
+    neighbors, distances = kernels.nearest_neighbors(points, _NEIGHBORS)
+    normals = kernels.fit_planes(points, neighbors, (0, 0, 0)).normals
+    if frame.sensor.kind == "unknown" and "normals" in frame.attrs:
+        is_turned = (normals * frame.attrs["normals"][firsts]).sum(dim=1, keepdim=True) < 0
+        normals = normals.where(~is_turned, -normals)
+    return Voxels(of_points, points.float(), normals, neighbors, distances, size)
+
+
+def voxel_size(frame: Frame) -> float:
+    """Choose metres in which a sensor's noise averages out, and small parts still show."""
+    sample = stratified_indices(len(frame), 256, frame.device)
+    sample_range = float(from_sensor(frame.select(sample)).norm(dim=1).median())
+    camera = frame.sensor.intrinsics
+    if camera is not None and frame.sensor.kind == "depth" and frame.grid is not None:
+        spacing = sample_range / camera.fx
+    else:
+        radii = kernels.nearest_neighbors(frame.points, 4, rows=sample)[1][:, -1]
+        spacing = float(radii.median())
+    by_range = 0.0 if frame.sensor.kind == "unknown" else _ANGLE * sample_range
+    return max(by_range, _SPACINGS * spacing, 1e-9)
+
+
+def convex_patches(voxels: Voxels, usable: Tensor) -> Tensor:
+    """Number the (M,) patch of each `usable` voxel that is in one, from 0; -1 for the others."""
+    is_core = usable & (_concavity(voxels) < _CREASE)
+    near = voxels.neighbors[:, :_LINKS].contiguous()
+    linked = (voxels.distances[:, :_LINKS] < _LINK) & is_core[near] & is_core[:, None]
+    roots = kernels.connected_components(near, linked)
+    is_large = torch.bincount(roots, minlength=len(roots)) >= MIN_PATCH
+    return (is_large.cumsum(dim=0) - 1).where(is_large, -1)[roots]
+
+
+def grow(voxels: Voxels, labels: Tensor, usable: Tensor) -> Tensor:
+    """Give each `usable` voxel with an (M,) label of -1 that of the surface which it continues."""
+    labels = labels.clone()
+    for _ in range(_GROWTH_ROUNDS):
+        waiting = (usable & (labels < 0)).nonzero()[:, 0]
+        near, distances = voxels.neighbors[waiting].long(), voxels.distances[waiting]
+        offsets = voxels.points[waiting, None] - voxels.points[near]
+        costs = distances + 3 * (offsets * voxels.normals[near]).sum(dim=2).abs()
+        cost, best = costs.where((labels[near] >= 0) & (distances < _REACH), torch.inf).min(dim=1)
+        labels[waiting] = labels[near.gather(1, best[:, None])[:, 0]].where(cost.isfinite(), -1)
+    return labels
+
+
+def _concavity(voxels: Voxels) -> Tensor:
+    """Measure (M,) how fast the normals turn towards each other, where they most do."""
+    near = voxels.neighbors[:, _LINKS::2].long()
+    offsets = voxels.points[near] - voxels.points[:, None]
+    turns = ((voxels.normals[:, None] - voxels.normals[near]) * offsets).sum(dim=2)
+    rates = turns / voxels.distances[:, _LINKS::2].square().clamp(min=1)
+    return rates.topk(min(2, rates.shape[1]), dim=1).values.mean(dim=1)

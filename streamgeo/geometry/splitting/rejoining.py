@@ -1,0 +1,120 @@
+"""Joining the patches of one thing: behind an occluder, round a hollow, or as its handle.
+
+Lengths are in voxels, about the sensor, with z up.
+"""
+
+from functools import cached_property
+from itertools import permutations
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+
+from streamgeo.core.tensors import Array
+
+_SAMPLES = 48
+# Patches further apart than this are never joined.
+_WIDEST_GAP = 45.0
+# Of the smaller patch: the fraction that must continue a face of the other, and the most that
+# may stand in front of one.
+_CONTINUED, _PROTRUDING = 0.45, 0.08
+# Radians by which the normals converge across a hollow patch.
+_HOLLOW = 0.2
+# A handle has at most this fraction of its body's area.
+_HANDLE = 0.15
+
+
+class Patch:
+    """Some voxels of a patch that has `area` of them, over a table at the height `floor`."""
+
+    def __init__(self, points: Array, normals: Array, floor: float) -> None:
+        picks = np.linspace(0, len(points) - 1, _SAMPLES).astype(int)
+        self.area, self.points, self.normals = len(points), points[picks], normals[picks]
+        self.low, self.high = points.min(axis=0), points.max(axis=0)
+        self.bottom, self.top = self.low[2] - floor, self.high[2] - floor
+
+    @cached_property
+    def hollow(self) -> tuple[Array, float] | None:
+        """The (2,) place of the upright axis and the radius, if this is the inside of a vessel."""
+        offsets, normals = self.points[:, :2], self.normals[:, :2]
+        offsets, turns = offsets - offsets.mean(axis=0), normals - normals.mean(axis=0)
+        spread = np.sqrt((offsets**2).sum(axis=1).mean())
+        if -(offsets * turns).sum(axis=1).mean() < _HOLLOW * spread:
+            return None
+        across = normals[:, ::-1] * (1, -1)
+        axis = np.linalg.lstsq(across, (across * self.points[:, :2]).sum(axis=1))[0]
+        radius = np.quantile(np.linalg.norm(self.points[:, :2] - axis, axis=1), 0.9)
+        return axis, float(radius)
+
+
+def rejoin(patches: list[Patch], touching: set[tuple[int, int]], everything: Array) -> Array:
+    """Number the (P,) object of each patch.
+
+    Args:
+        touching: The ordered pairs of patches that have voxels side by side.
+        everything: (M, 3) all the voxels, which may hide others.
+    """
+    view, joined = _View(everything), np.eye(len(patches), dtype=bool)
+    lows, highs = (np.array([getattr(p, side) for p in patches]) for side in ("low", "high"))
+    is_near = (lows[:, None] - highs).max(axis=2) < _WIDEST_GAP
+    for pair in permutations(range(len(patches)), 2):
+        if is_near[pair] and is_near[pair[::-1]]:
+            body, part = (patches[number] for number in pair)
+            joined[pair] = (
+                _is_same_vessel(body, part)
+                or (pair in touching and _is_handle(body, part))
+                or (part.area <= body.area and _continues_behind(body, part, view))
+            )
+    return connected_components(joined, directed=False)[1]
+
+
+class _View:
+    def __init__(self, points: Array) -> None:
+        self._points = points
+
+    @cached_property
+    def _rays(self) -> tuple[KDTree, Array]:
+        ranges = np.linalg.norm(self._points, axis=1) + 1e-9
+        return KDTree(self._points / ranges[:, None], balanced_tree=False), ranges
+
+    def hides(self, places: Array) -> Array:
+        """Tell for each of (K, 3) `places` whether a voxel lies well in front of it."""
+        (tree, ranges), reach = self._rays, np.linalg.norm(places, axis=1) + 1e-9
+        angles, nearest = tree.query(places / reach[:, None])
+        return (angles * reach < 2.5) & (ranges[nearest] < reach - 1.5)
+
+
+def _continues_behind(body: Patch, part: Patch, view: _View) -> bool:
+    """Tell whether two patches make one convex thing, whose middle is hidden."""
+    offsets = part.points - body.points[:, None]
+    lengths = np.sqrt((offsets**2).sum(axis=2))
+    over_body = (offsets * body.normals[:, None]).sum(axis=2)
+    over_part = -(offsets * part.normals).sum(axis=2)
+    is_level = abs(over_body - over_part) / 2 < 1 + 0.04 * lengths
+    is_continued = (is_level & (body.normals @ part.normals.T > 0.95)).sum(axis=0) >= 2
+    protrudes = np.maximum(over_body, over_part) > 1.5 + 0.3 * lengths
+    if is_continued.mean() < _CONTINUED or protrudes.mean() > _PROTRUDING:
+        return False
+    nearest = lengths.argmin(axis=0)
+    ends = np.argsort(lengths.min(axis=0))[: _SAMPLES // 3]
+    return bool(view.hides((body.points[nearest[ends]] + part.points[ends]) / 2).mean() > 0.6)
+
+
+def _is_same_vessel(inside: Patch, part: Patch) -> bool:
+    """Tell whether `part` is the outer wall, the floor or more of the inside of a vessel."""
+    if inside.hollow is None:
+        return False
+    axis, radius = inside.hollow
+    offsets = part.points[:, :2] - axis
+    distances = np.linalg.norm(offsets, axis=1)
+    if np.quantile(distances, 0.8) > 1.3 * radius + 2 or part.top > inside.top + 3:
+        return False
+    is_wall = part.top > inside.top - 4 and np.median(distances) > 0.6 * radius
+    is_floor = part.top < inside.bottom + 4 and part.top - part.bottom < 4
+    return bool(is_wall or is_floor or part.hollow)
+
+
+def _is_handle(body: Patch, part: Patch) -> bool:
+    """Tell whether a small `part` hangs from the side of `body`."""
+    is_beside = part.bottom > 2 and part.bottom < body.top - 2 and part.top < body.top + 2
+    return bool(part.area < _HANDLE * body.area and is_beside)
