@@ -51,10 +51,11 @@ class Trajectory(Timeline):
         end = self._seconds[-1]
         # Per-point times are float32, so the last may round to just past the last pose.
         if seconds.min() < -1e-6 or seconds.max() > end + 1e-6:
+            start = self._start / 1e9
+            needed = start + (seconds.min() if seconds.min() < -1e-6 else seconds.max())
             raise InputError(
-                f"The poses cover {end:.3f} s from {self._start} ns, but a frame needs them from "
-                f"{seconds.min():.3f} to {seconds.max():.3f} s. Give poses that span every scan, "
-                "on the frames' clock. In a replay that loops, that clock keeps rising."
+                f"The poses run from {start:.3f} s to {start + end:.3f} s, but a frame needs one "
+                f"at {needed:.3f} s. Give poses that span every scan, on the frames' clock."
             )
         seconds = seconds.clip(0, end)
         poses = np.broadcast_to(np.eye(4), (*seconds.shape, 4, 4)).copy()

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from streamgeo.core import disk
 from streamgeo.core.defaults import usual_defaults
-from streamgeo.core.errors import InputError, MissingFileError
+from streamgeo.core.errors import FormatError, InputError, MissingFileError
 from streamgeo.core.frame import Frame
 from streamgeo.core.threads import serial_torch
 from streamgeo.io import claims, files
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 _RECORDING_OPTIONS = ("skip_damaged", "max_points", "storage_options")
 # Where RGB-D and KITTI data sets keep their frames.
 _SUBFOLDERS = ("depth", "velodyne", "velodyne_points/data")
+_ANNOTATION = re.compile(r"(.+?)[_.-](?:labels?|masks?|seg|segmentation|instances?)", re.IGNORECASE)
 _NOTES = re.compile(r"readme|licen[cs]e|notes|calib|times|timestamps|poses", re.IGNORECASE)
 
 
@@ -63,7 +64,15 @@ def open_frames(
         if file.suffix.lower() == ".png" and options.get("intrinsics") is None:
             # Searching for each image anew would take time in the square of their number.
             given = {**options, "intrinsics": own_intrinsics(file) or intrinsics_of(file.parent)}
-        frame = files.read(file, device=device, **given).replace(sequence=number)
+        try:
+            frame = files.read(file, device=device, **given).replace(sequence=number)
+        except (InputError, FormatError) as error:
+            if is_one_file or file.suffix.lower() != ".png" or _is_sixteen_bit(file):
+                raise
+            raise type(error)(
+                f"{error} To leave such files out, choose the frames with a glob, such as "
+                f"{file.parent / '*[0-9].png'}."
+            ) from error
         frame = layout_of(file.parent).describe(frame, file)
         frame = frame.with_position(number, len(paths))
         return frame if is_one_file else frame.with_info(file=file.name)
@@ -139,12 +148,13 @@ def list_files(path: disk.PathLike, *, meshes: bool = False) -> list[Path]:
     with disk.reading(path):
         if path.is_dir():
             subfolders = (path / name for name in _SUBFOLDERS if (path / name).is_dir())
-            found = _frames_in(next(subfolders, path), endings)
+            found = _without_annotations(_frames_in(next(subfolders, path), endings))
         elif path.exists():
             return [path]
         elif re.search(r"[*?[]", str(path)):
             matches = map(Path, glob.glob(str(path), recursive=True))
-            found = _without_colors([match for match in matches if _is_cloud(match, endings)])
+            clouds = [match for match in matches if _is_cloud(match, endings)]
+            found = _without_annotations(_without_colors(clouds))
         else:
             raise disk.missing(path)
     if not found:
@@ -202,6 +212,14 @@ def _without_colors(paths: list[Path]) -> list[Path]:
         return path.suffix.lower() == ".png" and named and not _is_sixteen_bit(path)
 
     return [path for path in paths if not is_color(path)]
+
+
+def _without_annotations(paths: list[Path]) -> list[Path]:
+    """Leave out an image such as 7_labels.png, if 7.png is among the paths."""
+    images = {path for path in paths if path.suffix.lower() == ".png"}
+    named = ((path, _ANNOTATION.fullmatch(path.stem)) for path in images)
+    annotations = {path for path, name in named if name and path.with_stem(name[1]) in images}
+    return [path for path in paths if path not in annotations]
 
 
 def _natural(path: Path) -> tuple[list[Any], str]:

@@ -83,7 +83,13 @@ def _table(path: Path) -> tuple[str, list[list[str]]]:
     """Read the last line with words above the numbers, and the rows of numbers."""
     rows: list[list[str]] = []
     header, delimiter = "", None
-    for number, line in enumerate(read_text(path).splitlines(), start=1):
+    try:
+        lines = read_text(path).splitlines()
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"it is not a file of poses. Give a ROS bag, or UTF-8 text whose lines hold {_FORMS}."
+        ) from error
+    for number, line in enumerate(lines, start=1):
         is_comment = line.lstrip(' "').startswith(dialects.COMMENTS)
         if not rows and not is_comment:
             delimiter = max((";", "\t", "|", None, ","), key=lambda d: len(_numbers(line, d)))

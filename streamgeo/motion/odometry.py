@@ -24,7 +24,7 @@ from streamgeo.motion.poses import starts_again
 from streamgeo.motion.rest import Rest
 from streamgeo.motion.rigid import inverse, nearest_rigid, se3_exp, se3_log
 from streamgeo.motion.scan_matching import Fit, ScanMatcher
-from streamgeo.motion.surfels import CAMERA, LIDAR, Scan, Surfels, extract_surfels
+from streamgeo.motion.surfels import CAMERA, LIDAR, Scan, Surfels, extract_surfels, median_range
 from streamgeo.motion.velocity import FrameClock, steady_sweep
 
 # Fractions of the usual overlap: below the first other poses are tried, below the second a
@@ -106,12 +106,12 @@ class Odometry:
         points = points if to_sensor is None else affine_map(points, to_sensor)
         times = frame.attrs["time"][::step].float() if has_times else None
         if len(points) > 1 and float(points[:64].abs().amax(dim=1).min()) > _FARTHEST:
-            raise InputError(
-                f"The points of frame {frame.sequence} are over {_FARTHEST / 1000:.0f} km from "
-                "their sensor, as in map coordinates. odometry needs them about the sensor: "
-                "transform them, or give its place as sg.Sensor(pose=...)."
-            )
-        return extract_surfels(points.float(), times, self._model)
+            raise _too_far(frame, points)
+        scan = extract_surfels(points.float(), times, self._model)
+        # Only at the start: later, one far view must not end a stream that is in metres.
+        if scan is not None and self._map is None and median_range(points) > self._model.reach:
+            raise _too_far(frame, points)
+        return scan
 
     def _track(
         self, scan: Scan | None, middle: float, *, is_cut: bool
@@ -135,7 +135,7 @@ class Odometry:
         pose = self._search(matcher, prediction, scan.median_range)
         if scan.times is not None or self._model.is_camera:
             # The scan's own motion corrects it better than the last one's did.
-            velocity = self._velocity_to(pose)
+            velocity = velocity if is_cut else self._velocity_to(pose)
             surfels, warps = self._corrected(scan, middle, velocity)
             if self._first is not None:
                 shift = self._correct_first(*self._first, velocity)
@@ -149,14 +149,17 @@ class Odometry:
         usual = self._usual_overlap or self._model.overlap
         if fit.overlap < max(_LEAST_OVERLAP, needed * usual):
             self._failures += 1
-            if is_cut or self._failures >= _PATIENCE or self._first is not None:
+            if is_cut or self._failures >= _PATIENCE:
                 self._restarts += 1
                 self._start(scan, prediction, middle)
             return prediction, self._status(None, lost=True)
 
         pose = matcher.sharpen(fit) if self._model.is_camera else fit.pose
-        pose = self._rest.settle(pose, fit, matcher)
-        self._velocity = np.zeros(6) if self._rest.is_still else self._velocity_to(pose)
+        pose = self._rest.settle(pose, fit, matcher, is_cut=is_cut)
+        if self._rest.is_still:
+            self._velocity = np.zeros(6)
+        elif not is_cut:
+            self._velocity = self._velocity_to(pose)
         self._interval = self._age
         self._pose, self._age, self._failures, self._first = pose, 0.0, 0, None
         self._slack = max(surprise, self._slack / 2)
@@ -193,7 +196,7 @@ class Odometry:
         self._map = LocalMap(*corrected, self._pose, self._model.keyframes)
         return self._pose @ inverse(before)
 
-    def _search(self, matcher: ScanMatcher, prediction: Array, median_range: float) -> Array:
+    def _search(self, matcher: ScanMatcher, prediction: Array, scale: float) -> Array:
         """Find a rough pose from the prediction and, if that leaves doubt, from other guesses."""
         pose = matcher.approach(prediction, self._slack)
         overlap = matcher.overlap(pose)
@@ -202,14 +205,14 @@ class Odometry:
         is_late = self._age > max(3.5 * self._clock.period, 2 * self._interval)
         is_fresh = self._first is not None or is_late
         tries_all = is_fresh and not self._model.is_camera
-        guesses = self._guesses(prediction, median_range)
+        guesses = self._guesses(prediction, scale)
         while (tries_all or overlap < enough) and (guess := next(guesses, None)) is not None:
-            other = matcher.approach(guess, _WIDE_SLACK * median_range)
+            other = matcher.approach(guess, _WIDE_SLACK * scale)
             if (other_overlap := matcher.overlap(other)) > 1.03 * overlap:
                 pose, overlap = other, other_overlap
         return pose
 
-    def _guesses(self, prediction: Array, median_range: float) -> Iterator[Array]:
+    def _guesses(self, prediction: Array, scale: float) -> Iterator[Array]:
         """Yield poses to try: no motion, turns, and slides along the way or to any side."""
         yield prediction
         if self._velocity.any():
@@ -221,7 +224,7 @@ class Odometry:
             slides = np.outer((1, -1, 2), self._velocity[:3] / speed)
         else:
             slides = np.array([(1, 0, 0), (-1, 0, 0), (0, 1, 0), (0, -1, 0)])
-        for slide in slides * _SLIDE * median_range:
+        for slide in slides * _SLIDE * scale:
             yield prediction @ se3_exp(np.r_[slide, 0, 0, 0])
 
     def _velocity_to(self, pose: Array) -> Array:
@@ -242,12 +245,21 @@ class Odometry:
         blind = np.eye(6)[: 6 * lost] if fit is None else fit.blind
         return OdometryStatus(
             lost=lost,
-            still=fit is not None and self._rest.is_still,
+            still=fit is not None and self._rest.is_still and not len(blind),
             overlap=float(not lost) if fit is None else fit.overlap,
             blind=torch.from_numpy(blind / np.linalg.norm(blind, axis=1, keepdims=True)),
             velocity=torch.from_numpy(self._velocity.copy()),
             restarts=self._restarts,
         )
+
+
+def _too_far(frame: Frame, points: Tensor) -> InputError:
+    return InputError(
+        f"The points of frame {frame.sequence} are about {median_range(points):,.0f} m from their "
+        "sensor, too far for odometry. If they are in millimetres or centimetres, scale them to "
+        "metres with ops.transform. If they are in map coordinates, give the sensor's place as "
+        "sg.Sensor(pose=...)."
+    )
 
 
 def _span(frame: Frame) -> tuple[float, float] | None:

@@ -14,9 +14,13 @@ from streamgeo.core.tensors import Array
 from streamgeo.core.threads import serial_torch
 from streamgeo.geometry.deskew import look_up_sweep, scan_span, undo_sweep
 from streamgeo.geometry.placement import transform
+from streamgeo.geometry.recognition import recognize_sensor
 from streamgeo.geometry.trajectory import PoseAt, as_rigid
-from streamgeo.motion.rigid import nearest_rigid, se3_log
+from streamgeo.motion.rigid import inverse, nearest_rigid, se3_log
 from streamgeo.motion.velocity import FrameClock, steady_sweep
+
+# A path is a car's in the wrong axes if this fraction of it is upward, over at least these metres.
+_MOSTLY, _LEAST_CLIMB = 0.9, 1.0
 
 
 def required_pose(frame: Frame, user: str) -> Array:
@@ -61,6 +65,47 @@ def with_timed_pose(frame: Frame, pose_at: PoseAt, extrinsics: Array) -> Frame:
     return frame
 
 
+class Extrinsics:
+    """Gives the (4, 4) matrix from a frame's points to the body that (T, 4, 4) `poses` are of.
+
+    Args:
+        name: What errors call the poses.
+        given: The user's own matrix, which is taken at its word.
+        of_sensor: Otherwise the body is the sensor, wherever `transform` has put it, and not the
+            points' coordinates.
+    """
+
+    def __init__(self, poses: Array, name: str, given: Array | None, *, of_sensor: bool) -> None:
+        self._name, self._given, self._of_sensor = name, given, of_sensor
+        back = poses[:-1, :3, :3].mT
+        steps = (back @ np.diff(poses[:, :3, 3:], axis=0))[..., 0]
+        turns = back @ poses[1:, :3, :3]
+        axes = (turns - turns.mT)[:, [2, 0, 1], [1, 2, 0]]
+        # In the body's own axes: the whole way, its length, and the second moment of the turns.
+        self._travel, self._length = steps.sum(axis=0), np.linalg.norm(steps, axis=1).sum()
+        self._turns = axes.T @ axes
+
+    def __call__(self, frame: Frame) -> Array:
+        if self._given is not None:
+            return self._given
+        matrix = inverse(nearest_rigid(frame.sensor.pose)) if self._of_sensor else np.eye(4)
+        up = matrix[:3, :3] @ frame.sensor.up / np.linalg.norm(frame.sensor.up)
+        climb = self._travel @ up
+        if (
+            climb > max(_MOSTLY * self._length, _LEAST_CLIMB)
+            and 2 * up @ self._turns @ up < self._turns.trace() - 1e-12
+            and len(frame)
+            and recognize_sensor(frame, guess=True).kind == "lidar"
+        ):
+            raise InputError(
+                f"{self._name} takes the LiDAR {climb:,.1f} m along its up axis and turns it about "
+                "a level one, so these are probably a camera's poses, as KITTI's are. Put the "
+                "sequence's calib.txt beside a file named poses.txt or NN.txt, or give the matrix "
+                "from LiDAR to camera as extrinsics=. If it does climb, give extrinsics=np.eye(4)."
+            )
+        return matrix
+
+
 class PoseList:
     """Gives each frame its own of (T, 4, 4) `poses`, which errors call `name`.
 
@@ -68,8 +113,9 @@ class PoseList:
     were skipped. Other frames are counted as they come.
     """
 
-    def __init__(self, poses: Array, name: str) -> None:
+    def __init__(self, poses: Array, name: str, extrinsics: Extrinsics) -> None:
         self._poses, self._name, self._counted = poses, name, 0
+        self._extrinsics = extrinsics
 
     def __call__(self, frame: Frame) -> Frame:
         position = frame.position
@@ -81,7 +127,7 @@ class PoseList:
             index, count = position
             if count != len(self._poses):
                 raise self._mismatch(f"{count:,}")
-        return with_pose(frame, self._poses[index])
+        return with_pose(frame, self._poses[index] @ self._extrinsics(frame))
 
     def finish(self) -> None:
         """Refuse poses that are left over, since the others may then belong to other frames."""

@@ -4,6 +4,7 @@ from streamgeo.core.tensors import Array
 from streamgeo.motion.scan_matching import Fit, ScanMatcher
 
 _FRAMES_TO_REST = 5
+_FRAMES_TO_RETURN = 10
 
 
 class Rest:
@@ -17,8 +18,12 @@ class Rest:
         self._held = self._candidate = pose
         self._steady_frames = self._frames_away = 0
 
-    def settle(self, pose: Array, fit: Fit, matcher: ScanMatcher) -> Array:
-        """Give the pose at which the sensor stopped if `fit` cannot tell it from `pose`."""
+    def settle(self, pose: Array, fit: Fit, matcher: ScanMatcher, *, is_cut: bool) -> Array:
+        """Give the pose at which the sensor stopped if `fit` cannot tell it from `pose`.
+
+        Args:
+            is_cut: A replay has looped, so being back at the start is no sign of rest.
+        """
 
         def is_noise(other: Array) -> bool:
             # A motion that the scene hardly shows explains nothing, however long it is.
@@ -26,8 +31,10 @@ class Rest:
                 fit.agrees_with(other) and matcher.distance(other, fit.pose) < 0.25 * matcher.width
             )
 
+        if (is_cut and not self.is_still) or matcher.distance(self._held, pose) > matcher.width:
+            self._frames_away = _FRAMES_TO_RETURN
         # It may come back, so that a few noisy frames do not move a fixed sensor for good.
-        if self._frames_away < 2 * _FRAMES_TO_REST and is_noise(self._held):
+        if self._frames_away < _FRAMES_TO_RETURN and is_noise(self._held):
             self.is_still, self._frames_away, self._steady_frames = True, 0, 0
             return self._held
         self._frames_away += 1

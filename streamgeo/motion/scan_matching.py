@@ -29,11 +29,11 @@ _WIDE_SCALE = 1.5
 _DAMPING = 1e-4
 # A direction is blind if less than this fraction of its squared motion is across a surface.
 _BLIND = 6e-3
-# Radians a second, at which a camera's caution has fallen to 1 / e.
 # Two poses agree if their difference explains less than this fraction of the squared residuals.
 _AGREEMENT = 0.2
 # The part of the caution that is kept while nothing near seems to move.
 _LEAST_CAUTION = 0.03
+# Radians a second, at which a camera's caution has fallen to 1 / e.
 _FAST_TURN = 0.4
 _IDENTITY = np.eye(4)
 

@@ -2,7 +2,9 @@
 
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
+from torch.nn.functional import normalize, pad
 
 from streamgeo import kernels
 from streamgeo.core.tensors import Array, take_indices, true_indices
@@ -17,6 +19,13 @@ _NEIGHBORS = 7
 _LINE = 0.08
 # If over this fraction are lines, they take the planes of cells so many times wider, where flat.
 _MOST_LINES, _WIDER, _FLAT = 0.2, 5, 0.02
+# Sines. Whatever one beam draws lies in a plane with its rays, so such a plane shows no surface.
+_GRAZING = 0.05
+# A beam this far below level may be drawing a ring on the ground.
+_DOWNWARD = 0.03
+_LINE_NEIGHBORS = 5
+# The variance of a 2D scanner's rays across their plane is under this: about a third of a degree.
+_ONE_PLANE = 3e-5
 # Metres. A sensor that looks far ahead still needs cells that show a bush or a car.
 _LONGEST_MEDIAN = 15.0
 # However near a surface is, its variance stays above this fraction of that at the median range.
@@ -29,6 +38,7 @@ class SensorModel(NamedTuple):
     Attributes:
         is_camera: Whether cells widen with the range to the power 3/4, nearly as pixels do, or 1/4.
         most_points: Larger frames are thinned to this many first.
+        reach: Metres. A median range beyond this is no such sensor's.
         cell: A cell's width at the median range.
         error: How far a surface at the median range may be out of place, as by poor calibration.
         error_growth: The power of the range with which that grows.
@@ -39,6 +49,7 @@ class SensorModel(NamedTuple):
 
     is_camera: bool
     most_points: int
+    reach: float
     cell: float
     error: float
     error_growth: float
@@ -51,6 +62,7 @@ class SensorModel(NamedTuple):
 CAMERA = SensorModel(
     is_camera=True,
     most_points=48_000,
+    reach=40.0,
     cell=0.02,
     error=0.01,
     error_growth=2,
@@ -61,6 +73,7 @@ CAMERA = SensorModel(
 LIDAR = SensorModel(
     is_camera=False,
     most_points=150_000,
+    reach=200.0,
     cell=0.05,
     error=0.002,
     error_growth=0,
@@ -103,10 +116,15 @@ class Scan(NamedTuple):
     median_range: float
 
 
+def median_range(points: Tensor) -> float:
+    """Estimate it for (N, 3) `points` about the sensor; NaN if there are none."""
+    ranges = points[:: len(points) // 500 | 1].norm(dim=1)
+    return float(ranges[ranges > 0].nanmedian())
+
+
 def extract_surfels(points: Tensor, times: Tensor | None, model: SensorModel) -> Scan | None:
     """Fit surfels to (N, 3) float32 `points` about the sensor; None if they give too few."""
-    ranges = points[:: len(points) // 500 | 1].norm(dim=1)
-    median = float(ranges[ranges > 0].nanmedian())
+    median = median_range(points)
     if not median > 0:
         return None
     median = min(median, _LONGEST_MEDIAN)
@@ -114,15 +132,12 @@ def extract_surfels(points: Tensor, times: Tensor | None, model: SensorModel) ->
     if count < _LEAST_SURFELS:
         return None
     means = kernels.group_means(points, groups, count)
+    rays = normalize(means, dim=1)
+    if not model.is_camera and torch.linalg.eigvalsh(rays.T @ rays / count)[0] < _ONE_PLANE:
+        return None
     normals, spreads = _planes(means)
-    is_line = _is_line(spreads)
-    if float(is_line.float().mean()) > _MOST_LINES:
-        # The beams are far apart, and only cells about as wide as the gaps reach across them.
-        coarse, firsts = kernels.voxel_groups(_compress(means, median, model), _WIDER * model.cell)
-        planes = _planes(kernels.group_means(means, coarse, len(firsts)))
-        wider_normals, wider = (take_indices(values, coarse.long()) for values in planes)
-        is_better = (is_line & (wider[:, 0] < _FLAT * wider[:, 1]))[:, None]
-        normals, spreads = wider_normals.where(is_better, normals), wider.where(is_better, spreads)
+    if float(_is_line(spreads).float().mean()) > _MOST_LINES:
+        normals, spreads = _sparse_planes(means, rays, (normals, spreads), median, model)
     thickness, _, wide = spreads.unbind(dim=1)
     growth = (means.norm(dim=1) / median).pow_(2 * model.error_growth)
     variances = thickness + (growth + _NEAR) * (model.error * median) ** 2
@@ -139,6 +154,45 @@ def _planes(points: Tensor) -> tuple[Tensor, Tensor]:
     """Fit (N, 3) normals, with (N, 3) ascending variances, to each point and its neighbours."""
     neighbors, _ = kernels.nearest_neighbors(points, _NEIGHBORS)
     return kernels.fit_planes(points, neighbors, (0.0, 0.0, 0.0))[:2]
+
+
+def _sparse_planes(
+    points: Tensor, rays: Tensor, planes: tuple[Tensor, Tensor], median: float, model: SensorModel
+) -> tuple[Tensor, Tensor]:
+    """Mend the `planes` of (N, 3) `points` whose beams are far apart; with none, variances are 0.
+
+    A point keeps its own plane, or takes that of cells about as wide as the gaps between beams,
+    or else an upright one.
+    """
+
+    def is_surface(normals: Tensor, spreads: Tensor) -> Tensor:
+        return ~_is_line(spreads) & ((normals * rays).sum(dim=1).abs() > _GRAZING)
+
+    coarse, firsts = kernels.voxel_groups(_compress(points, median, model), _WIDER * model.cell)
+    wide_planes = _planes(kernels.group_means(points, coarse, len(firsts)))
+    wider_normals, wider = (take_indices(values, coarse.long()) for values in wide_planes)
+    is_flat = is_surface(wider_normals, wider) & (wider[:, 0] < _FLAT * wider[:, 1])
+    choices = [(wider_normals, wider, is_flat), (*planes, is_surface(*planes))]
+    normals, spreads = torch.zeros_like(points), torch.zeros_like(points)
+    for better_normals, better, is_usable in (
+        choices if model.is_camera else [_upright_planes(points, rays), *choices]
+    ):
+        normals = better_normals.where(is_usable[:, None], normals)
+        spreads = better.where(is_usable[:, None], spreads)
+    return normals, spreads
+
+
+def _upright_planes(points: Tensor, rays: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Take the lines that beams draw through (N, 3) `points` for walls; mark the (N,) likely."""
+    neighbors, _ = kernels.nearest_neighbors(points, _LINE_NEIGHBORS)
+    near = points[neighbors.long(), :2]
+    near = near - near.mean(dim=1, keepdim=True)
+    spreads, axes = torch.linalg.eigh(near.mT @ near / _LINE_NEIGHBORS)
+    normals = pad(axes[:, :, 0], (0, 1))
+    facing = (normals * rays).sum(dim=1)
+    is_wall = _is_line(pad(spreads, (1, 0))) & (facing.abs() > 2 * _GRAZING)
+    is_wall &= rays[:, 2] > -_DOWNWARD
+    return normals * -facing.sign()[:, None], spreads.clamp(min=0)[:, [0, 1, 1]], is_wall
 
 
 def _is_line(spreads: Tensor) -> Tensor:

@@ -89,10 +89,12 @@ class VoxelMap:
     @serial_torch
     def __call__(self, frame: Frame) -> Frame:
         pose, status = required_pose(frame, "accumulate"), frame.odometry
+        is_usable = not (status and status.lost)
         if status is not None and status.restarts != self._restarts:
-            self._restarts = status.restarts
+            # The frame that begins a new map is lost to the old one, but defines the new world.
+            self._restarts, is_usable = status.restarts, True
             self._clear()
-        if len(frame) and not (status and status.lost):
+        if len(frame) and is_usable:
             self._add(frame)
         sensor = replace(frame.sensor.transformed(pose, "world"), kind="unknown", intrinsics=None)
         times = {name: getattr(frame, name) for name in ("sequence", "timestamp_ns", "clock")}

@@ -21,7 +21,7 @@ from streamgeo.geometry.deskew import pose_lookup
 from streamgeo.geometry.trajectory import PoseAt, Trajectory, as_rigid
 from streamgeo.io.trajectories import read_trajectory
 from streamgeo.motion.odometry import Odometry
-from streamgeo.motion.poses import Deskewer, PoseList, with_pose, with_timed_pose
+from streamgeo.motion.poses import Deskewer, Extrinsics, PoseList, with_pose, with_timed_pose
 from streamgeo.motion.poses import to_world as frame_to_world
 from streamgeo.motion.transform_tree import TransformTree
 from streamgeo.motion.voxel_map import DEFAULT_ATTRS, DEFAULT_MAX_POINTS, VoxelMap
@@ -65,11 +65,13 @@ def poses(
             (4, 4) for all frames; a function from such a time to one; a KITTI or TUM file; or a
             ROS bag.
         extrinsics: (4, 4) from the points' coordinates to those of the body that the poses are of.
+            By default a KITTI or TUM file's are the sensor's, and others the points' own.
         topic: In a bag, one of odometry or of poses to follow in place of /tf.
         world: In a bag, the fixed coordinate frame. By default "odom", or else the tree's root.
         coordinate_frame: In a bag, the body's name. By default it is the frames' own.
     """
-    mount = np.eye(4) if extrinsics is None else options.affine("extrinsics", extrinsics)
+    own = None if extrinsics is None else options.affine("extrinsics", extrinsics)
+    mount = np.eye(4) if own is None else own
     of_bag = {"topic": topic, "world": world, "coordinate_frame": coordinate_frame}
     given = [
         name for name, value in of_bag.items() if value is not None and options.text(name, value)
@@ -85,28 +87,34 @@ def poses(
     if given:
         raise InputError(f"{given[0]} is an option for poses from a ROS bag.")
     if path:
-        return _from_file(path, mount)
+        return _from_file(path, own)
     source: Any = poses
-    if callable(source) or times_ns is not None:
+    if callable(source):
         pose_at = pose_lookup(source, times_ns)
         return _timed(lambda _: pose_at, mount)
-    if _is_one_matrix(source):
+    if times_ns is None and _is_one_matrix(source):
         return lift("poses", partial(with_pose, pose=as_rigid([source])[0] @ mount), warm=False)
-    return _listed(as_rigid(source) @ mount, "The array")
+    matrices = as_rigid(source)
+    to_body = Extrinsics(matrices, "The array", own, of_sensor=False)
+    if times_ns is None:
+        return _listed(matrices, "The array", to_body)
+    trajectory = Trajectory(times_ns, matrices)
+    return lift("poses", lambda f: with_timed_pose(f, trajectory, to_body(f)), warm=False)
 
 
 def _is_one_matrix(poses: Any) -> bool:
     return isinstance(poses, Sized) and len(poses) in (3, 4) and np.shape(poses[0]) == (4,)  # type: ignore[index]
 
 
-def _from_file(path: Path, mount: Array) -> Operator:
+def _from_file(path: Path, extrinsics: Array | None) -> Operator:
     matrices, times_ns = read_trajectory(path)
+    to_body = Extrinsics(matrices, str(path), extrinsics, of_sensor=True)
     if times_ns is None or len(times_ns) == 1:
-        return _listed(matrices @ mount, str(path))
+        return _listed(matrices, str(path), to_body)
     trajectory = Trajectory(times_ns, matrices)
 
     def method(frame: Frame) -> Frame:
-        position = frame.position
+        position, mount = frame.position, to_body(frame)
         # As `save_trajectory` writes for a folder whose frames have no times.
         if frame.timestamp_ns is None and position and position[1] == len(matrices):
             return with_pose(frame, matrices[position[0]] @ mount)
@@ -120,11 +128,11 @@ def _timed(pose_of: Callable[[Frame], PoseAt], mount: Array) -> Operator:
     return lift("poses", lambda frame: with_timed_pose(frame, pose_of(frame), mount), warm=False)
 
 
-def _listed(matrices: Array, name: str) -> Operator:
+def _listed(matrices: Array, name: str, to_body: Extrinsics) -> Operator:
     def connect(
         stage: Stage, frames: Observable[Frame], observer: Observer, scheduler: Scheduler
     ) -> Subscription:
-        method = PoseList(matrices, name)
+        method = PoseList(matrices, name, to_body)
 
         def finish() -> None:
             try:

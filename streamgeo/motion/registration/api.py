@@ -37,6 +37,9 @@ TOP_HYPOTHESES = 10
 CONTRADICTION = 3.0
 # Two scans that share less than this fraction of their view cannot reach a fitness of 1.
 MIN_OVERLAP = 0.25
+# Of what one view of a scene shows in the other's sight, the first fraction may be in free space
+# through rims, noise and things that moved. By the second, the fitness has fallen to 0.
+USUAL_CONFLICT, MAX_CONFLICT = 0.06, 0.12
 
 
 @dataclass(frozen=True, eq=False)
@@ -212,7 +215,25 @@ class _Pair:
     def fitness(self, pose: Array) -> float:
         """Score a (4, 4) `pose` from 0 to 1, as a fraction of what could have matched."""
         score, seen = self.score(self.small.points.new_tensor(pose)[None], 1024)
-        return float((score / seen.clamp(min=MIN_OVERLAP)).clamp(0, 1))
+        fitness = float((score / seen.clamp(min=MIN_OVERLAP)).clamp(0, 1))
+        if fitness > 0 and all(space.is_wide for space in self.free_spaces):
+            fitness *= float(np.interp(self.conflict(pose), (USUAL_CONFLICT, MAX_CONFLICT), (1, 0)))
+        return fitness
+
+    def conflict(self, pose: Array) -> float:
+        """Find the fraction of one scan's samples in the other's view that it saw through.
+
+        It is that of the worse scan. A corner of one room fits into a corner of any other, and
+        what contradicts it is then a tiny part of the larger scan, but not of what both see.
+        """
+        fractions = []
+        for samples, space, motion in zip(
+            (self.large, self.small), self.free_spaces, (inverse(pose), pose), strict=True
+        ):
+            points = samples.points[samples.draw(2048)]
+            seen, contradicted = space.look(points.new_tensor(motion)[None], points, self.tolerance)
+            fractions.append(float(contradicted / seen.clamp(min=0.02)))
+        return max(fractions)
 
 
 def _distinct(poses: Tensor, points: Tensor, distance: float) -> Tensor:

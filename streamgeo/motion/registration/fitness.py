@@ -12,6 +12,8 @@ from streamgeo.motion.registration.surfaces import RIDGE, Samples, Surface
 _SIGHTLINES = 4096
 # The fraction of its range by which a sensor may be wrong.
 _RANGE_ERROR = 0.03
+# The mean of a wide view's rays is shorter than this: they are over about 14 degrees from it.
+_WIDE = 0.97
 
 
 def inlier_weights(
@@ -43,16 +45,21 @@ def agreement(inliers: Tensor, jacobian: Tensor) -> Tensor:
 
 
 class FreeSpace:
-    """The space that a scan's sensor saw through. A mesh or a bare cloud knows of none."""
+    """The space that a scan's sensor saw through. A mesh or a bare cloud knows of none.
+
+    Attributes:
+        is_wide: The scan is a view of a scene, and not one object that was cut out of it.
+    """
 
     def __init__(self, surface: Surface) -> None:
         frame = surface.shape
-        self._rays = None
+        self._rays, self.is_wide = None, False
         if isinstance(frame, Frame) and frame.sensor.kind != "unknown":
             viewpoint = surface.centre.new_tensor(frame.sensor.viewpoint)
             rows = stratified_indices(len(frame), _SIGHTLINES, frame.device)
             self._viewpoint = (viewpoint - surface.centre).float()
             self._rays, self._ranges = _polar((frame.points[rows] - viewpoint).float())
+            self.is_wide = bool(self._rays.mean(dim=0).norm() < _WIDE)
             self._tree = kernels.search_tree(self._rays)
             gaps = kernels.nearest_neighbors(
                 self._rays,
