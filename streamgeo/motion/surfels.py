@@ -21,8 +21,10 @@ _LINE = 0.08
 _MOST_LINES, _WIDER, _FLAT = 0.2, 5, 0.02
 # Sines. Whatever one beam draws lies in a plane with its rays, so such a plane shows no surface.
 _GRAZING = 0.05
-# A beam this far below level may be drawing a ring on the ground.
-_DOWNWARD = 0.03
+# A beam this far off level may be drawing a ring on the ground or on a ceiling.
+_OFF_LEVEL = 0.03
+# Seen from above, a ring faces the sensor: the cosine between its normal and the ray is over this.
+_RING = 0.9
 _LINE_NEIGHBORS = 5
 # The variance of a 2D scanner's rays across their plane is under this: about a third of a degree.
 _ONE_PLANE = 3e-5
@@ -191,7 +193,9 @@ def _upright_planes(points: Tensor, rays: Tensor) -> tuple[Tensor, Tensor, Tenso
     normals = pad(axes[:, :, 0], (0, 1))
     facing = (normals * rays).sum(dim=1)
     is_wall = _is_line(pad(spreads, (1, 0))) & (facing.abs() > 2 * _GRAZING)
-    is_wall &= rays[:, 2] > -_DOWNWARD
+    is_ring = facing.abs() > _RING * rays[:, :2].norm(dim=1)
+    # The ground is seldom as flat as a ceiling, so its rings may have any shape.
+    is_wall &= (rays[:, 2] > -_OFF_LEVEL) & ~(is_ring & (rays[:, 2] > _OFF_LEVEL))
     return normals * -facing.sign()[:, None], spreads.clamp(min=0)[:, [0, 1, 1]], is_wall
 
 

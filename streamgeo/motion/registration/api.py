@@ -39,7 +39,9 @@ CONTRADICTION = 3.0
 MIN_OVERLAP = 0.25
 # Of what one view of a scene shows in the other's sight, the first fraction may be in free space
 # through rims, noise and things that moved. By the second, the fitness has fallen to 0.
-USUAL_CONFLICT, MAX_CONFLICT = 0.06, 0.12
+USUAL_CONFLICT, MAX_CONFLICT = 0.12, 0.15
+# For that, a point is in free space by half the tolerance and this fraction of its range.
+_CONFLICT_DEPTH = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -231,7 +233,8 @@ class _Pair:
             (self.large, self.small), self.free_spaces, (inverse(pose), pose), strict=True
         ):
             points = samples.points[samples.draw(2048)]
-            seen, contradicted = space.look(points.new_tensor(motion)[None], points, self.tolerance)
+            poses = points.new_tensor(motion)[None]
+            seen, contradicted = space.look(poses, points, self.tolerance / 2, _CONFLICT_DEPTH)
             fractions.append(float(contradicted / seen.clamp(min=0.02)))
         return max(fractions)
 

@@ -69,7 +69,9 @@ class FreeSpace:
             )[1]
             self._pitch = gaps[:, -1].median()
 
-    def look(self, poses: Tensor, points: Tensor, margin: float) -> tuple[Tensor, Tensor]:
+    def look(
+        self, poses: Tensor, points: Tensor, margin: float, range_error: float = _RANGE_ERROR
+    ) -> tuple[Tensor, Tensor]:
         """Find the (H,) fractions of (P, 3) `points` that are in view, and that are in this space.
 
         Without a sensor all are in view, since the shape is taken to be whole.
@@ -80,7 +82,7 @@ class FreeSpace:
         indices, gaps = kernels.nearest_neighbors(self._rays, 6, rays, tree=self._tree)
         # Against every sightline around it, so that a silhouette's rim is safe.
         nearest, farthest = self._ranges[indices].aminmax(dim=1)
-        margins = margin + _RANGE_ERROR * ranges
+        margins = margin + range_error * ranges
         is_seen = (gaps[:, 2] < self._pitch) & (ranges < farthest + margins)
         masks = torch.stack([is_seen, is_seen & (ranges < nearest - margins)])
         seen, contradicted = masks.view(2, len(poses), -1).float().mean(dim=2)
