@@ -18,7 +18,7 @@ class OdometryStatus:
 
     Attributes:
         lost: The frame did not fit the map, so its pose only continues the last velocity.
-        still: The sensor is at rest, and the pose is exactly the one at which it stopped.
+        still: The sensor is seen to be at rest, and the pose is the one at which it stopped.
         overlap: The fraction of the frame that lies on the map, from 0 to 1.
         blind: (K, 6) unit twists that the scene does not show, such as the way along a corridor.
             Along these the pose continues the last velocity.

@@ -70,7 +70,8 @@ class Odometry:
         self._first: tuple[Scan, float] | None = None
         self._slack = self._usual_overlap = self._best_overlap = 0.0
         self._failures = self._restarts = 0
-        self._rest = Rest(_IDENTITY)
+        # Where the map began, which is where a replay that loops comes back to.
+        self._origin, self._rest = _IDENTITY, Rest(_IDENTITY)
 
     @serial_torch
     def __call__(self, frame: Frame) -> Frame:
@@ -132,7 +133,12 @@ class Odometry:
         velocity = self._velocity
         surfels, warps = self._corrected(scan, middle, velocity)
         matcher = ScanMatcher(surfels, self._map, self._model, velocity)
-        pose = self._search(matcher, prediction, scan.median_range)
+        carried_on, before = prediction, (self._pose, self._map)
+        if is_cut:
+            prediction = self._origin
+            pose = matcher.approach(prediction, _WIDE_SLACK * scan.median_range)
+        else:
+            pose = self._search(matcher, prediction, scan.median_range)
         if scan.times is not None or self._model.is_camera:
             # The scan's own motion corrects it better than the last one's did.
             velocity = velocity if is_cut else self._velocity_to(pose)
@@ -148,11 +154,13 @@ class Odometry:
         needed = _DOUBTFUL if is_cut else needed
         usual = self._usual_overlap or self._model.overlap
         if fit.overlap < max(_LEAST_OVERLAP, needed * usual):
+            # Its velocity was false, and must not stay in the map's first scan.
+            self._pose, self._map = before
             self._failures += 1
             if is_cut or self._failures >= _PATIENCE:
                 self._restarts += 1
-                self._start(scan, prediction, middle)
-            return prediction, self._status(None, lost=True)
+                self._start(scan, carried_on, middle)
+            return carried_on, self._status(None, lost=True)
 
         pose = matcher.sharpen(fit) if self._model.is_camera else fit.pose
         pose = self._rest.settle(pose, fit, matcher, is_cut=is_cut)
@@ -161,6 +169,7 @@ class Odometry:
         elif not is_cut:
             self._velocity = self._velocity_to(pose)
         self._interval = self._age
+        self._origin = self._origin if self._first is None else self._pose
         self._pose, self._age, self._failures, self._first = pose, 0.0, 0, None
         self._slack = max(surprise, self._slack / 2)
         rate = 0.3 if self._usual_overlap else 1
@@ -183,7 +192,7 @@ class Odometry:
         self._pose, self._age, self._first = nearest_rigid(pose), 0.0, (scan, middle)
         self._correct_first(scan, middle, self._velocity)
         self._usual_overlap = self._best_overlap = self._slack = 0.0
-        self._failures, self._rest = 0, Rest(self._pose)
+        self._failures, self._origin, self._rest = 0, self._pose, Rest(self._pose)
 
     def _correct_first(self, scan: Scan, middle: float, velocity: Array) -> Array:
         """Make the map of its first scan, as taken at `velocity`; give how far that moves it.

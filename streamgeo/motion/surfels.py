@@ -167,8 +167,10 @@ def _sparse_planes(
     or else an upright one.
     """
 
+    grazing = 0.0 if model.is_camera else _GRAZING
+
     def is_surface(normals: Tensor, spreads: Tensor) -> Tensor:
-        return ~_is_line(spreads) & ((normals * rays).sum(dim=1).abs() > _GRAZING)
+        return ~_is_line(spreads) & ((normals * rays).sum(dim=1).abs() >= grazing)
 
     coarse, firsts = kernels.voxel_groups(_compress(points, median, model), _WIDER * model.cell)
     wide_planes = _planes(kernels.group_means(points, coarse, len(firsts)))

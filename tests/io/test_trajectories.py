@@ -155,3 +155,12 @@ def test_the_data_sets_own_files_are_read(data, tmp_path):
     # The same drive, as converted by others to the LiDAR's coordinates.
     expected = np.loadtxt(data / "real/drives/kitti_ramp/poses.txt")[4]
     np.testing.assert_allclose(last.pose[:3].flatten(), expected, atol=1e-4)
+
+
+def test_label_images_are_passed_over_and_other_pictures_get_a_remedy(tmp_path):
+    imageio.imwrite(tmp_path / "0.png", np.full((4, 4), 1000, np.uint16))
+    imageio.imwrite(tmp_path / "0_labels.png", np.ones((4, 4), np.uint16))
+    assert len(list(sg.replay(tmp_path, intrinsics=(4, 4, 2, 2)))) == 1
+    imageio.imwrite(tmp_path / "plot.png", np.ones((4, 4), np.uint8))
+    with pytest.raises(sg.StreamGeoError, match="with a glob"):
+        list(sg.replay(tmp_path, intrinsics=(4, 4, 2, 2)))

@@ -161,7 +161,7 @@ def test_frames_in_other_coordinates_give_the_same_path():
     back = geometry.transform(moved, np.linalg.inv(mount))
     np.testing.assert_allclose(np.linalg.solve(mount, back.pose), plain.pose, atol=1e-3)
     np.testing.assert_allclose(back.odometry.velocity, plain.odometry.velocity, atol=0.01)
-    with pytest.raises(sg.InputError, match="km from their sensor"):
+    with pytest.raises(sg.InputError, match="map coordinates"):
         motion.Odometry()(sg.Frame(moved.points))
 
 
@@ -186,6 +186,64 @@ def test_matches_are_the_closest_points(form, count):
     given = torch.from_numpy(points), torch.from_numpy(queries)
     found = form(*given, search_tree(given[0]))
     assert found.tolist() == KDTree(points).query(queries)[1].tolist()
+
+
+@pytest.mark.parametrize(("beams", "elevation"), [(8, (-34, 45)), (16, (-15, 15))])
+def test_rings_on_a_floor_and_a_ceiling_do_not_hold_a_sparse_lidar_back(beams, elevation):
+    pillars = [((x, y, 0), (2, 3, 4)) for x in (-17, -6, 7, 19) for y in (-9, 11)]
+    walls = [((0, y, 0), (80, 1, 4)) for y in (-14, 15)]
+    hall = paths.boxes(*[((0, 0, z), (80, 80, 1)) for z in (-1, 4)], *pillars, *walls)
+    path = steady(IN_TOWN, (0.8, 0, 0, 0, 0, 0.008), 4)
+    lidar = sim.Lidar(beams=beams, elevation=elevation)
+    assert errors(tracked(scans(hall, path, lidar)), path)[0] < 0.02
+
+
+def test_a_real_lidar_of_eight_beams_is_followed_at_speed_and_through_a_loop(data):
+    pytest.importorskip("ouster.sdk")
+    capture = sg.replay(data / "sensors/lidar/ouster/osf_fw_3.2_10scans.osf", loop=True)
+    frames = list(capture.pipe(ops.odometry(), take(11)))
+    assert not any(frame.odometry.still for frame in frames)
+    # The corners of the buildings shift by this much.
+    assert frames[9].pose[0, 3] == pytest.approx(-7.4, abs=0.4)
+    assert frames[10].odometry.restarts == 1 or frames[10].pose[:3, 3].norm() < 0.2
+
+
+def test_rest_is_not_claimed_where_motion_would_not_show():
+    path = steady(IN_TOWN, (1, 0, 0, 0, 0, 0), 2)
+    status = tracked(scans(paths.boxes(paths.town_boxes()[0]), path))[-1].odometry
+    assert len(status.blind) == 3 and not status.still
+
+
+def test_a_2d_scanner_is_lost():
+    flat = [scan.with_points(scan.points * torch.tensor([1, 1, 0])) for scan in drive()[0][:2]]
+    assert all(frame.odometry.lost for frame in tracked(flat))
+
+
+@pytest.mark.parametrize(("bad", "restarts"), [(0, 1), (1, 0)])
+def test_one_bad_frame_at_the_start_empties_no_map(bad, restarts):
+    frames = drive()[0][:5]
+    frames[bad] = scans(room(), [IN_ROOM])[0].replace(sequence=bad, timestamp_ns=None)
+    maps = list(map(motion.VoxelMap(0.5), tracked(frames)))
+    assert all(map(len, maps))
+    assert maps[-1].odometry.restarts == restarts and not maps[-1].odometry.lost
+
+
+def test_the_jump_of_a_looping_replay_is_neither_rest_nor_motion():
+    lap = scans(town(), steady(IN_TOWN, (0.1, 0, 0, 0, 0, 0), 3))
+    frames = [
+        lap[at % 3].replace(sequence=at, timestamp_ns=None).with_position(at % 3, 3)
+        for at in range(4)
+    ]
+    last = tracked(frames)[-1]
+    assert last.pose[:3, 3].norm() < 0.01 and not last.odometry.still
+    assert last.odometry.velocity[0] == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize("factor", [100, 1000])
+def test_other_units_are_named(factor):
+    for scan in drive()[0][0], scans(room(), [IN_ROOM], CAMERA)[0]:
+        with pytest.raises(sg.InputError, match="millimetres or centimetres"):
+            motion.Odometry()(scan.with_points(factor * scan.points))
 
 
 def test_a_real_fixed_camera_stays_exactly_still(data):

@@ -166,3 +166,12 @@ def test_real_scans_ten_metres_apart_and_frames_that_share_nothing(data):
         for name in ("kinect_office", "realsense")
     )
     assert not motion.register(*(sg.read(paths[0]) for paths in rooms)).converged
+
+
+def test_unrelated_real_rooms_do_not_converge(data):
+    folder = data / "sensors/depth"
+    view = next(iter(sg.replay(folder / "d435_views")))
+    lens = 525, 525, 319.5, 239.5
+    office = sg.read(folder / "kinect_tum/TUM_depth.png", intrinsics=lens, depth_unit=1 / 5000)
+    for pair in (view, office), (office, sg.read(data / "real/tables/030.png")):
+        assert not motion.register(*pair).converged

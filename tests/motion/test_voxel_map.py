@@ -95,7 +95,7 @@ def test_lost_frames_stay_out_and_a_restart_begins_anew():
     town = scans(paths.town(), steady(IN_TOWN, (1, 0, 0, 0, 0, 0), 3))
     room = scans(paths.room(), steady(IN_ROOM, np.zeros(6), 4))
     maps = mapped(map(motion.Odometry(), [sg.Frame([]), *town, *room]), 0.3)
-    assert len(maps[0]) == len(maps[6]) == 0 < len(maps[7]) < len(maps[1])
+    assert len(maps[0]) == 0 < len(maps[6]) <= len(maps[7]) < len(maps[1])
     assert torch.equal(maps[3].points, maps[5].points)
 
 

@@ -128,6 +128,38 @@ def test_poses_come_in_any_form(given):
         )
 
 
+@pytest.mark.parametrize("name", ["path.tum", "path.kitti"])
+def test_a_saved_trajectory_reads_back_wherever_the_points_are_moved(name, tmp_path):
+    mounted, file = ops.transform(MOUNT), tmp_path / name
+    saved = through(FRAMES, mounted, ops.poses(POSES), ops.save_trajectory(file))
+    for chain in (mounted, ops.poses(file)), (ops.poses(file), mounted):
+        np.testing.assert_allclose(poses_of(through(FRAMES, *chain)), poses_of(saved), atol=1e-7)
+
+
+@pytest.mark.parametrize("times_ns", [None, TIMES_NS])
+def test_a_cameras_poses_are_refused_for_a_lidar(times_ns):
+    path = paths.steady(np.eye(4), (0, 0, 1, 0, 0.02, 0), len(FRAMES))
+    with pytest.raises(sg.InputError, match=r"camera's poses.*calib\.txt.*extrinsics="):
+        through(FRAMES, ops.poses(path, times_ns=times_ns))
+    assert through(FRAMES, ops.poses(path, times_ns=times_ns, extrinsics=np.eye(4)))
+    camera = [frame.replace(sensor=sg.Sensor(kind="depth")) for frame in FRAMES]
+    assert through(camera, ops.poses(path, times_ns=times_ns))
+    drone = paths.steady(np.eye(4), (0, 0, 1, 0, 0, 0.02), len(FRAMES))
+    assert through(FRAMES, ops.poses(drone, times_ns=times_ns))
+
+
+def test_another_clock_is_shown_in_seconds():
+    with pytest.raises(sg.InputError, match=r"from 2\.000 s to 3\.000 s, .* one at 7\.500 s"):
+        frame = sg.Frame([[1, 2, 3]], timestamp_ns=7_500_000_000, clock="ptp")
+        through([frame], ops.poses(POSES[:2], times_ns=[2 * 10**9, 3 * 10**9]))
+
+
+def test_a_cloud_is_no_file_of_poses(tmp_path):
+    sg.write(tmp_path / "a.ply", sg.Frame([[1, 2, 3]]))
+    with pytest.raises(sg.InputError, match="not a file of poses"):
+        ops.poses(tmp_path / "a.ply")
+
+
 def test_one_pose_serves_a_fixed_sensor():
     assert (poses_of(through(FRAMES[:4], ops.poses(MOUNT))) == MOUNT).all()
 

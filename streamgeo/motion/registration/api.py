@@ -37,9 +37,10 @@ TOP_HYPOTHESES = 10
 CONTRADICTION = 3.0
 # Two scans that share less than this fraction of their view cannot reach a fitness of 1.
 MIN_OVERLAP = 0.25
-# Of what one view of a scene shows in the other's sight, the first fraction may be in free space
-# through rims, noise and things that moved. By the second, the fitness has fallen to 0.
-USUAL_CONFLICT, MAX_CONFLICT = 0.12, 0.15
+# Of what one view of a scene has in the other's sight, some is in free space through rims, noise
+# and things that moved. Past this fraction a pose has not converged, and between the next two its
+# fitness falls to 0.
+MAX_CONFLICT, _CONFLICT_RAMP = 0.09, (0.12, 0.15)
 # For that, a point is in free space by half the tolerance and this fraction of its range.
 _CONFLICT_DEPTH = 0.01
 
@@ -53,6 +54,7 @@ class Registration:
         fitness: From 0 to 1: the fraction of the smaller surface that lies on the other, less a
             penalty for points in space that a sensor saw to be empty.
         converged: The refinement settled, at a fitness of 0.55 or more; 0.35 against a scan.
+            Two views of a scene must also hardly contradict each other's free space.
         tolerance: Metres within which a point counted as on the surface.
     """
 
@@ -153,12 +155,12 @@ def register_to(
         guess = inverse(initial) if is_swapped else initial
         pose = pair.approach(inverse(_shift(large)) @ guess @ _shift(small))
     pose, has_settled = refine(pose, pair.small, pair.large, pair.tolerance)
-    fitness = pair.fitness(pose)
+    conflict = pair.conflict(pose)
+    fitness = pair.fitness(pose) * float(np.interp(conflict, _CONFLICT_RAMP, (1, 0)))
     pose = _shift(large) @ _orthonormal(pose) @ inverse(_shift(small))
     transform = torch.from_numpy(inverse(pose) if is_swapped else pose)
-    converged = has_settled and fitness >= (
-        MIN_SCAN_FITNESS if pair.large.is_oriented else MIN_FITNESS
-    )
+    least = MIN_SCAN_FITNESS if pair.large.is_oriented else MIN_FITNESS
+    converged = has_settled and fitness >= least and conflict <= MAX_CONFLICT
     return Registration(transform, fitness, converged, pair.tolerance, shapes)
 
 
@@ -217,17 +219,17 @@ class _Pair:
     def fitness(self, pose: Array) -> float:
         """Score a (4, 4) `pose` from 0 to 1, as a fraction of what could have matched."""
         score, seen = self.score(self.small.points.new_tensor(pose)[None], 1024)
-        fitness = float((score / seen.clamp(min=MIN_OVERLAP)).clamp(0, 1))
-        if fitness > 0 and all(space.is_wide for space in self.free_spaces):
-            fitness *= float(np.interp(self.conflict(pose), (USUAL_CONFLICT, MAX_CONFLICT), (1, 0)))
-        return fitness
+        return float((score / seen.clamp(min=MIN_OVERLAP)).clamp(0, 1))
 
     def conflict(self, pose: Array) -> float:
         """Find the fraction of one scan's samples in the other's view that it saw through.
 
         It is that of the worse scan. A corner of one room fits into a corner of any other, and
         what contradicts it is then a tiny part of the larger scan, but not of what both see.
+        It is 0 unless both are wide views: an object may well have other things around it now.
         """
+        if not all(space.is_wide for space in self.free_spaces):
+            return 0.0
         fractions = []
         for samples, space, motion in zip(
             (self.large, self.small), self.free_spaces, (inverse(pose), pose), strict=True

@@ -112,11 +112,14 @@ def opener(given: Any, device: torch.device, options: dict[str, Any]) -> Callabl
 
 def _looped(open_frames: Callable[[], Frames]) -> Frames:
     last: Frame | None = None
-    period_ns = 0
+    period_ns = length = 0
     while True:
         first = True
         with closing(open_frames()) as frames:
-            for frame in frames:
+            for index, frame in enumerate(frames):
+                if length and frame.position is None:
+                    # A capture's length is known after one pass. Odometry sees the cut by it.
+                    frame = frame.with_position(index, length)
                 stamp = frame.timestamp_ns
                 if first:
                     first, counts, shift_ns = False, 0, 0
@@ -132,6 +135,7 @@ def _looped(open_frames: Callable[[], Frames]) -> Frames:
                 yield frame
         if first:
             return
+        length = index + 1
 
 
 def _paced(frames: Iterator[Frame], speed: float, cancelled: Event) -> Iterator[Frame]:
