@@ -28,7 +28,7 @@ class Rest:
         def is_noise(other: Array) -> bool:
             # A motion that the scene hardly shows explains nothing, however long it is.
             return (
-                fit.agrees_with(other) and matcher.distance(other, fit.pose) < 0.25 * matcher.width
+                fit.agrees_with(other) and matcher.distance(other, fit.pose) < 0.5 * matcher.width
             )
 
         if (is_cut and not self.is_still) or matcher.distance(self._held, pose) > matcher.width:
