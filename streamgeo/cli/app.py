@@ -90,7 +90,7 @@ def run(
     source: shared.Source,
     chain: shared.ChainFile = None,
     output: Annotated[
-        Path | None, Option("--output", "-o", help="Save results: .jsonl, .csv or .zarr.")
+        Path | None, Option("--output", "-o", help="Save: .jsonl, .csv, .zarr, .mcap or .rrd.")
     ] = None,
     attrs: Annotated[
         list[str] | None, Option("--attr", help="Give this attribute of each point in results.")

@@ -179,14 +179,15 @@ def _viewer(**options: Any) -> Viewer:
 
 def _sink(source: Input, output: Path, overwrite: bool, attrs: Sequence[str]) -> Step:
     suffix = output.suffix.lower()
-    if suffix not in (*SUFFIXES, ".zarr"):
+    if suffix not in (*SUFFIXES, ".zarr", ".mcap", ".rrd"):
         raise InputError(
-            f"--output must end in .jsonl, .csv or .zarr, and {output} does not. For point-cloud "
-            "files, use streamgeo convert with --chain."
+            f"--output must end in .jsonl, .csv, .zarr, .mcap or .rrd, and {output} does not. For "
+            "point-cloud files, use streamgeo convert with --chain."
         )
     source.check_output(output, overwrite)
-    if suffix == ".zarr":
-        return ops.record(output, overwrite=overwrite)
+    if suffix not in SUFFIXES:
+        sink: Any = {".zarr": ops.record, ".mcap": ops.save_bag, ".rrd": ops.log_rerun}[suffix]
+        return sink(output, overwrite=overwrite)
     return ops.save_results(output, overwrite=overwrite, attrs=attrs)
 
 

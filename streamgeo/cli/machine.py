@@ -22,6 +22,7 @@ _EXTRAS = {
     "e57": ("pye57",),
     "open3d": ("open3d",),
     "viewer": ("viser", "matplotlib"),
+    "rerun": ("rerun",),
     "batch": ("distributed",),
 }
 _PACKAGES = ("streamgeo", "torch", "numba", "triton", "numpy", "zarr", "reactivex")

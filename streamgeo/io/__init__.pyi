@@ -8,6 +8,9 @@ from .open3d import from_open3d as from_open3d
 from .open3d import to_open3d as to_open3d
 from .recording.contents import Contents as Contents
 from .recording.dataset import Recording as Recording
+from .recording.records import decode_record as decode_record
+from .recording.records import encode_record as encode_record
+from .recording.records import to_json as to_json
 from .recording.writer import RecordingWriter as RecordingWriter
 from .results import ResultWriter as ResultWriter
 from .results import result as result

@@ -2,11 +2,11 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from io import FileIO
 from threading import Lock
-from typing import Self
+from typing import Any, Self
 
 from streamgeo.core import disk
 from streamgeo.core.errors import ExistingFileError
@@ -30,21 +30,24 @@ class LineWriter:
         self._output, self._size = claims.Output(), 0
         self._lock, self._is_closed = Lock(), False
 
-    def append(self, make_lines: Callable[[], str]) -> None:
-        """Append some lines, whole or not at all. They are made while no other thread writes."""
+    def append(self, make_lines: Callable[[], str | Sequence[Any]]) -> None:
+        """Append lines, or pieces of bytes, whole or not at all. They are made under the lock."""
         with self._lock, disk.writing(self.path):
             if self._is_closed:
                 return
             file = self._open()
-            data = unwritten = make_lines().encode(errors="backslashreplace")
+            made = make_lines()
+            parts: Any = [made.encode(errors="backslashreplace")] if isinstance(made, str) else made
             try:
-                while unwritten:
-                    unwritten = unwritten[file.write(unwritten) :]
+                for part in parts:
+                    unwritten = memoryview(part)
+                    while unwritten:
+                        unwritten = unwritten[file.write(unwritten) :]
             except BaseException:
                 with suppress(OSError):  # A pipe cannot take anything back.
                     file.truncate(file.seek(self._size))
                 raise
-            self._size += len(data)
+            self._size += sum(map(len, parts))
 
     def finish(self) -> None:
         """Close the file, and make an empty one if there was no line."""

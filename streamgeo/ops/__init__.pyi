@@ -18,6 +18,8 @@ from .geometry import voxel_downsample as voxel_downsample
 from .graphs import graph_filter as graph_filter
 from .graphs import knn_graph as knn_graph
 from .graphs import learn_metric as learn_metric
+from .handing import log_rerun as log_rerun
+from .handing import save_bag as save_bag
 from .lifting import lift as lift
 from .lifting import lift_stateful as lift_stateful
 from .motion import accumulate as accumulate

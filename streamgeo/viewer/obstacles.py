@@ -46,11 +46,16 @@ class Obstacle(NamedTuple):
 
     @property
     def speed(self) -> float:
-        return math.hypot(*self.velocity)
+        return math.hypot(*self.velocity.tolist())
 
     @property
     def is_moving(self) -> bool:
         return self.speed >= _MOVING
+
+    @property
+    def is_named(self) -> bool:
+        """Whether its `text` says enough to be worth a label."""
+        return self.kind != "unknown" and self.text != "object"
 
     @property
     def text(self) -> str:
@@ -63,7 +68,7 @@ class Obstacle(NamedTuple):
 
 
 def obstacles_of(frame: Frame) -> list[Obstacle]:
-    """List the frame's objects."""
+    """List the frame's objects with their boxes, classes, colours and tracks, as plain values."""
     if (boxes := frame.object_boxes) is not None:
         rows = zip(*map(to_numpy, (boxes.center, boxes.size, boxes.rotation)), strict=True)
         shapes = dict(enumerate(rows))
@@ -78,13 +83,13 @@ def obstacles_of(frame: Frame) -> list[Obstacle]:
         return []
     answers, colors = frame.object_predictions, class_colors(frame)
     tracks = frame.object_tracks and frame.object_tracks.rows()
-    found = []
+    found, viewpoint = [], frame.sensor.viewpoint.tolist()
     for number, (center, size, rotation) in shapes.items():
         kind = (answers[number].label or "unknown") if answers else "object"
         color = colors[number] if answers else (70, 70, 70)
         track = tracks[number] if tracks else None
         name, velocity = (track.id, to_numpy(track.velocity)) if track else (None, np.zeros(3))
-        reach = math.dist(center, frame.sensor.viewpoint)
+        reach = math.dist(center.tolist(), viewpoint)
         found.append(Obstacle(number, center, size, rotation, kind, color, name, velocity, reach))
     return found
 
@@ -120,7 +125,7 @@ def labelled(
 
     What moves counts as nearer, and what is unknown gets no label.
     """
-    known = [one for one in obstacles if one.kind != "unknown" and one.text != "object"]
+    known = [one for one in obstacles if one.is_named]
     known.sort(key=lambda one: one.range / (4 if one.is_moving else 1))
     wanted = [*filter(None, [chosen]), *known]
     tops = np.array([one.top(camera.up) for one in wanted]).reshape(-1, 3)

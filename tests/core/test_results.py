@@ -161,9 +161,9 @@ def test_a_plane_in_a_released_record_becomes_a_result():
 
     arrays = []
     frame = sg.Frame(np.eye(3), info={"plane": [0.0, 0, 1, 2], "noise": "loud"})
-    record = records.encode(frame, lambda _, values: arrays.append(values) or {"at": 0})
+    record = records.encode_record(frame, lambda _, values: arrays.append(values) or {"at": 0})
     del record["results"]
-    moved = geometry.transform(records.decode(record, lambda _: arrays[0]), shifted(1))
+    moved = geometry.transform(records.decode_record(record, lambda _: arrays[0]), shifted(1))
     assert dict(moved.info) == {"plane": [0, 0, 1, 1], "noise": "loud"}
 
 

@@ -28,6 +28,8 @@ def test_the_code_runs(page, tmp_path, monkeypatch, sdk):
             continue
         if re.search(r"viewer|matplotlib|ops\.view", code) and language == "python":
             sdk("viser"), sdk("matplotlib")
+        if re.search(r"save_bag|log_rerun", code):
+            sdk("mcap"), sdk("rerun")
         if language == "python":
             lines_before = "\n" * text.count("\n", 0, block.start(3))
             exec(compile(lines_before + code, page, "exec"), names)

@@ -13,6 +13,9 @@ from streamgeo_drivers.realsense import playback
 from streamgeo_drivers.ros.reader import METADATA, Bag, is_storage
 from streamgeo_drivers.ros.topics import reader_for
 from streamgeo_drivers.ros.transforms import Link, links_in
+from streamgeo_drivers.ros.writer import BagEncoder
+
+ENCODERS = {".mcap": BagEncoder}
 
 # What may lie beside a bag's files without making the folder one of clouds or depth images.
 _NOTES = ("", ".yaml", ".yml", ".json", ".md", ".txt", ".log", ".bak", ".db3-wal", ".db3-shm")

@@ -28,7 +28,7 @@ def from_pointcloud2(
     Args:
         sensor: "lidar", "depth" or an `sg.Sensor`. By default it is recognised from the cloud.
     """
-    fields = _fields(message)
+    fields = fields_of(message)
     if not fields.keys() >= {"x", "y", "z"}:
         if message.width * message.height:
             raise sg.InputError(f"The PointCloud2 needs fields x, y and z, and has {list(fields)}.")
@@ -100,7 +100,7 @@ def nanoseconds(stamp: Any) -> int:
     return stamp.to_nsec()
 
 
-def _fields(message: Any) -> dict[str, Any]:
+def fields_of(message: Any) -> dict[str, Any]:
     """Read (N,) or (N, count) values by name, without padding."""
     fields, taken = {}, 0
     for field in message.fields:

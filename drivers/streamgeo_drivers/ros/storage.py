@@ -4,15 +4,22 @@ ROS 2's two are not left to rosbags: ouster-sdk pins a release of it that refuse
 and any file without its metadata.yaml.
 """
 
+import logging
 import sqlite3
 from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, BinaryIO, NamedTuple, Protocol
 
 from streamgeo.stream import import_extra
 
 Record = tuple[str, int, bytes]
+
+# How the bags that we write name their writer.
+LIBRARY = "streamgeo"
+
+
+_log = logging.getLogger("streamgeo")
 
 
 class Channel(NamedTuple):
@@ -125,9 +132,15 @@ class McapFile:
         reader = self._mcap.SeekingReader if self._is_indexed else self._mcap.NonSeekingReader
         with self._path.open("rb") as file:
             # Without the index, sorting by time would take the whole file into memory.
-            yield from reader(file, **self._checks).iter_messages(
-                topics, log_time_order=self._is_indexed
-            )
+            try:
+                yield from reader(file, **self._checks).iter_messages(
+                    topics, log_time_order=self._is_indexed
+                )
+            except Exception:
+                if not _is_killed_run(file):
+                    raise
+                if topics is None:
+                    _log.warning("%s was not closed. It ends at its last whole frame.", self._path)
 
     def _add(self, schema: Any, channel: Any) -> None:
         name = schema.name if schema else "unknown"
@@ -135,3 +148,13 @@ class McapFile:
         is_text = schema and schema.encoding in ("ros1msg", "ros2msg", "ros2idl")
         definition = schema.data.decode() if is_text else ""
         self.channels[channel.topic] = Channel(kind, channel.message_encoding, definition)
+
+
+def _is_killed_run(file: BinaryIO) -> bool:
+    """Tell whether reading got to the end of a bag of ours that lacks its closing bytes."""
+    if file.read(1):
+        return False
+    file.seek(0)
+    start = file.read(64)
+    file.seek(-8, 2)
+    return LIBRARY.encode() in start and file.read() != start[:8]

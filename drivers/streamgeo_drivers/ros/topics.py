@@ -15,7 +15,7 @@ from streamgeo.stream import import_extra, options
 from streamgeo_drivers.ouster import metadata as ouster_metadata
 from streamgeo_drivers.ouster.scans import OusterAssembler
 from streamgeo_drivers.packets import all_refused, scans
-from streamgeo_drivers.ros import images, messages
+from streamgeo_drivers.ros import exact, images, messages
 from streamgeo_drivers.ros.decoding import is_livox
 from streamgeo_drivers.ros.reader import Bag
 from streamgeo_drivers.velodyne.frames import Converter
@@ -42,6 +42,8 @@ def reader_for(bag: Bag, topic: str) -> Callable[..., Iterator[Frame]] | None:
 
 def clouds(bag: Bag, topic: str) -> Iterator[Frame]:
     """Yield each PointCloud2, all with the same kind of sensor."""
+    if topic == exact.CLOUD_TOPIC and bag.types.get(exact.TOPIC) == exact.TYPE:
+        return _saved_frames(bag)
     sensor = _topic_sensor(bag, topic)
     lens, without_lens = sensor.intrinsics, replace(sensor, intrinsics=None)
 
@@ -50,6 +52,19 @@ def clouds(bag: Bag, topic: str) -> Iterator[Frame]:
         return messages.from_pointcloud2(message, sensor=sensor if fits else without_lens)
 
     return _frames(bag, topic, to_frame)
+
+
+def _saved_frames(bag: Bag) -> Iterator[Frame]:
+    """Yield the frames of `ops.save_bag` as they were."""
+    rest, sequence = None, -1
+    for topic, _, message in bag.messages(exact.TOPIC, exact.CLOUD_TOPIC):
+        if topic == exact.TOPIC:
+            rest = message
+            continue
+        frame = rest and exact.unpack(rest, message)
+        frame = frame or messages.from_pointcloud2(message, sequence=sequence + 1)
+        rest, sequence = None, frame.sequence
+        yield frame
 
 
 def depth_images(

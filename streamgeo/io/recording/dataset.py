@@ -142,5 +142,5 @@ class Recording(Dataset[Frame]):
     def _read(self, number: int) -> Frame:
         with self._contents.decoding(number):
             record = self._contents.unchecked_record(number)
-            frame = records.decode(record, self._contents.array)
+            frame = records.decode_record(record, self._contents.array)
         return frame.to(self._device)

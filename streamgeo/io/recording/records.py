@@ -55,7 +55,7 @@ def to_json(name: str, value: Any) -> str:
         ) from error
 
 
-def encode(frame: Frame, put: Callable[[str, NDArray[Any]], Record]) -> Record:
+def encode_record(frame: Frame, put: Callable[[str, NDArray[Any]], Record]) -> Record:
     """Make the frame's record. `put` stores a named array, and returns its place."""
 
     def store(name: str, values: Tensor | None) -> Record | None:
@@ -98,7 +98,7 @@ def encode(frame: Frame, put: Callable[[str, NDArray[Any]], Record]) -> Record:
     }
 
 
-def decode(record: Record, get: Callable[[Record], NDArray[Any]]) -> Frame:
+def decode_record(record: Record, get: Callable[[Record], NDArray[Any]]) -> Frame:
     """Rebuild the frame of a record, on the CPU. `get` loads the array at a place."""
 
     def load(place: Record | None) -> Any:

@@ -99,7 +99,7 @@ class RecordingWriter:
             if self._error is not None:
                 raise self._error
             header = self._header
-            record = {"frame": header.frames, **records.encode(frame, self._put)}
+            record = {"frame": header.frames, **records.encode_record(frame, self._put)}
             text = records.to_json(f"The info or label of frame {header.frames}", record).encode()
             start = self._append(RECORDS, np.frombuffer(text, np.uint8))
             stamp = NO_TIME if frame.timestamp_ns is None else frame.timestamp_ns

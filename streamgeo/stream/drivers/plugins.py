@@ -26,6 +26,15 @@ def transform_reader(path: Path) -> Callable[..., Any] | None:
     return getattr(_claimant(path), "read_transforms", None)
 
 
+def capture_encoder(path: Path) -> Callable[[], Any]:
+    """Find the class of a driver's `ENCODERS` that makes the bytes of files named like `path`."""
+    drivers = [entry.load() for entry in _registered("streamgeo.captures")]
+    encoders = {end: make for one in drivers for end, make in getattr(one, "ENCODERS", {}).items()}
+    if path.suffix.lower() not in encoders:
+        raise InputError(f"A bag's name must end in {' or '.join(encoders)}, and {path} does not.")
+    return encoders[path.suffix.lower()]
+
+
 def _claimant(path: Path) -> Any:
     drivers = (entry.load() for entry in _registered("streamgeo.captures"))
     return next((driver for driver in drivers if driver.claims(path)), None)

@@ -65,6 +65,11 @@ class Tally:
         self._seconds += seconds
         self._latest.append(seconds)
 
+    @property
+    def last_ms(self) -> float:
+        """The milliseconds that the latest frame took; NaN before the first."""
+        return 1e3 * self._latest[-1] if self._latest else np.nan
+
     def plus(self, later: "Tally") -> "Tally":
         """Add up this tally and a `later` one of the same stage."""
         total = Tally(self.name)

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 from threading import Event
 from typing import Any
 
@@ -18,6 +19,7 @@ from streamgeo.core.disk import as_path, reading
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.options import flag, positive
+from streamgeo.io import claims
 from streamgeo.kernels.devices import DeviceLike, resolve_device
 from streamgeo.stream.drivers import plugins
 from streamgeo.stream.runtime.channel import Channel
@@ -89,6 +91,7 @@ def opener(given: Any, device: torch.device, options: dict[str, Any]) -> Callabl
     with reading(path):
         read_capture = plugins.capture_reader(path)
     opened: list[Frames] = []
+    captures: list[Path] = []
     if read_capture is None:
         # As it was given, since a recording may be a URL.
         open_frames = partial(io.open_frames, given, **options)
@@ -99,11 +102,13 @@ def opener(given: Any, device: torch.device, options: dict[str, Any]) -> Callabl
     else:
         check_options(path, read_capture, path, **options)
         open_frames = partial(read_capture, path, **options)
+        captures = list(path.iterdir()) if path.is_dir() else [path]
         with closing(open_frames()) as frames:
             next(frames, None)
 
     def one_pass() -> Frames:
-        with closing(opened.pop() if opened else open_frames()) as frames:
+        frames = opened.pop() if opened else open_frames()
+        with closing(frames), claims.reading(captures):
             for frame in frames:
                 yield geometry.to_device(frame, device)
 
