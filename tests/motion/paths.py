@@ -10,7 +10,7 @@ from streamgeo.sim.surfaces import box
 from streamgeo.sim.world import assemble
 
 LIDAR = sim.Lidar(beams=32, columns=512, elevation=(-22.5, 10))
-CAMERA = sim.DepthCamera(width=240, height=180)
+CAMERA = sim.DepthCamera(width=240, height=180, noise=0.65)
 # From a camera's axes to its mount's.
 OPTICAL = np.array([[0.0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
 START_NS = 1_700_000_000 * 10**9

@@ -11,6 +11,7 @@ from reactivex.scheduler import EventLoopScheduler, NewThreadScheduler, ThreadPo
 
 import streamgeo as sg
 from streamgeo import ops
+from tests.conftest import ROOT
 from tests.io.helpers import save
 from tests.stream.helpers import FakeSensor, frame, sequences, sleeping
 
@@ -164,3 +165,10 @@ def test_a_stage_whose_frames_never_reach_measure_is_still_reported():
     frames, reports = reactivex.of(sg.Frame([[0.0, 0, 1]])), []
     sg.run(frames.pipe(ops.sample(1), operators.ignore_elements(), ops.measure(reports.append)))
     assert [(stage.name, stage.frames) for stage in reports[0].stages] == [("sample", 1)]
+
+
+def test_a_branch_that_emits_nothing_is_still_reported():
+    starved, reports = reactivex.compose(ops.sample(1), operators.ignore_elements()), []
+    frames = sg.replay(ROOT / "recordings/simulated_room.zarr", part=slice(2))
+    sg.run(frames.pipe(ops.fan_out(ops.crop(max_range=1), starved), ops.measure(reports.append)))
+    assert [stage.name for stage in reports[0].stages][-4:] == ["queue", "crop", "queue", "sample"]

@@ -7,6 +7,7 @@ from typing import Any
 
 from reactivex import Observable
 from reactivex.disposable import CompositeDisposable, Disposable
+from reactivex.scheduler import CurrentThreadScheduler
 
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
@@ -60,9 +61,14 @@ def measure(
                 report()
             return Parcel(item, route)
 
+        def list_stages(*_: Any) -> None:
+            upstream.measure(Route(tuple(stage.opened_since())))
+
         subscription = map_parcels(tally, stage, frames, observer, scheduler)
-        # Routes alone would miss a branch that drops all its frames.
-        upstream.measure(Route(tuple(stage.opened_since())))
+        # Routes alone would miss a branch that drops all its frames. Branches subscribe through
+        # the trampoline, by when a synchronous source may have ended.
+        list_stages()
+        CurrentThreadScheduler.singleton().schedule(list_stages)
         return CompositeDisposable(subscription, Disposable(report))
 
     return Operator("measure", connect)
