@@ -5,7 +5,7 @@ TORCH ?= torch==2.13.0
 # Processes for the tests. With 0 they run in pytest's own.
 JOBS ?= 2
 
-.PHONY: demo test lint gpu
+.PHONY: demo test lint gpu docs pictures
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/streamgeo demo
@@ -17,6 +17,15 @@ test: $(VENV)/.test-tools
 gpu: $(VENV)/.test-tools
 	$(VENV)/bin/python -m pytest -k cuda
 	$(VENV)/bin/python -m benchmarks.gpu $(FRAMES)
+
+# The reference of the public names, from their docstrings: open build/reference/index.html.
+docs: $(VENV)/.installed
+	$(VENV)/bin/pip install --prefer-binary pdoc
+	$(VENV)/bin/python docs/reference.py build/reference
+
+# The manual's pictures. They need the viewer extra, the test tools and chromium.
+pictures: $(VENV)/.test-tools
+	PYTHONPATH=. $(VENV)/bin/python docs/pictures.py
 
 lint: $(VENV)/.lint-tools
 	$(VENV)/bin/ruff check .

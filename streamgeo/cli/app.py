@@ -26,7 +26,7 @@ def demo(
     device: shared.Device = "auto",
     as_json: shared.Json = False,
 ) -> None:
-    """Run the whole chain on simulated scans, and save a before-and-after picture."""
+    """Track obstacles and denoise depth in simulated frames, and save a picture."""
     from streamgeo.cli.demo import run_demo
 
     run_demo(picture, overwrite=overwrite, device=device, as_json=as_json)

@@ -113,6 +113,7 @@ def print_results(
     as_json: bool,
     attrs: Sequence[str] = (),
     output: Path | None = None,
+    is_warm: bool = False,
 ) -> None:
     """Print a line for each frame, unless they go to `output`, and then each stage's time."""
     reports: list[Report] = []
@@ -128,7 +129,7 @@ def print_results(
                 terminal.say(_describe(frame))
     if reports:
         where = f"On {resolve_device(source.device)}."
-        where += "" if source.is_live else " p99 includes loading the kernels."
+        where += "" if source.is_live or is_warm else " p99 includes loading the kernels."
         saved = [f"Saved {reports[-1].frames:,} frames' results to {output}"] if output else []
         show = terminal.note if as_json else terminal.say
         show("", *str(reports[-1]).splitlines(), "", where, *saved)

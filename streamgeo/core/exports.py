@@ -24,6 +24,10 @@ def attach(package: str, file: str) -> tuple[Callable[[str], Any], Callable[[], 
             value = _defaults().usual_defaults(value)
             if value is not plain:
                 value.__module__ = package  # pickle finds a function by its module and name.
+        if "numpy" in sys.modules and (inspect.isfunction(value) or inspect.isclass(value)):
+            from streamgeo.core.signatures import shorten
+
+            shorten(value)
         setattr(sys.modules[package], name, value)
         return value
 

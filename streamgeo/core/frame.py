@@ -2,9 +2,11 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields
+from pkgutil import resolve_name
 from types import MappingProxyType
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
@@ -144,6 +146,28 @@ class Frame:
 
     def __len__(self) -> int:
         return self.points.shape[0]
+
+    def __getitem__(self, rows: Any) -> "Frame":
+        """Keep the points that a mask, indices or a slice pick, as `select` does."""
+        if isinstance(rows, str | int | tuple):
+            raise InputError(
+                f"A frame takes a mask, indices or a slice, not {rows!r:.40}. For values, index "
+                "frame.points or frame.attrs."
+            )
+        return self.select(np.arange(len(self))[rows] if isinstance(rows, slice) else rows)
+
+    # Python would otherwise iterate by `__getitem__`.
+    __iter__ = None
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        """Give the (N, 3) points, read-only unless they are copied."""
+        points = self.points.detach().cpu().numpy()
+        points.flags.writeable = False
+        return np.array(points, dtype, copy=copy)
+
+    def _repr_png_(self) -> bytes:
+        """Draw the frame, for a notebook."""
+        return resolve_name("streamgeo.viewer.snapshot:png")(self)
 
     def __bool__(self) -> bool:
         # An empty frame is still a frame: `if frame:` must not mistake it for None.

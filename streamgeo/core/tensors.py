@@ -23,6 +23,8 @@ def as_tensor(name: str, value: Any, *, copy: bool = False) -> Tensor:
     if isinstance(value, Tensor):
         value = value.detach()
         return value.clone(memory_format=torch.contiguous_format) if copy else value.contiguous()
+    if hasattr(value, "with_points"):  # NumPy would take a frame's points, and lose the rest.
+        raise InputError(f"{name} must be a rectangular array, not a frame. Give its `points`.")
     try:
         # Masked values are missing ones, which np.asarray would bring back.
         array = np.ma.filled(value * 1.0, np.nan) if np.ma.is_masked(value) else np.asarray(value)

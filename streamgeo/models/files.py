@@ -3,13 +3,16 @@
 from collections.abc import Callable, Iterable
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from streamgeo import models, shapes
 from streamgeo.core import disk
 from streamgeo.core.errors import InputError
 from streamgeo.denoise import field
 from streamgeo.learning.storage import Description, Saved, Weights, read_model
+
+if TYPE_CHECKING:
+    from streamgeo.models.classifier.model import Classifier
 
 SHIPPED = {
     name: Path(__file__).with_name("weights") / f"{name}.safetensors"
@@ -28,8 +31,14 @@ KINDS: dict[str, Callable[[], type[Saved]]] = {
 }
 
 
-def load(path: disk.PathLike, *, kinds: Iterable[str] = KINDS) -> Any:
+@overload
+def load(path: Literal["scenes", "objects"]) -> "Classifier": ...
+@overload
+def load(path: disk.PathLike, *, kinds: Iterable[str] = ...) -> "Classifier | Any": ...
+def load(path: disk.PathLike, *, kinds: Iterable[str] = KINDS) -> "Classifier | Any":
     """Load the model that was saved at `path`, or the shipped "scenes" or "objects".
+
+    The model is of the class that saved it: most often a `Classifier`.
 
     Args:
         kinds: Those that will do; by default any.

@@ -2,6 +2,7 @@ from .drives import drive as drive
 from .figures import FIGURE_PARTS as FIGURE_PARTS
 from .figures import figure as figure
 from .mazes import Maze as Maze
+from .moving import traffic as traffic
 from .objects import OBJECTS as OBJECTS
 from .objects import object_mesh as object_mesh
 from .sampling import sample_surface as sample_surface

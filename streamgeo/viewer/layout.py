@@ -134,3 +134,11 @@ def edges(frame: Frame) -> Array:
         gaps = np.linalg.norm(points - np.median(points[:: len(points) // 4096], axis=0), axis=1)
         indices = np.argpartition(gaps, MAX_EDGES // each)[: MAX_EDGES // each]
     return np.stack([indices.repeat(each), to_numpy(graph.indices)[indices, :each].ravel()], axis=1)
+
+
+def thinned(frame: Frame, most: int) -> Frame:
+    """Keep at most so many points, evenly, and what they are coloured by."""
+    if len(frame) <= most:
+        return frame
+    kept = frame.select(np.arange(0, len(frame), -(-len(frame) // most)))
+    return kept.replace(object_predictions=frame.object_predictions)

@@ -138,7 +138,7 @@ class Page:
 
     def _draw_points(self, frame: Frame, raw: Frame | None, color: str) -> colors.Key:
         scene, faces, self._captions = self._scene, frame.result(FACES), []
-        shown = frame if faces is not None else _thinned(frame)
+        shown = frame if faces is not None else layout.thinned(frame, MAX_POINTS)
         if color == "moved" and raw is not None and color not in frame.attrs:
             shown = comparing.with_moved(shown, raw)
         points, cut = to_numpy(shown.points), []
@@ -151,7 +151,7 @@ class Page:
             return key
         rgb, key = colors.colors_and_key(shown, color)
         if raw is not None and self._wipe.value:
-            raw = _thinned(raw)
+            raw = layout.thinned(raw, MAX_POINTS)
             by, span = (color, key.span) if color in colors.choices(raw) else ("shading", None)
             raw_points, raw_rgb = to_numpy(raw.points), colors.colors_and_key(raw, by, span)[0]
             if self._wipe.value == 100:
@@ -206,11 +206,3 @@ def _offer(dropdown: Any, options: list[str], value: str) -> None:
     if dropdown.options != tuple(options):
         dropdown.options = options
     dropdown.value = value
-
-
-def _thinned(frame: Frame) -> Frame:
-    step = -(-len(frame) // MAX_POINTS)
-    if step <= 1:
-        return frame
-    kept = frame.select(np.arange(0, len(frame), step))
-    return kept.replace(object_predictions=frame.object_predictions)

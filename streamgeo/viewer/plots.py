@@ -61,7 +61,8 @@ def plot_frame(
     afar = layout.Camera(view.centre + 1e3 * up * view.axes[2], view.centre, frame.sensor.up, 1e-3)
     for one in obstacles.labelled(found, afar, *ax.bbox.size):
         place = seen(one.top(frame.sensor.up))[:2]
-        ax.text(*place, one.text, size=7, ha="center", va="bottom", parse_math=False, clip_on=True)
+        label = ax.text(*place, one.text, size=7, ha="center", va="bottom", parse_math=False)
+        label.set(clip_on=True, bbox={"color": "white", "alpha": 0.8, "pad": 0.5, "linewidth": 0})
     if key.span is not None:
         scale = mpl.colors.Normalize(*key.span), mpl.colors.ListedColormap(colors.RAMP / 255)
         bar = ax.figure.colorbar(mpl.cm.ScalarMappable(*scale), ax=ax, shrink=0.5)

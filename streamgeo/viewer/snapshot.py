@@ -1,56 +1,116 @@
-"""Shaded pictures of frames, with no display and no graphics library."""
+"""Pictures of frames, with no display and no graphics library."""
 
 from collections.abc import Mapping
+from io import BytesIO
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from streamgeo.core.frame import Frame
-from streamgeo.graph.normals import with_normals
+from streamgeo.core.text import printable
+from streamgeo.io.formats.columns import to_numpy
+from streamgeo.viewer import colors, layout, obstacles
 
-_BACKGROUND = (250, 250, 250)
-_TITLE_HEIGHT = 34
-# Lights from the right, from above and from behind the eye, as rows of red, green and blue.
-_LIGHTS = np.array([[0.30, 0.06, -0.22], [0.26, 0.26, 0.22], [0.30, 0.36, 0.42]])
-_AMBIENT = 0.36
+_BACKGROUND, _INK = (250, 250, 250), (30, 30, 30)
+_TITLE_HEIGHT, _GAP = 34, 8
+_MAX_POINTS = 500_000
+# Lines are drawn this many times too large and then shrunk, which smooths them.
+_FINER = 2
 
 
-def side_by_side(
-    frames: Mapping[str, Frame], *, width: int = 600, height: int = 440
+def picture(
+    frame: Frame,
+    width: int = 640,
+    height: int = 480,
+    *,
+    color: str | None = None,
+    camera: layout.Camera | None = None,
 ) -> Image.Image:
-    """Render each frame under its title, from its sensor, shaded by normals to show noise."""
-    sheet = Image.new("RGB", (len(frames) * (width + 8) - 8, height + _TITLE_HEIGHT), _BACKGROUND)
-    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(size=18)
-    for place, (title, frame) in enumerate(frames.items()):
-        left = place * (width + 8)
-        sheet.paste(_shaded(frame, width, height), (left, _TITLE_HEIGHT))
-        pen.text((left + 6, 6), title, fill=(30, 30, 30), font=font)
+    """Render a frame with its objects and its colours' key, by default as the viewer opens it."""
+    camera = camera or layout.View.of(frame).camera(width / height)
+    shown = layout.thinned(frame, _MAX_POINTS)
+    rgb, key = colors.colors_and_key(shown, color)
+    image = _points(shown, rgb, camera, width, height)
+    if found := obstacles.obstacles_of(frame):
+        image = _with_obstacles(image, found, camera)
+    classes = [(f"{count} {kind}", ink) for kind, ink, count in obstacles.counts(found)]
+    _draw_key(image, key._replace(swatches=(*key.swatches, *classes)))
+    return image
+
+
+def png(frame: Frame) -> bytes:
+    """Render a frame as a PNG file's bytes."""
+    picture(frame).save(file := BytesIO(), format="PNG")
+    return file.getvalue()
+
+
+def side_by_side(pictures: Mapping[str, Image.Image]) -> Image.Image:
+    """Put pictures in a row, each under its title."""
+    widths = [image.width + _GAP for image in pictures.values()]
+    height = max(image.height for image in pictures.values())
+    sheet = Image.new("RGB", (sum(widths) - _GAP, height + _TITLE_HEIGHT), _BACKGROUND)
+    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(size=20)
+    for place, (title, image) in enumerate(pictures.items()):
+        left = sum(widths[:place])
+        sheet.paste(image, (left, _TITLE_HEIGHT))
+        pen.text((left + 6, 5), title, fill=_INK, font=font)
     return sheet
 
 
-def _shaded(frame: Frame, width: int, height: int) -> Image.Image:
-    offsets = frame.points.cpu().numpy() - frame.sensor.viewpoint
-    back = -(offsets / np.linalg.norm(offsets, axis=1, keepdims=True)).mean(axis=0)
-    right = np.cross(frame.sensor.up, back)
-    axes = np.stack([right, np.cross(back, right), back])
-    axes /= np.linalg.norm(axes, axis=1, keepdims=True)
-    seen = offsets @ axes.T
-    order = np.argsort(seen[:, 2])
-    order = order[seen[order, 2] < 0]
-    slopes = seen[order, :2] / -seen[order, 2:] * (1, -1)
-    low, high = np.quantile(slopes, (0.04, 0.96), axis=0)
-    zoom = ((width, height) / (high - low)).max()
-    pixels = ((slopes - (low + high) / 2) * zoom + (width / 2, height / 2)).astype(int)
-
-    normals = with_normals(frame).attrs["normals"].cpu().numpy()[order] @ axes.T
-    # What is farther is darker, which sets a face apart from a parallel one behind it.
-    nearness = (np.median(seen[order, 2]) / seen[order, 2:]) ** 0.8
-    colors = 255 * ((_AMBIENT + normals @ _LIGHTS) * nearness).clip(0, 1)
+def _points(
+    frame: Frame, rgb: colors.Array, camera: layout.Camera, width: int, height: int
+) -> Image.Image:
+    pixels, depths = camera.project(to_numpy(frame.points), width, height)
+    order = np.argsort(-depths)
+    x, y = pixels[order].T
+    order = order[(x >= 0) & (x < width) & (y >= 0) & (y < height)]
     # Points are squares that about meet. They are in order of depth, so the last one is in front.
-    side = int(np.ceil(2 * np.sqrt(width * height / len(order))))
-    front = np.full((height, width), -1)
-    for shift in np.ndindex(side, side):
-        x, y = (pixels + shift - side // 2).T
-        inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
-        np.maximum.at(front, (y[inside], x[inside]), np.flatnonzero(inside))
-    return Image.fromarray(np.vstack([colors, _BACKGROUND]).astype(np.uint8)[front])
+    room = np.sqrt(width * height / max(len(order), 1))
+    side = int(np.clip(np.ceil(1.2 * room if frame.sensor.kind == "depth" else room / 3), 1, 6))
+    front = np.full((height + side, width + side), -1)
+    x, y = pixels[order].astype(int).T
+    for down, right in np.ndindex(side, side):
+        np.maximum.at(front, (y + down, x + right), np.arange(len(order)))
+    front = front[side // 2 :, side // 2 :][:height, :width]
+    return Image.fromarray(np.vstack([rgb[order], _BACKGROUND]).astype(np.uint8)[front])
+
+
+def _with_obstacles(
+    image: Image.Image, found: list[obstacles.Obstacle], camera: layout.Camera
+) -> Image.Image:
+    size = _FINER * image.width, _FINER * image.height
+    fine = image.resize(size, Image.Resampling.NEAREST)
+    pen, font = ImageDraw.Draw(fine), ImageFont.load_default(size=14 * _FINER)
+    ends, inks = obstacles.lines(found, camera.up)
+    pixels = camera.project(ends.reshape(-1, 3), *size)[0].reshape(-1, 4)
+    for line, ink in zip(pixels, inks.tolist(), strict=True):
+        if abs(line).max() < 1e5:
+            pen.line(line.tolist(), fill=tuple(ink), width=3)
+    for one in obstacles.labelled(found, camera, *image.size):
+        x, y = camera.project(one.top(camera.up)[None], *size)[0][0]
+        halo: Any = {"stroke_width": 2 * _FINER, "stroke_fill": _BACKGROUND}
+        pen.text((x, y - 6 * _FINER), printable(one.text), _INK, font, "md", **halo)
+    return fine.reduce(_FINER)
+
+
+def _draw_key(image: Image.Image, key: colors.Key) -> None:
+    if key.span is None and not key.swatches:
+        return
+    pen, font = ImageDraw.Draw(image), ImageFont.load_default(size=14)
+    left, top = 6.0, image.height - 20
+    pen.rectangle((0, top - 4, *image.size), fill=_BACKGROUND)
+    if key.span is not None:
+        start = printable(f"{key.title}   {key.ticks[0]} ")
+        pen.text((left, top), start, _INK, font)
+        left += pen.textlength(start, font)
+        image.paste(
+            Image.fromarray(colors.RAMP[None, ::2].repeat(12, 0).astype(np.uint8)),
+            (int(left), top + 3),
+        )
+        pen.text((left + 132, top), key.ticks[2], _INK, font)
+        left += 150 + pen.textlength(key.ticks[2], font)
+    for name, ink in key.swatches:
+        pen.rectangle((left, top + 3, left + 10, top + 13), fill=ink)
+        pen.text((left + 14, top), printable(name), _INK, font)
+        left += 26 + pen.textlength(printable(name), font)

@@ -26,15 +26,16 @@ def python(*arguments):
     return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, timeout=300)
 
 
-def test_the_demo_labels_its_scans_and_keeps_an_older_picture(tmp_path, monkeypatch):
+def test_the_demo_tracks_and_denoises_and_keeps_an_older_picture(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "streamgeo-demo.png").write_text("mine")
     result = CliRunner().invoke(app, ["demo"], catch_exceptions=False)
     lines = [line for line in result.stdout.splitlines() if line.startswith("frame ")]
-    assert len(lines) == 5 and "street" in lines[0] and "room" in lines[1]
+    assert len(lines) == 11 and " car" in lines[7] and "moved" in lines[8]
     assert (tmp_path / "streamgeo-demo.png").read_text() == "mine"
     picture = iio.imread(tmp_path / "streamgeo-demo-2.png").astype(float)
-    before, after = (np.abs(np.diff(half, axis=1)).mean() for half in np.split(picture, 2, axis=1))
+    panels = np.array_split(picture, 3, axis=1)[1:]
+    before, after = (np.abs(np.diff(panel, axis=1)).mean() for panel in panels)
     assert after < 0.6 * before
 
 

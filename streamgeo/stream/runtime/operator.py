@@ -8,6 +8,7 @@ from typing import Any
 
 from reactivex import Observable, abc
 
+from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.stream.runtime.observable import Stream
 from streamgeo.stream.runtime.stages import Stage
@@ -31,7 +32,8 @@ class Operator:
         options: What it was built with, in values that JSON can hold.
         memory: How many earlier frames a result depends on; None for the whole stream.
         warm_up: Makes a throwaway copy of its method, to load kernels before a sensor opens.
-        denoises: Whether a viewer shows its input, as the raw frame, beside the result.
+        denoises: Whether a viewer shows its input, as the raw frame, with the result.
+        function: What under `sg.` does the same without a stream.
     """
 
     name: str
@@ -40,6 +42,7 @@ class Operator:
     memory: int | None = 0
     warm_up: Callable[[], Method] | None = field(default=None, repr=False)
     denoises: bool = field(default=False, repr=False)
+    function: str | None = field(default=None, repr=False)
 
     @property
     def description(self) -> dict[str, Any]:
@@ -47,6 +50,8 @@ class Operator:
         return {"operator": self.name, **self.options}
 
     def __call__(self, source: Observable[Any]) -> Stream[Any]:
+        if isinstance(source, Frame):
+            raise given_a_frame(self.name, self.function)
         if on_pipe := _on_pipe.get():
             on_pipe(self)
 
@@ -55,6 +60,15 @@ class Operator:
             return stage.run(lambda: self.connect(stage, source, observer, scheduler))
 
         return Stream(subscribe)
+
+
+def given_a_frame(name: str, function: str | None) -> InputError:
+    """Make the error for an operator that was called on a frame."""
+    piping = f"[result] = sg.iterate(reactivex.just(frame).pipe(ops.{name}(...)))"
+    remedy = f"use sg.{function}" if function else f"write {piping}"
+    return InputError(
+        f"ops.{name} is for a stream's pipe, and got a frame. For one frame, {remedy}."
+    )
 
 
 _on_pipe: ContextVar[Callable[[Operator], None] | None] = ContextVar("on_pipe", default=None)
