@@ -12,6 +12,8 @@ from streamgeo.cli import terminal
 from streamgeo.core.errors import MissingExtraError, StreamGeoError
 from streamgeo.core.extras import import_extra
 from streamgeo.kernels.devices import device_names, resolve_device
+from streamgeo.kernels.dispatch import triton_problem
+from streamgeo.kernels.gpu_check import current_verdict, verdict_folder
 from streamgeo.stream.drivers.plugins import source_drivers
 
 _EXTRAS = {
@@ -45,11 +47,12 @@ def show_devices(as_json: bool) -> None:
 
 
 def show_doctor(as_json: bool) -> None:
-    """Print versions, the state of each extra, and advice."""
+    """Check any GPU afresh, and print versions, the state of each extra, and advice."""
     packages: dict[str, str] = {"python": platform.python_version()}
     for name in _PACKAGES:
         with suppress(PackageNotFoundError):
             packages[name] = version(name)
+    check = _gpu_check()
     compute = _compute()
     used = next(one for one in compute if one["default"])
     problems = {extra: _problem(extra) for extra in _EXTRAS}
@@ -57,16 +60,38 @@ def show_doctor(as_json: bool) -> None:
         "packages": packages,
         "device": used["device"],
         "compute": compute,
+        "gpu_check": check,
         "extras": {name: {"ready": not why, "remedy": why} for name, why in problems.items()},
-        "advice": (advice := _advice(packages, used["device"])),
+        "advice": (advice := _advice(has_gpu=check is not None)),
     }
     lines = [
         ", ".join(map(" ".join, packages.items())),
         f"Chains run on {used['device']}: {used['name']}",
+        *(_explained(check) if check else ()),
         "",
         *terminal.aligned((extra, why or "ready") for extra, why in problems.items()),
     ]
     terminal.report(facts, [*lines, "", *advice] if advice else lines, as_json)
+
+
+def _gpu_check() -> dict[str, Any] | None:
+    if not torch.cuda.is_available():
+        return None
+    problem, is_lasting = current_verdict(afresh=True)
+    return {"passed": problem is None, "problem": problem, "is_lasting": is_lasting}
+
+
+def _explained(check: dict[str, Any]) -> list[str]:
+    return [
+        "",
+        'device="auto" takes a GPU only if the kernels and main chains match the CPU on it.',
+        "This GPU passed."
+        if check["passed"]
+        else f'This GPU did not pass: {check["problem"]}\ndevice="cuda" takes it all the same.',
+        f"The verdict holds for this GPU and these versions, and is kept in {verdict_folder()}."
+        if check["is_lasting"]
+        else "The cause may pass, so this result is not kept.",
+    ]
 
 
 def _compute() -> list[dict[str, Any]]:
@@ -98,16 +123,16 @@ def _problem(extra: str) -> str | None:
     return None
 
 
-def _advice(packages: dict[str, str], device: str) -> list[str]:
+def _advice(*, has_gpu: bool) -> list[str]:
     advice = []
-    if device == "cpu":
+    if not has_gpu:
         advice.append(
             "To use an NVIDIA GPU, install a CUDA build of torch: this one is for the CPU only."
             if torch.version.cuda is None
             else "torch sees no CUDA GPU. If there is one, check its driver with nvidia-smi."
         )
-    elif "triton" not in packages:
-        advice.append("The GPU's fastest kernels need Triton: run pip install triton")
+    elif problem := triton_problem():
+        advice.append(f"The GPU runs the slower torch forms of the kernels. {problem}")
     with suppress(OSError, ValueError):
         if int(_UDP_LIMIT.read_text()) < 2**21:
             advice.append(

@@ -15,9 +15,12 @@ Value = TypeVar("Value")
 
 
 def resolve_device(device: DeviceLike) -> torch.device:
-    """Find the device that "auto", "cpu", "cuda" or "cuda:N" means on this machine."""
+    """Find the device that "auto", "cpu", "cuda" or "cuda:N" means on this machine.
+
+    "auto" is the current GPU if that has passed its self-check, and otherwise the CPU.
+    """
     if device == "auto":
-        device = "cuda" if torch.cuda.is_available() else "cpu"
+        device = "cuda" if torch.cuda.is_available() and _has_passed() else "cpu"
     try:
         chosen = torch.device(device)
     except (RuntimeError, TypeError):
@@ -33,6 +36,13 @@ def resolve_device(device: DeviceLike) -> torch.device:
             'CUDA GPUs. Pass device="cpu", or install the driver and a CUDA build of torch.'
         )
     return chosen if chosen.index is not None else torch.device("cuda", torch.cuda.current_device())
+
+
+def _has_passed() -> bool:
+    # Imported here, so that a machine with no GPU pays nothing.
+    from streamgeo.kernels.gpu_check import current_verdict
+
+    return current_verdict().problem is None
 
 
 def device_names() -> dict[str, str]:

@@ -4,11 +4,15 @@ A primitive is defined by its torch form, in `kernels/NAME.py`. A function of th
 `kernels/cpu/NAME.py` (numba) or `kernels/cuda/NAME.py` (Triton) replaces it on that device.
 """
 
+import os
+import shutil
+import sysconfig
 from collections.abc import Callable
 from functools import cache, wraps
 from importlib import import_module
 from importlib.util import find_spec
 from inspect import unwrap
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import torch
@@ -40,6 +44,21 @@ def form_for(device_type: str, plain: Callable[..., Any]) -> Callable[..., Any]:
     """Find the implementation of a primitive for "cpu" or "cuda"; `plain` if there is no other."""
     package, _, name = plain.__module__.rpartition(".")
     module = f"{package}.{device_type}.{name}"
-    if find_spec(module) is None or (device_type == "cuda" and find_spec("triton") is None):
+    if find_spec(module) is None or (device_type == "cuda" and triton_problem()):
         return plain
     return getattr(import_module(module), plain.__name__, plain)
+
+
+def triton_problem() -> str | None:
+    """Say what keeps Triton's kernels from running, and the remedy; None if nothing does."""
+    if find_spec("triton") is None:
+        return "Triton is missing: run pip install triton"
+    if os.environ.get("TRITON_INTERPRET") == "1":
+        return None
+    # Triton builds its launcher from C on first use, and looks for these.
+    compilers = [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"]
+    if not any(map(shutil.which, compilers)):
+        return "Triton needs a C compiler: install gcc, or name one in CC"
+    if not Path(sysconfig.get_path("include", "posix_prefix"), "Python.h").is_file():
+        return "Triton needs Python's C headers: install them, as in apt install python3-dev"
+    return None

@@ -42,6 +42,8 @@ def main():
 
     triton.runtime.driver.set_active(Hopper())
     JITFunction.run, dispatch.form_for = compile_only, both_forms
+    # Nothing is launched, so no C compiler is needed.
+    dispatch.triton_problem = lambda: None
     # Results that were never computed must still be valid indices.
     torch.Tensor.new_empty = torch.Tensor.new_zeros
     for count in (100, 256):
