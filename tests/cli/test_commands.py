@@ -185,7 +185,7 @@ def test_doctor_and_devices_say_how_to_get_what_is_missing(command, monkeypatch)
         ("demo --picture mine.csv", "--overwrite"),
         ("run sim://nowhere -c wrong.toml", "Did you mean 'denoise'"),
         ("run simm://", "Did you mean 'sim'"),
-        ("run SOURCE -o r.txt", ".jsonl, .csv or .zarr"),
+        ("run SOURCE -o r.txt", ".jsonl, .csv, .zarr, .mcap or .rrd"),
         ("run SOURCE --workers 2", "needs --output"),
         ("run SOURCE --set speed", "NAME=VALUE"),
         ("run SOURCE --set colour=1", "not an option"),
