@@ -38,7 +38,7 @@ def _scans(name: str, count: int) -> list[Frame]:
         else sim.DepthCamera(width=96, height=72, imu=True)
     )
     step = np.eye(4)
-    step[0, 3] = 0.2 if is_outdoors else 0.01
+    step[0, 3] = 0.2 if is_outdoors else 0.04
     poses = (scene.pose @ np.linalg.matrix_power(step, n) for n in range(count))
     return [
         sensor.scan(scene, pose, seed=n, sequence=n, timestamp_ns=n * 10**8)

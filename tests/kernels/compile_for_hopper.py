@@ -8,7 +8,8 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.runtime.jit import JITFunction
 
-from streamgeo.kernels import dispatch
+from streamgeo.cli import self_check
+from streamgeo.kernels import dispatch, pointwise
 from tests.kernels.launches import LAUNCHES
 
 
@@ -40,12 +41,21 @@ def main():
 
         return run
 
+    def formulas_in_both_forms(_, torch_form):
+        choose = both_forms if torch_form.__module__ == pointwise.__name__ else form_for
+        return choose("cpu", torch_form)
+
     triton.runtime.driver.set_active(Hopper())
-    JITFunction.run, dispatch.form_for = compile_only, both_forms
+    JITFunction.run = compile_only
     # Nothing is launched, so no C compiler is needed.
     dispatch.triton_problem = lambda: None
     # Results that were never computed must still be valid indices.
     torch.Tensor.new_empty = torch.Tensor.new_zeros
+    # Triton takes less of Python than numba and torch do, so each chain's formulas are tried too.
+    dispatch.form_for = formulas_in_both_forms
+    for name in self_check.CHAINS:
+        self_check.run_chain(name, torch.device("cpu"))
+    dispatch.form_for = both_forms
     for count in (100, 256):
         for run in LAUNCHES.values():
             run(count)

@@ -121,11 +121,12 @@ def _followed(
     """
     column = column + fx * (safe_divide(moved[0], moved[2]) - safe_divide(point[0], point[2]))
     row = row + fy * (safe_divide(moved[1], moved[2]) - safe_divide(point[1], point[2]))
-    nearest = (
+    return (
+        2 * column / (width - 1) - 1,
+        2 * row / (height - 1) - 1,
         at_most(at_least(column + 0.5, 0.0), width - 1),
         at_most(at_least(row + 0.5, 0.0), height - 1),
     )
-    return 2 * column / (width - 1) - 1, 2 * row / (height - 1) - 1, *nearest
 
 
 @pointwise
