@@ -1,6 +1,6 @@
 """Training on real LiDAR objects (LSOOD).
 
-python -m benchmarks.classification.lidar [folds] [few] [unknown]
+python -m benchmarks.classification.lidar [folds] [few]
 """
 
 import sys
@@ -50,32 +50,7 @@ def few():
     scored("10 examples a class, 3 draws", [n == PLACES // 10 for n in range(3)], "85")
 
 
-def unknown():
-    rows = []
-    for name in np.unique(LABELS):
-        new, tested = name == LABELS, PLACES % 4 == 0
-        model = trained(~new & ~tested, keep=0.97)[0]
-        groups = picked(new), picked(~new & tested)
-        row = shares(model, *groups)
-        # The same model with its limit moved, to compare at the target's 90 % kept.
-        low, high = 0.0, 4 * float(model.module.novelty_limit)
-        for _ in range(8):
-            model.module.novelty_limit.fill_((low + high) / 2)
-            enough = shares(model, groups[0][:1], groups[1])[1] >= 90
-            low, high = (low, (low + high) / 2) if enough else ((low + high) / 2, high)
-        model.module.novelty_limit.fill_(high)
-        rows.append((name, *row, *shares(model, *groups)))
-    rows.append(("mean", *np.mean([row[1:] for row in rows], axis=0).tolist()))
-    columns = ["left out", "% unknown", "% known kept", "% unknown, limit moved", "% known kept"]
-    print_table("One class left out, keep=0.97 (targets: 80 % unknown, 90 % kept)", columns, rows)
-
-
-def shares(model, new, known):
-    caught, lost = (percent([a is None for a in answers(model, part)[0]]) for part in (new, known))
-    return caught, 100 - lost
-
-
 if __name__ == "__main__":
-    for part in (folds, few, unknown):
+    for part in (folds, few):
         if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             part()

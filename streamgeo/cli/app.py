@@ -236,9 +236,14 @@ def train(
     ),
     overwrite: shared.Overwrite = False,
     chain: shared.ChainFile = None,
+    classes: shared.Classes = None,
+    field: shared.Field = None,
+    start: Annotated[
+        str | None, Option(help="Fine-tune this model: a file, objects or scenes.")
+    ] = None,
     architecture: Annotated[
-        str, Option(help="compact, pointnet, pointnet++ or dgcnn.")
-    ] = "compact",
+        str | None, Option(help="compact, the default, pointnet, pointnet++ or dgcnn.")
+    ] = None,
     steps: Annotated[
         int | None, Option(help="Batches to train on. By default about 150 a class.")
     ] = None,
@@ -259,14 +264,15 @@ def train(
     from streamgeo.models import Augmentation, Preprocessing
 
     run_training(
-        examples_in(paths, every, chain),
+        examples_in(paths, every, chain, classes, field),
         output,
         overwrite=overwrite,
         as_json=as_json,
+        start=start,
         architecture=architecture,
         steps=steps,
         seconds=seconds,
-        preprocessing=Preprocessing(size=size, up=up),
+        preprocessing=None if size and up else Preprocessing(size=size, up=up),
         augmentation=Augmentation(mirror=mirror, spectral=spectral),
         seed=seed,
         device=device,
@@ -278,6 +284,9 @@ def evaluate(
     model: Annotated[str, Argument(help="A model from streamgeo train, scenes or objects.")],
     paths: shared.Labelled,
     chain: shared.ChainFile = None,
+    classes: shared.Classes = None,
+    field: shared.Field = None,
+    max_novelty: Annotated[float, Option(help="What is more novel is unknown.")] = 1.0,
     every: shared.Every = 1,
     device: shared.Device = "auto",
     as_json: shared.Json = False,
@@ -285,7 +294,8 @@ def evaluate(
     """Score a classifier on labelled scans that it was not trained on."""
     from streamgeo.cli.train import examples_in, run_evaluation
 
-    run_evaluation(model, examples_in(paths, every, chain), device, as_json)
+    examples = examples_in(paths, every, chain, classes, field)
+    run_evaluation(model, examples, classes, max_novelty, device, as_json)
 
 
 @app.command()

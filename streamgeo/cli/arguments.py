@@ -19,8 +19,21 @@ Target = Annotated[
     Argument(help="A .zarr recording, a file such as scan.ply, a folder, or 'out/{sequence}.pcd'."),
 ]
 Labelled = Annotated[
-    list[Path], Argument(help="A folder with a subfolder for each class, or labelled recordings.")
+    list[Path],
+    Argument(
+        help="A folder with a subfolder for each class, labelled recordings, or scans with "
+        "label_2, boxes.csv, .label files or label images."
+    ),
 ]
+Classes = Annotated[
+    list[str] | None,
+    Option(
+        "--class",
+        metavar="LABEL=NAME",
+        help="The class for a label in the files, or ignore. Other labels are counter-examples.",
+    ),
+]
+Field = Annotated[str | None, Option(help="The clouds' field that has each point's label.")]
 
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]

@@ -16,9 +16,20 @@ from streamgeo.stream.labelled import read_labelled
 _UNKNOWN = "unknown"
 
 
-def examples_in(paths: list[Path], every: int, chain: Path | None) -> Any:
+def examples_in(
+    paths: list[Path], every: int, chain: Path | None, classes: list[str] | None, field: str | None
+) -> Any:
     """Read the labelled frames at `paths` through any chain file."""
-    return read_labelled(paths, *([Chain.load(chain)] if chain else []), every=every)
+    stages = [Chain.load(chain)] if chain else []
+    return read_labelled(paths, *stages, every=every, classes=_class_map(classes), field=field)
+
+
+def _class_map(pairs: list[str] | None) -> dict[str, str]:
+    """Parse each LABEL=NAME. A LABEL alone keeps its name."""
+    parts = [[part.strip() for part in pair.split("=")] for pair in pairs or ()]
+    for part in (part for part in parts if len(part) > 2 or not all(part)):
+        raise InputError(f"--class takes LABEL=NAME, such as Van=car, not {'='.join(part)!r}.")
+    return {part[0]: part[-1] for part in parts}
 
 
 def run_training(
@@ -44,17 +55,22 @@ def run_training(
     terminal.report(facts, [*model.summary().split("\n"), "", f"Saved {output}"], as_json)
 
 
-def run_evaluation(name: str, examples: Any, device: str, as_json: bool) -> None:
+def run_evaluation(
+    name: str, examples: Any, classes: list[str] | None, limit: float, device: str, as_json: bool
+) -> None:
     """Print a classifier's accuracy and confusion matrix."""
     model, target = models.load(name), resolve_device(device)
     if not isinstance(model, models.Classifier):
         raise InputError(f"{name} is not a classifier. Give a model from streamgeo train.")
+    # A pole that nobody was asked to label is no error.
+    asked = [name for name in model.classes if name in _class_map(classes).values()]
+    model = (model.limited_to(asked) if asked else model).with_max_novelty(limit)
     pairs: Counter[tuple[str, str]] = Counter()
     for frame, label, _ in terminal.progress(zip(*examples, strict=True)):
         pairs[label or _UNKNOWN, model.predict(frame.to(target)).label or _UNKNOWN] += 1
     if not pairs:
         raise InputError("The chain left no frames or objects to evaluate. Loosen it.")
-    answers = list(dict.fromkeys([*model.classes, _UNKNOWN]))
+    answers = list(dict.fromkeys([*(asked or model.classes), _UNKNOWN]))
     truths = dict.fromkeys([*answers, *sorted(t for t, _ in pairs)])
     rows = {truth: {answer: pairs[truth, answer] for answer in answers} for truth in truths}
     rows = {truth: row for truth, row in rows.items() if any(row.values())}

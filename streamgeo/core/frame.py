@@ -1,6 +1,6 @@
 """One point cloud, with what is known about it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
 from pkgutil import resolve_name
 from types import MappingProxyType
@@ -31,11 +31,14 @@ _DEFAULT_SENSOR = Sensor()
 _ABSENT = object()
 _NO_RESULTS: Held = MappingProxyType({})
 # Each result of one object, and the whole frame's table of it.
-_PER_OBJECT: tuple[tuple[Result[Any], Result[Any]], ...] = (
+PER_OBJECT: tuple[tuple[Result[Any], Result[Any]], ...] = (
     (results.PREDICTION, results.OBJECT_PREDICTIONS),
     (results.BOX, results.OBJECT_BOXES),
     (results.TRACK, results.OBJECT_TRACKS),
     (results.SURROUNDINGS, results.OBJECT_SURROUNDINGS),
+    (results.REGISTRATION, results.OBJECT_REGISTRATIONS),
+    (results.SPECTRUM, results.OBJECT_SPECTRA),
+    (results.DISTORTION, results.OBJECT_DISTORTIONS),
 )
 
 
@@ -186,6 +189,15 @@ class Frame:
         return vars(self).get("_position")
 
     @property
+    def history(self) -> tuple[Mapping[str, Any], ...] | None:
+        """The operators that it has passed, as steps of a chain; None if it was in no stream."""
+        earlier = vars(self).get("_history")
+        if self.route is None:
+            return earlier
+        operators = (stage.operator for stage in self.route.stages)
+        return (*(earlier or ()), *(one.description for one in operators if one))
+
+    @property
     def metric_attrs(self) -> tuple[str, ...]:
         return self.result(results.METRIC_ATTRS) or ()
 
@@ -220,11 +232,13 @@ class Frame:
         columns = (split_rows(x, sizes) for x in (whole.points, whole.index, *whole.attrs.values()))
         tables = [
             (result, table.rows() if hasattr(table, "rows") else tuple(table))
-            for result, of_all in _PER_OBJECT
+            for result, of_all in PER_OBJECT
             if (table := self.result(of_all)) is not None
         ]
+        shown = [(result.name, rows) for result, rows in tables if result.in_info]
         return tuple(
             whole._with_fields(
+                info=MappingProxyType({**whole.info, **{n: rows[number] for n, rows in shown}}),
                 points=points,
                 index=index,
                 attrs=MappingProxyType(dict(zip(whole.attrs, attrs, strict=True))),
@@ -295,6 +309,10 @@ class Frame:
     def with_position(self, index: int, count: int) -> "Frame":
         """Set `position`."""
         return self._with_fields(_position=(index, count))
+
+    def with_history(self, steps: Sequence[Mapping[str, Any]] | None) -> "Frame":
+        """Set `history`, and take the frame off its route."""
+        return self._with_fields(_history=None if steps is None else tuple(steps), route=None)
 
     def with_points(self, points: Any) -> "Frame":
         """Move the points to a copy of (N, 3) `points`, and drop what that outdates."""

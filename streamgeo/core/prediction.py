@@ -13,11 +13,14 @@ class Prediction:
         label: One of `classes`, or None for unknown.
         probabilities: (C,) on the CPU, in the order of `classes`; they sum to 1.
         classes: The names that the model knows.
+        novelty: Higher is less like the training set, and 1 is the model's own limit for unknown.
+            None from a torch module of your own.
     """
 
     label: str | None
     probabilities: Tensor
     classes: tuple[str, ...]
+    novelty: float | None = None
 
     @property
     def confidence(self) -> float:

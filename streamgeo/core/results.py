@@ -158,6 +158,10 @@ def _transform_registration(facts: dict[str, Any], matrix: NDArray[Any]) -> dict
     return facts | {"transform": (facts["transform"] @ np.linalg.inv(matrix)).tolist()}
 
 
+def _transform_registrations(table: tuple[Any, ...], matrix: NDArray[Any]) -> tuple[Any, ...]:
+    return tuple(facts and _transform_registration(facts, matrix) for facts in table)
+
+
 def _transform_pose(pose: Tensor, matrix: NDArray[Any]) -> Tensor:
     return torch.from_numpy(pose.numpy() @ np.linalg.inv(matrix))
 
@@ -235,5 +239,8 @@ SPECTRUM = Result("spectrum", list[float], Depends.POINTS, in_info=True)
 ISOSPECTRAL = Result("isospectral", dict[str, Any], Depends.POINTS, in_info=True)
 DISTORTION = Result("distortion", float, Depends.POINTS, in_info=True)
 EMBEDDING = Result("embedding", list[float], _VIEW, in_info=True)
+OBJECT_REGISTRATIONS = _of_objects("object_registrations", tuple, _transform_registrations)
+OBJECT_SPECTRA = Result("object_spectra", tuple, Depends.POINTS, attrs=("object",))
+OBJECT_DISTORTIONS = Result("object_distortions", tuple, Depends.POINTS, attrs=("object",))
 
 _BUILT_IN.update(DECLARED)

@@ -27,6 +27,7 @@ Result = dict[str, Any]
 _NOT_LISTED: tuple[str, ...] = ("depth", "metric_attrs", "prediction", "object_predictions")
 _NOT_LISTED += ("object_boxes", "seen_boxes", "object_tracks", "object_surroundings")
 _NOT_LISTED += ("surroundings", "signature_options")
+_NOT_LISTED += ("object_registrations", "object_spectra", "object_distortions")
 
 
 def result(frame: Frame, attrs: Collection[str] = ()) -> Result:
@@ -74,6 +75,7 @@ def _answer(prediction: Prediction | None) -> Result:
     return {
         "prediction": prediction.label,
         "confidence": prediction.confidence,
+        **({} if prediction.novelty is None else {"novelty": prediction.novelty}),
         "probabilities": dict(
             zip(prediction.classes, prediction.probabilities.tolist(), strict=True)
         ),
@@ -83,6 +85,11 @@ def _answer(prediction: Prediction | None) -> Result:
 def _object(one: Frame) -> Result:
     low, high = one.bounds
     known = {name: value for name in ("box", "track") if (value := getattr(one, name))}
+    known |= {
+        n: one.result(n) for n in one.results if n in ("registration", "spectrum", "distortion")
+    }
+    if "keypoint" in one.attrs:
+        known["keypoints"] = _keypoints(one)
     return {"points": len(one), "low": low, "high": high, **_answer(one.prediction), **known}
 
 

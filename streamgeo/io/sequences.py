@@ -30,7 +30,7 @@ _RECORDING_OPTIONS = ("skip_damaged", "max_points", "storage_options")
 # Where RGB-D and KITTI data sets keep their frames.
 _SUBFOLDERS = ("depth", "velodyne", "velodyne_points/data")
 _ANNOTATION = re.compile(r"(.+?)[_.-](?:labels?|masks?|seg|segmentation|instances?)", re.IGNORECASE)
-_NOTES = re.compile(r"readme|licen[cs]e|notes|calib|times|timestamps|poses", re.IGNORECASE)
+_NOTES = re.compile(r"readme|licen[cs]e|notes|calib|times|timestamps|(.+_)?poses", re.I)
 
 
 @usual_defaults
@@ -194,7 +194,11 @@ def _is_cloud(path: Path, endings: set[str]) -> bool:
     suffix = path.suffix.lower()
     if suffix not in endings or path.name[0] == "." or path.is_dir():
         return False
-    return suffix != ".csv" or _start(path, len(CSV_START)) != CSV_START
+    if suffix != ".csv":
+        return True
+    start = _start(path, 1024)
+    is_labels = path.stem.lower() == "boxes" and b"yaw" in start.lower()
+    return not is_labels and not start.startswith(CSV_START)
 
 
 def _is_sixteen_bit(image: Path) -> bool:

@@ -10,6 +10,7 @@ from streamgeo.core.defaults import usual_defaults
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.obstacles import Tracks
+from streamgeo.core.prediction import Prediction
 from streamgeo.core.results import OBJECT_SURROUNDINGS, SEEN_BOXES
 from streamgeo.core.tensors import Array
 from streamgeo.core.threads import serial_torch
@@ -268,7 +269,9 @@ class Tracker:
             list(frame.object_predictions or ()),
         )
         for row, answer in zip(rows.tolist(), firm, strict=True):
-            answers[row] = answer
+            answers[row] = Prediction(
+                answer.label, answer.probabilities, answer.classes, answers[row].novelty
+            )
         # The pieces of a scene slide as the view changes, so all but road users have to prove it.
         is_mobile = np.array([answer.label in evidence.ROAD_USERS for answer in firm])
         mobility = is_mobile | (motion > 0.99) | (frame.pose is None)

@@ -9,6 +9,7 @@ from streamgeo.core.results import EMBEDDING
 from streamgeo.models.files import model_with
 from streamgeo.ops.factories import factory
 from streamgeo.ops.lifting import Operator, lift
+from streamgeo.ops.objectwise import objectwise
 from streamgeo.topology.pooling import LANDMARKS, SAMPLES, check_persistence_options
 
 
@@ -31,12 +32,14 @@ def persistence(
 def keypoints(model: Any) -> Operator:
     """Set `attrs["keypoint"]`: each keypoint's number at the point nearest it, and -1 elsewhere.
 
+    In a split frame, each object gets its own.
+
     Args:
         model: A dictionary trained with `mode="keypoints"`, or its path.
     """
     dictionary = model_with("keypoints", model)
     dictionary.require("keypoints")
-    return lift("keypoints", dictionary.mark)
+    return lift("keypoints", objectwise(dictionary.mark))
 
 
 @factory

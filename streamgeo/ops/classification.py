@@ -8,7 +8,7 @@ from torch import nn
 
 from streamgeo.core import disk, options
 from streamgeo.core.errors import InputError
-from streamgeo.models import Classifier
+from streamgeo.models import Classifier, Preprocessing
 from streamgeo.models.classifier.stability import Stabilizer
 from streamgeo.models.files import load
 from streamgeo.ops.batching import lift_batched
@@ -21,6 +21,8 @@ def classify(
     model: Classifier | nn.Module | disk.PathLike | None = None,
     *,
     classes: Sequence[str] | None = None,
+    max_novelty: float = 1.0,
+    attrs: Sequence[str] = (),
     batch: int = 1,
     latency: float = 0.05,
 ) -> Operator:
@@ -32,6 +34,8 @@ def classify(
             labels the whole frame even if it has been split.
         classes: The model's classes to keep, while the others become unknown. For a torch module,
             the names of its logits.
+        max_novelty: What has a higher `prediction.novelty` is unknown. Lower it to catch more.
+        attrs: For a torch module, attributes to give it as further columns, such as "intensity".
         batch: Above 1, label up to this many frames at once, on a thread of its own.
         latency: Seconds that a frame may spend on waiting for its batch and on being labelled.
     """
@@ -39,7 +43,10 @@ def classify(
     latency = options.positive("latency", latency)
     whole = model is None or model == "scenes"
     if isinstance(model, nn.Module):
-        model, classes = Classifier(model, classes), None
+        wanted = Preprocessing(points=1024, signature=False, attrs=attrs)
+        model, classes = Classifier(model, classes, preprocessing=wanted), None
+    elif attrs:
+        raise InputError("attrs are for a torch module of your own. Leave them out.")
     elif model is None or isinstance(model, str | PathLike):
         model = load("scenes" if model is None else model, kinds=[Classifier.kind])
     elif not isinstance(model, Classifier):
@@ -47,6 +54,7 @@ def classify(
             f'model must be "scenes", "objects", a model, a path or a torch module, not {model!r}.'
         )
     model = model if classes is None else model.limited_to(classes)
+    model = model if max_novelty == 1 else model.with_max_novelty(max_novelty)
     label = partial(model.label, whole=whole)
     if batch > 1:
         return lift_batched("classify", label, batch, latency)

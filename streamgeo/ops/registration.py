@@ -15,6 +15,7 @@ from streamgeo.motion.registration import api
 from streamgeo.motion.registration.surfaces import MIN_POINTS, Surface
 from streamgeo.ops.factories import factory
 from streamgeo.ops.lifting import Method, Operator, lift_stateful
+from streamgeo.ops.objectwise import is_split, objectwise
 from streamgeo.ops.opening import mesh_at
 
 
@@ -24,7 +25,8 @@ def register(template: Shape | disk.PathLike, *, tolerance: float | None = None)
 
     `info["registration"]` has the `transform` from the frame to the template, its `fitness`, and
     whether it `converged`. `attrs["deviation"]` is each point's signed distance in metres, or NaN
-    if it did not converge. The points stay where they are.
+    if it did not converge. The points stay where they are. In a split frame, each of `objects`
+    gets its own.
 
     Args:
         tolerance: Metres within which a point is on the template. By default about 1 % of the size.
@@ -61,6 +63,18 @@ def register(template: Shape | disk.PathLike, *, tolerance: float | None = None)
             frame = frame.with_attrs(deviation=found.deviation if found.converged else unknown)
             return frame.with_result(REGISTRATION, facts)
 
-        return method
+        each = objectwise(method, REGISTRATION)
+
+        def apply(frame: Frame) -> Frame:
+            nonlocal has_fitting_units
+            if not has_fitting_units and is_split(frame):
+                # One object of about the template's size shows that the units agree.
+                sources = (Surface(thing) for thing in frame.objects)
+                has_fitting_units = any(
+                    one.size > 0 and not api.size_mismatch(one, prepared) for one in sources
+                )
+            return each(frame)
+
+        return apply
 
     return lift_stateful("register", start, memory=0)

@@ -1,11 +1,12 @@
-"""Operators on whole shapes. `streamgeo.shapes` has their methods."""
+"""Operators on whole shapes: a frame, or each of its objects. Their methods are in `shapes`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from os import PathLike
 from typing import Any
 
 import torch
+from torch import nn
 
 from streamgeo.core import disk, options
 from streamgeo.core.errors import InputError
@@ -17,8 +18,10 @@ from streamgeo.io.files import read
 from streamgeo.models.classifier.model import Classifier
 from streamgeo.models.dictionary.model import Dictionary
 from streamgeo.models.files import model_with
+from streamgeo.models.pointwise import PointLabeller
 from streamgeo.ops.factories import factory
 from streamgeo.ops.lifting import Method, Operator, lift, lift_stateful
+from streamgeo.ops.objectwise import objectwise
 from streamgeo.ops.opening import mesh_at
 from streamgeo.shapes.editing.editor import Editor
 from streamgeo.shapes.matching.matcher import MatcherLike, Template
@@ -41,26 +44,37 @@ def spectrum(k: int = 30, *, model: Any = None, samples: int = 5000) -> Operator
     """
     k = options.integer("k", k, most=min(MAX_EIGENPAIRS, check_samples(samples)))
     if model is None:
-        return lift("spectrum", partial(with_spectrum, k=k, samples=samples))
+        return lift("spectrum", objectwise(partial(with_spectrum, k=k, samples=samples), SPECTRUM))
     estimate = model_with("spectrum_of", model).spectrum_of
-    return lift("spectrum", lambda frame: frame.with_result(SPECTRUM, estimate(frame)[:k].tolist()))
+
+    def method(frame: Frame) -> Frame:
+        return frame.with_result(SPECTRUM, estimate(frame)[:k].tolist())
+
+    return lift("spectrum", objectwise(method, SPECTRUM))
 
 
 @factory
-def segment(model: Any) -> Operator:
+def segment(model: Any, *, attrs: Sequence[str] = (), points: int | None = None) -> Operator:
     """Set `attrs["labels"]`, each point's part; -1 in a frame with too few points to tell.
 
     Args:
         model: A `shapes.Segmenter`, a dictionary of parts, anything else whose `predict(frame)`
-            gives a label a point, or the path of a saved one.
+            gives a label a point, or the path of a saved one. Or a torch module from (1, N, 3)
+            points, centred and with z up, to (1, N, parts) logits.
+        attrs: For a torch module, attributes to give it as further columns.
+        points: For a torch module, how many points to give it. By default all.
     """
+    if isinstance(model, nn.Module) and not hasattr(model, "predict"):
+        model = PointLabeller(model, attrs, points)
+    elif attrs or points is not None:
+        raise InputError("attrs and points are for a torch module of your own. Leave them out.")
     model = model_with("predict", model)
     if isinstance(model, Classifier):
         raise InputError("A classifier labels whole frames, not points. Give it to ops.classify.")
     predict = model.predict
     if isinstance(model, Segmenter | Dictionary):
         predict(Frame([]))  # to refuse now one that is untrained, or finds keypoints
-    return lift("segment", lambda frame: frame.with_attrs(labels=predict(frame)))
+    return lift("segment", objectwise(lambda frame: frame.with_attrs(labels=predict(frame))))
 
 
 @factory
@@ -111,7 +125,7 @@ def match(
         found = {name: take_indices(x, indices.to(x.device)) for name, x in carried.items()}
         return frame.with_attrs(**found).with_result(DISTORTION, distortion)
 
-    return lift("match", method)
+    return lift("match", objectwise(method, DISTORTION))
 
 
 @factory

@@ -86,7 +86,7 @@ def test_a_weighted_graph_is_plain_data(scan):
 
 
 def test_objects_do_not_carry_their_frames_results(scan):
-    chain = ops.denoise(), ops.remove_plane(), ops.split_objects(), ops.spectrum(k=6)
+    chain = ops.denoise(), ops.remove_plane(), ops.spectrum(k=6), ops.split_objects()
     [frame] = through([scan], *chain)
     assert {"noise", "moved", "plane", "spectrum"} <= frame.info.keys()
     assert {"noise", "moved", "plane", "spectrum"} & frame.objects[0].info.keys() == {"plane"}

@@ -28,6 +28,7 @@ def test_a_line_holds_what_the_operators_found(tmp_path):
     answer = {"prediction": "=cmd", "confidence": 0.75, "probabilities": {"=cmd": 0.75, "b": 0.25}}
     assert row.items() >= {"sequence": 7, "timestamp_ns": 2**62 + 1, "points": 4, **answer}.items()
     assert row["info"] == {"spectrum": [0, 2.5], "gap": None}
+    assert row["objects"][0].pop("keypoints") == {"1": [3, 4, 5]}
     assert row["objects"][0] == {"points": 2, "low": [3, 4, 5], "high": [6, 7, 8], **answer}
     assert row["counts"] == {"2": 3, "5": 1}
     assert row["keypoints"] == {"0": [9, 10, 11], "1": [3, 4, 5]}

@@ -143,4 +143,5 @@ class Recording(Dataset[Frame]):
         with self._contents.decoding(number):
             record = self._contents.unchecked_record(number)
             frame = records.decode_record(record, self._contents.array)
-        return frame.to(self._device)
+        runs = (run for run in self._contents.header.runs[::-1] if run["first_frame"] <= number)
+        return frame.with_history(next(runs, {}).get("chain") or None).to(self._device)

@@ -184,9 +184,11 @@ def _encode_prediction(prediction: Prediction) -> Record:
         "classes": prediction.classes,
         "probabilities": prediction.probabilities.tolist(),
         "dtype": str(prediction.probabilities.dtype).removeprefix("torch."),
+        "novelty": prediction.novelty,
     }
 
 
 def _decode_prediction(record: Record) -> Prediction:
     probabilities = torch.tensor(record["probabilities"], dtype=getattr(torch, record["dtype"]))
-    return Prediction(record["label"], probabilities, tuple(record["classes"]))
+    classes, novelty = tuple(record["classes"]), record.get("novelty")
+    return Prediction(record["label"], probabilities, classes, novelty)

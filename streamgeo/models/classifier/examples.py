@@ -14,6 +14,7 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.progress import shown
 from streamgeo.models.classifier.inputs import Batch, Preprocessing, prepare
+from streamgeo.models.classifier.preparation import Steps, preparation_of
 
 _END = object()
 
@@ -41,12 +42,16 @@ class Examples(NamedTuple):
 
 
 class Gathered(NamedTuple):
-    """The examples with the group of each, the classes, and how many frames were too small."""
+    """The examples with the group of each, the classes, and how many frames were too small.
+
+    `chain` has the steps that prepared the frames, if all had the same.
+    """
 
     examples: Examples
     groups: list[Hashable]
     classes: list[str]
     skipped: int
+    chain: Steps | None
 
 
 def gather(
@@ -60,9 +65,11 @@ def gather(
         _classes(map(_name, labels))
     # Twice the points that the network sees, so that each step can take another sample of them.
     roomy = replace(settings, points=min(2 * settings.points, settings.candidates, 16384))
-    parts, names, kept = [], [], []
+    parts, names, kept, chains = [], [], [], {}
     for frame, name, group in labelled(frames, labels, groups):
         names.append(name)
+        chain = preparation_of(frame)
+        chains[repr(chain)] = chain
         batch = prepare(frame, roomy)
         if batch.usable(settings.min_points):
             parts.append(Batch(*(values.cpu() for values in batch)))
@@ -76,7 +83,8 @@ def gather(
         )
     numbers = {name: number for number, name in enumerate([*classes, None])}
     examples = Examples(*Batch.joined(parts)[:2], torch.tensor([numbers[n] for n, _ in kept]))
-    return Gathered(examples, [group for _, group in kept], classes, len(names) - len(kept))
+    chain = chain if len(chains) == 1 else None
+    return Gathered(examples, [group for _, group in kept], classes, len(names) - len(kept), chain)
 
 
 def labelled(
@@ -122,9 +130,13 @@ def _plain(value: Any) -> Any:
 
 
 def _classes(names: Iterable[str | None]) -> list[str]:
-    classes = [name for name in dict.fromkeys(names) if name is not None]
-    if len(classes) < 2:
-        raise InputError(f"Training needs two classes or more, but the labels name only {classes}.")
+    different = dict.fromkeys(names)
+    classes = [name for name in different if name is not None]
+    if len(different) < 2:
+        raise InputError(
+            f"Training needs two classes or more, or one and counter-examples, but the labels name "
+            f"only {classes}."
+        )
     return classes
 
 

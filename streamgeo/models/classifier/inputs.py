@@ -32,6 +32,7 @@ class Preprocessing:
         up: Whether it sees which way is up. If not, a cloud may lie in any way.
         surroundings: Whether it also gets what `split_objects` measured around an object: its
             height above the ground, its range, and what hides it.
+        attrs: For a torch module of your own, attributes that follow each point's coordinates.
         signature_version: 1 in the files whose signature followed the order of the rows.
     """
 
@@ -42,12 +43,14 @@ class Preprocessing:
     size: bool = True
     up: bool = True
     surroundings: bool = False
+    attrs: Sequence[str] = ()
     signature_version: int = SIGNATURE_VERSION
 
     def __post_init__(self) -> None:
         points = options.integer("points", self.points, least=16, most=16384)
         vars(self).update(
             points=points,
+            attrs=options.names(self.attrs),
             candidates=options.integer("candidates", self.candidates, least=points, most=2**16),
             min_points=options.integer("min_points", self.min_points, least=3, most=points),
         )
@@ -74,7 +77,7 @@ class Batch(NamedTuple):
 
     Attributes:
         clouds: (B, P, 3) float32 in metres about their means, with z up. Every prefix is an even
-            sample, and a cloud of fewer than P points repeats them.
+            sample, and a cloud of fewer than P points repeats them. Any `attrs` are more columns.
         signatures: (B, S) each signature in metres and then the surroundings, if they are wanted.
         distinct: (B,) how many of each cloud's points differ.
     """
@@ -94,14 +97,20 @@ class Batch(NamedTuple):
     def usable(self, min_points: int) -> Tensor:
         """Mask (B,), on the CPU, the clouds that have enough points, not all on one line."""
         # Outliers are picked first, so the last points describe the cloud itself.
-        last = self.clouds[:, -16:].cpu().double()
+        last = self.clouds[:, -16:, :3].cpu().double()
         spread = torch.linalg.svdvals(last - last[:, :1])
         return (self.distinct.cpu() >= min_points) & (spread[:, 1] > 1e-4 * spread[:, 0])
 
 
 def prepare(frame: Frame, settings: Preprocessing, objects: int | None = None) -> Batch:
     """Sample a frame as a batch of one, or of its first `objects` objects."""
-    if len(frame) == 0:
+    is_empty = len(frame) == 0
+    # An empty frame may lack an attribute. A batch still needs its column.
+    present = [name for name in settings.attrs if name in frame.attrs or not is_empty]
+    columns = attr_columns(frame, present)
+    if is_empty:
+        width = sum(column.shape[1] for column in columns) + len(settings.attrs) - len(present)
+        columns = [torch.zeros(1, width, device=frame.device)] if width else []
         frame = Frame(frame.points.new_zeros(1, 3))
     groups = None if objects is None else frame.attrs["object"].int()
     indices, distinct = grouped_farthest_points(
@@ -123,4 +132,16 @@ def prepare(frame: Frame, settings: Preprocessing, objects: int | None = None) -
         signatures[:, settings.signature_length :] = context.context_of(around)
         rays = (middles[:, 0] - middles.new_tensor(frame.sensor.viewpoint)).float() @ level
         clouds = clouds @ facing_sensor(rays * around[:, HAS_VIEW, None])
+    if columns:
+        clouds = torch.cat([clouds, torch.cat(columns, dim=1)[indices]], dim=2)
     return Batch(clouds, signatures, distinct)
+
+
+def attr_columns(frame: Frame, names: Sequence[str]) -> list[Tensor]:
+    """Get each of the attributes `names` as (N, A) float32, with its values as they are."""
+    for name in (name for name in names if name not in frame.attrs):
+        raise InputError(
+            f"The module needs attrs[{name!r}], and frame {frame.sequence} has only "
+            f"{list(frame.attrs)}. Use a source that gives it, or leave it out of attrs."
+        )
+    return [frame.attrs[name].float().unsqueeze(-1).flatten(1) for name in names]

@@ -1,5 +1,7 @@
 """A network with its classes and preprocessing, applied to frames."""
 
+import math
+import warnings
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import asdict
@@ -19,8 +21,12 @@ from streamgeo.kernels.devices import Replicas, by_device
 from streamgeo.learning.storage import Description, Saved, Weights, assembled
 from streamgeo.models.classifier.inputs import Batch, Preprocessing, prepare
 from streamgeo.models.classifier.network import Network
+from streamgeo.models.classifier.preparation import Steps, difference, preparation_of
 from streamgeo.models.classifier.summary import summary
 from streamgeo.objects.completion import completed
+
+# What the files that do not state these were made with.
+_FIRST_DESIGN = {"unknowns": 1, "anchors": 64, "neighbors": 1}
 
 
 class Classifier(Saved):
@@ -34,6 +40,8 @@ class Classifier(Saved):
         preprocessing: By default 1,024 points and no signature.
         min_confidence: If the likeliest class is no likelier than this, the answer is unknown.
         report: What training measured on its validation split.
+        chain: The operators that prepared its examples, as steps for `sg.Chain`. A frame that
+            others prepared gets a warning.
     """
 
     kind = "classifier"
@@ -46,6 +54,7 @@ class Classifier(Saved):
         preprocessing: Preprocessing | None = None,
         min_confidence: float = 0.5,
         report: Mapping[str, Any] | None = None,
+        chain: Steps | None = None,
     ) -> None:
         if not isinstance(module, nn.Module):
             raise InputError(f"module must be a torch.nn.Module, not {module!r}.")
@@ -56,6 +65,9 @@ class Classifier(Saved):
         self.preprocessing = preprocessing or Preprocessing(points=1024, signature=False)
         self.min_confidence = options.number("min_confidence", min_confidence, least=0, most=1)
         self.report = dict(report or {})
+        self.chain = None if chain is None else [{"operator": s["operator"], **s} for s in chain]
+        self.max_novelty = 1.0
+        self._differences: set[str] = set()
         self._replicas = Replicas(self.module)
         self._chosen: list[int] | None = None
 
@@ -68,6 +80,14 @@ class Classifier(Saved):
             raise InputError(f"classes is empty. Name some of {', '.join(self.classes)}.")
         limited = copy(self)
         limited._chosen = [self.classes.index(name) for name in names]
+        return limited
+
+    def with_max_novelty(self, limit: float) -> "Classifier":
+        """Make a copy that answers unknown where `prediction.novelty` is over `limit`, not 1."""
+        if not isinstance(self.module, Network):
+            raise InputError("A torch module of your own has no novelty. Leave max_novelty out.")
+        limited = copy(self)
+        limited.max_novelty = limit if limit == math.inf else options.positive("max_novelty", limit)
         return limited
 
     def __call__(self, frame: Frame) -> Frame:
@@ -84,7 +104,7 @@ class Classifier(Saved):
         split = [not whole and "object" in _checked(frame).attrs for frame in frames]
         counts = [object_count(f) if by else None for f, by in zip(frames, split, strict=True)]
         jobs = zip(frames, counts, strict=True)
-        parts = [prepare(_checked(f), self.preprocessing, n) for f, n in jobs if n != 0]
+        parts = [self._prepared(f, n) for f, n in jobs if n != 0]
         answers = iter(self.predict_batch(Batch.joined(parts)) if parts else ())
         return [
             frame.replace(prediction=next(answers))
@@ -95,17 +115,32 @@ class Classifier(Saved):
 
     def predict(self, frame: Frame) -> Prediction:
         """Classify the frame as a whole."""
-        return self.predict_batch(prepare(_checked(frame), self.preprocessing))[0]
+        return self.predict_batch(self._prepared(frame))[0]
 
     def predict_objects(self, frame: Frame) -> tuple[Prediction, ...]:
         """Classify each object in `attrs["object"]`, from 0 to the highest."""
         count = object_count(_checked(frame))
-        return self.predict_batch(prepare(frame, self.preprocessing, count)) if count else ()
+        return self.predict_batch(self._prepared(frame, count)) if count else ()
+
+    def _prepared(self, frame: Frame, objects: int | None = None) -> Batch:
+        batch = prepare(_checked(frame), self.preprocessing, objects)
+        if self.chain is not None and (used := preparation_of(frame)) is not None:
+            found = difference(self.chain, used)
+            if found and found not in self._differences:
+                self._differences.add(found)
+                warnings.warn(
+                    f"The model was trained on frames prepared otherwise: {found}. Its answers may "
+                    "be wrong. Prepare frames with sg.Chain(model.chain), or train it again.",
+                    stacklevel=2,
+                )
+        return batch
 
     def predict_batch(self, batch: Batch) -> tuple[Prediction, ...]:
         """Classify each cloud of a batch, which may come from several frames."""
         with torch.no_grad():
-            logits = self.logits(batch.clouds, batch.signatures).cpu()
+            logits, novelties = self._judged(batch.clouds, batch.signatures)
+        logits = logits.cpu()
+        scores = [None] * len(logits) if novelties is None else novelties.nan_to_num(1e6).tolist()
         usable = batch.usable(self.preprocessing.min_points) & logits.amax(dim=1).isfinite()
         count = logits.shape[1] - isinstance(self.module, Network)
         classes = self.classes or tuple(map(str, range(count)))
@@ -119,9 +154,10 @@ class Classifier(Saved):
         classes = tuple(classes[number] for number in chosen)
         confidences, best = logits.softmax(dim=1)[:, chosen].max(dim=1)
         best = best.where(usable & (confidences > self.min_confidence), -1)
+        rows = zip(best.tolist(), logits[:, chosen].softmax(dim=1), scores, strict=True)
         return tuple(
-            Prediction(classes[number] if number >= 0 else None, row, classes)
-            for number, row in zip(best.tolist(), logits[:, chosen].softmax(dim=1), strict=True)
+            Prediction(classes[number] if number >= 0 else None, row, classes, score)
+            for number, row, score in rows
         )
 
     def summary(self) -> str:
@@ -141,6 +177,8 @@ class Classifier(Saved):
             "architecture": network.architecture,
             "settings": network.encoder.settings,
             "strict": network.strict,
+            **{name: getattr(network, name) for name in _FIRST_DESIGN},
+            "chain": self.chain,
             "min_confidence": self.min_confidence,
             "report": self.report,
         }
@@ -151,21 +189,30 @@ class Classifier(Saved):
         classes = description["classes"]
         preprocessing = Preprocessing(**{"signature_version": 1, **description["preprocessing"]})
         design = [description[name] for name in ("architecture", "settings", "strict")]
+        design += [description.get(name, first) for name, first in _FIRST_DESIGN.items()]
         return cls(
             assembled(lambda: Network(len(classes), preprocessing, *design), weights),
             classes,
             preprocessing=preprocessing,
             min_confidence=description["min_confidence"],
             report=description["report"],
+            chain=description.get("chain"),
         )
 
     def logits(self, clouds: Tensor, signatures: Tensor) -> Tensor:
         """Compute (B, C) logits for a batch; a trained model adds a last column, for unknown."""
+        return self._judged(clouds, signatures)[0]
+
+    def _judged(self, clouds: Tensor, signatures: Tensor) -> tuple[Tensor, Tensor | None]:
+        """Compute the logits, and the (B,) novelties if the model is a trained one."""
         # Enough clouds at a time to fill a GPU, or few enough to stay in a CPU's cache.
         step = by_device(clouds.device, cpu=256 if clouds.shape[1] <= 128 else 32, cuda=256)
         module = self._replicas.on(clouds.device)
         chunks = zip(clouds.split(step), signatures.split(step), strict=True)
-        return torch.cat([self._checked_logits(module, *chunk) for chunk in chunks]).float()
+        if not isinstance(module, Network):
+            return torch.cat([self._checked_logits(module, *one) for one in chunks]).float(), None
+        logits, scores = zip(*(module.judge(*one, self.max_novelty) for one in chunks), strict=True)
+        return torch.cat(logits).float(), torch.cat(scores)
 
     def _checked_logits(self, module: nn.Module, clouds: Tensor, signatures: Tensor) -> Tensor:
         logits = module(clouds, signatures) if self.preprocessing.side_length else module(clouds)

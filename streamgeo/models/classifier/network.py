@@ -42,7 +42,13 @@ class Embedded(NamedTuple):
 
 
 class Network(nn.Module):
-    """Maps clouds and signatures to (B, classes + 1) logits, of which the last is for unknown."""
+    """Maps clouds and signatures to (B, classes + 1) logits, of which the last is for unknown.
+
+    Args:
+        unknowns: How many rows of the head stand for unknown. Fine-tuning keeps those of the
+            classes that it drops.
+        anchors, neighbors: Those of the `View` of proportions.
+    """
 
     temperature: Tensor
     novelty_limit: Tensor
@@ -55,8 +61,18 @@ class Network(nn.Module):
         architecture: str,
         settings: Mapping[str, Any],
         strict: bool,
+        unknowns: int = 1,
+        anchors: int = 256,
+        neighbors: int = 3,
     ) -> None:
         super().__init__()
+        if preprocessing.attrs:
+            raise InputError("attrs are for a torch module of your own. Leave them out to train.")
+        self.class_count, self.unknowns = classes, options.integer("unknowns", unknowns)
+        self.anchors, self.neighbors = (
+            anchors,
+            options.integer("neighbors", neighbors, most=anchors),
+        )
         self.architecture = options.choice("architecture", architecture, ARCHITECTURES)
         self.strict = options.flag("strict", strict)
         self.has_point_context = preprocessing.surroundings and architecture == "compact"
@@ -67,24 +83,35 @@ class Network(nn.Module):
             raise InputError(f"settings do not fit {architecture!r}: {error}") from error
         self.preprocessing, width = preprocessing, self.encoder.embedding
         self.neck = dense(self.encoder.features + 1 + preprocessing.side_length, width)
-        self.head = nn.Linear(width, classes + 1)
+        self.head = nn.Linear(width, classes + unknowns)
         self.views = nn.ModuleList([View(classes, width)])
         if strict:
             early = len(range(self.encoder.features)[self.encoder.early_features])
-            self.views += [View(classes, early), View(classes, 3, anchors=64)]
+            self.views += [View(classes, early), View(classes, 3, anchors, neighbors)]
         self.register_buffer("temperature", torch.ones(()))
         self.register_buffer("novelty_limit", torch.tensor(math.inf))
         self.register_buffer("log_size_range", torch.tensor([-math.inf, math.inf]))
 
     def forward(self, clouds: Tensor, signatures: Tensor | None = None) -> Tensor:
+        return self.judge(clouds, signatures)[0]
+
+    def judge(
+        self, clouds: Tensor, signatures: Tensor | None, max_novelty: float = 1.0
+    ) -> tuple[Tensor, Tensor]:
+        """Compute the logits, and the (B,) novelties, which past `max_novelty` make it unknown."""
         seen = self.embed(clouds, signatures)
-        logits = self.head(seen.embeddings) / self.temperature
+        logits = self.logits(seen.embeddings) / self.temperature
         distances = novelty(self.views, self.descriptions(seen))
-        novel = distances > self.novelty_limit
-        novel |= (seen.log_sizes != seen.log_sizes.clamp(*self.log_size_range))[:, 0]
+        excess = (seen.log_sizes - seen.log_sizes.clamp(*self.log_size_range)).abs()[:, 0]
+        novelties = torch.maximum(distances / self.novelty_limit, (excess > 0) * (1 + excess))
         # With the distance added, a gradient shows the way back to what is familiar.
-        unknown = torch.where(novel, 1e4 + distances, logits[:, -1])
-        return torch.cat([logits[:, :-1], unknown[:, None]], dim=1)
+        unknown = torch.where(novelties > max_novelty, 1e4 + distances, logits[:, -1])
+        return torch.cat([logits[:, :-1], unknown[:, None]], dim=1), novelties
+
+    def logits(self, embeddings: Tensor) -> Tensor:
+        """Apply the head to (B, E) `embeddings`, and pool its rows for unknown into one."""
+        known, unknown = self.head(embeddings).tensor_split([self.class_count], dim=1)
+        return torch.cat([known, unknown.logsumexp(dim=1, keepdim=True)], dim=1)
 
     def embed(self, clouds: Tensor, signatures: Tensor | None) -> Embedded:
         """Run (B, P, 3) `clouds` in metres and (B, S) `signatures` through all but the head."""

@@ -5,25 +5,31 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+# Where the anchors lie that a small class has no examples for.
+_FAR = 1e6
+
 
 class View(nn.Module):
     """One description of clouds, with the Mahalanobis distance to each class in it.
 
     Args:
         anchors: A class is its mean if this is 1, and otherwise so many of its examples.
+        neighbors: The distance is to the last of so many nearest anchors.
     """
 
     whitening: Tensor
     anchors: Tensor
 
-    def __init__(self, classes: int, width: int, anchors: int = 1) -> None:
+    def __init__(self, classes: int, width: int, anchors: int = 1, neighbors: int = 1) -> None:
         super().__init__()
+        self.neighbors = neighbors
         self.register_buffer("whitening", torch.zeros(width, width))
         self.register_buffer("anchors", torch.zeros(classes, anchors, width))
 
     def forward(self, values: Tensor) -> Tensor:
         """Measure (B, classes) distances of (B, width) `values`; about 1 within a class."""
-        return ((values @ self.whitening)[:, None, None] - self.anchors).norm(dim=3).amin(dim=2)
+        distances = ((values @ self.whitening)[:, None, None] - self.anchors).norm(dim=3)
+        return distances.topk(self.neighbors, dim=2, largest=False).values[..., -1]
 
     def fit(self, values: Tensor, targets: Tensor) -> None:
         """Learn from shuffled examples of every class."""
@@ -35,8 +41,14 @@ class View(nn.Module):
         # Directions in which the examples happen not to vary must not count as infinitely strange.
         whitening = axes * (variances.relu() + 0.3 * variances.mean() + 1e-12).rsqrt()
         self.whitening.copy_(whitening / ((offsets @ whitening).norm(dim=1).median() + 1e-3))
-        picks = torch.stack([rows[torch.arange(count) % len(rows)] for rows in members])
-        self.anchors.copy_((means[:, None] if count == 1 else picks) @ self.whitening)
+        self.anchors.fill_(_FAR)
+        for anchors, mean, rows in zip(self.anchors, means, members, strict=True):
+            anchors[: len(rows)] = (mean[None] if count == 1 else rows[:count]) @ self.whitening
+        if count > 1:
+            # Examples lie nearer to one another than to their mean.
+            scale = self(values).amin(dim=1).median() + 1e-2
+            self.whitening /= scale
+            self.anchors /= scale
 
 
 def novelty(views: Sequence[nn.Module] | nn.ModuleList, descriptions: Sequence[Tensor]) -> Tensor:

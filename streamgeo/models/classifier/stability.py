@@ -82,7 +82,7 @@ class Stabilizer:
         if count > votes[label] + 1 or votes[label] == 0:
             label = rival
         probabilities = torch.stack([one.probabilities for one in answers]).mean(dim=0)
-        return _Track(answers, Prediction(label, probabilities, answer.classes))
+        return _Track(answers, Prediction(label, probabilities, answer.classes, answer.novelty))
 
 
 def _extents(frame: Frame, count: int) -> tuple[list[int], Tensor, Tensor]:

@@ -153,6 +153,8 @@ def _correctly_labelled(
     """The count of frames; the places, samples and labels of the right ones; and the classes."""
     given, indices, clouds, truths = 0, [], [], []
     for given, (frame, name, _) in enumerate(labelled(frames, labels), start=1):
+        if model.preprocessing.attrs:
+            raise InputError("Only points can be attacked. Give a model that takes no attrs.")
         batch = prepare(frame, model.preprocessing)
         cloud = batch.clouds[0, : int(batch.distinct)]
         answer = model.predict(Frame(cloud))

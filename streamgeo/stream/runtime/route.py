@@ -74,7 +74,7 @@ def joined(routes: list[Route]) -> Route:
 def without_route(item: Any) -> Any:
     """Take the route off frames that leave their stream, so that they can start another."""
     if isinstance(item, Frame):
-        return item.replace(route=None)
+        return item.with_history(item.history)
     return type(item)(map(without_route, item)) if _frames_in(item) else item
 
 
