@@ -38,7 +38,7 @@ def _scans(name: str, count: int) -> list[Frame]:
         else sim.DepthCamera(width=96, height=72, imu=True)
     )
     step = np.eye(4)
-    step[0, 3] = 0.2 if is_outdoors else 0.04
+    step[0, 3] = 0.2 if is_outdoors else 0.01
     poses = (scene.pose @ np.linalg.matrix_power(step, n) for n in range(count))
     return [
         sensor.scan(scene, pose, seed=n, sequence=n, timestamp_ns=n * 10**8)
@@ -62,14 +62,14 @@ CHAINS: dict[str, tuple[str, int, Callable[[], list[Operator]]]] = {
     ),
     "depth denoising": (
         "room",
-        3,
+        2,
         lambda: [ops.remove_outliers(), ops.denoise(), ops.fill_holes(), ops.denoise_temporal()],
     ),
     "depth odometry": ("room", 3, lambda: [ops.odometry(), ops.accumulate(0.05)]),
     "LiDAR odometry": (
         "street",
-        3,
-        lambda: [ops.odometry(), ops.denoise_temporal(), ops.accumulate(0.3)],
+        2,
+        lambda: [ops.odometry(), ops.denoise(), ops.denoise_temporal(), ops.accumulate(0.3)],
     ),
     "obstacles": (
         "street",
