@@ -62,7 +62,7 @@ CHAINS: dict[str, tuple[str, int, Callable[[], list[Operator]]]] = {
     ),
     "depth denoising": (
         "room",
-        2,
+        3,  # With fewer, the denoiser does not follow the camera.
         lambda: [ops.remove_outliers(), ops.denoise(), ops.fill_holes(), ops.denoise_temporal()],
     ),
     "depth odometry": ("room", 3, lambda: [ops.odometry(), ops.accumulate(0.05)]),
