@@ -10,6 +10,7 @@ from torch import Tensor
 
 from streamgeo.core.frame import Frame
 from streamgeo.core.results import NOISE_SPECTRUM
+from streamgeo.core.tensors import take_indices
 from streamgeo.denoise.depth.prior import DepthPrior, Restored
 from streamgeo.geometry.placement import from_sensor
 from streamgeo.graph.depth_grid import DepthGrid, measure_spectrum
@@ -53,18 +54,14 @@ def denoise_depth(frame: Frame, grid: DepthGrid, *, strength: float = 1.0) -> Fr
     restored = restore(frame, grid, spectrum, strength)
     if restored is None:
         return frame.replace(noise=spectrum[0] * _usual_depth(grid) ** 2, moved=0.0)
-    views, nodes = from_sensor(frame), grid.blocks_of_points()
-    inverse = restored.blocks.view(-1).index_select(0, grid.places)
-    noise = restored.noise.view(-1).index_select(0, nodes)
-    stretch, moves, errors = _along_rays(views, grid.depths, inverse, noise)
+    views = from_sensor(frame).float()
+    inverse = take_indices(restored.blocks.view(-1), grid.places)
+    stretch, moves = _along_rays(views, grid.depths, inverse)
     normals = frame.attrs.get("normals")
     if normals is not None:
-        normals = _normals(frame, grid, restored, nodes, normals)
-    errors = errors[stratified_indices(len(frame), 4096, frame.device)]
-    # A few false matches tens of metres away would decide a plain mean.
-    errors = errors.clamp(max=errors.quantile(0.95))
-    error, moved = torch.stack([errors.mean(), moves.mean()]).tolist()
-    frame = frame.moved(moved_along(frame.points, views.float(), stretch), normals=normals)
+        normals = _normals(frame, grid, restored, normals)
+    error, moved = torch.stack([_mean_error(views, grid, restored), moves.mean()]).tolist()
+    frame = frame.moved(moved_along(frame.points, views, stretch), normals=normals)
     return frame.replace(noise=error, moved=moved, noise_spectrum=None)
 
 
@@ -84,6 +81,15 @@ def restore(
     levels = grid.blocks.new_tensor(spectrum)[:, None, None] * strength
     prior = _shipped().on(frame.device)
     return prior(grid.blocks, grid.windows, levels, camera.fx, guides=_guides(frame, grid))
+
+
+def _mean_error(views: Tensor, grid: DepthGrid, restored: Restored) -> Tensor:
+    """Estimate the mean metres by which the (N, 3) `views` were off along their rays."""
+    sample = stratified_indices(len(views), 4096, views.device)
+    noise = restored.noise.view(-1)[grid.places[sample] % restored.noise.numel()]
+    errors = noise * grid.depths[sample] * views[sample].norm(dim=1)
+    # A few false matches tens of metres away would decide a plain mean.
+    return errors.clamp(max=errors.kthvalue(int(0.95 * len(errors))).values).mean()
 
 
 def _usual_depth(grid: DepthGrid) -> float:
@@ -111,9 +117,7 @@ def _guides(frame: Frame, grid: DepthGrid) -> Tensor | None:
     return sums.view(-1, *counts.shape) / (2 * counts.clamp(min=1))
 
 
-def _normals(
-    frame: Frame, grid: DepthGrid, restored: Restored, nodes: Tensor, earlier: Tensor
-) -> Tensor:
+def _normals(frame: Frame, grid: DepthGrid, restored: Restored, earlier: Tensor) -> Tensor:
     """Give each point its block's (N, 3) normal, facing as the `earlier` did, which a few keep."""
     camera = frame.sensor.intrinsics
     assert camera is not None
@@ -123,16 +127,16 @@ def _normals(
     normals = torch.stack([slope_x * camera.fx, slope_y * camera.fy, ahead], dim=2).flatten(0, 1)
     normals = normals @ normals.new_tensor(np.linalg.inv(frame.sensor.pose[:3, :3]))
     is_flat = Facets(*grid.windows[0]).misfit < (_ON_PLANE * restored.noise) ** 2
-    normals = (normals * is_flat.view(-1, 1)).index_select(0, nodes)
+    normals = take_indices(normals * is_flat.view(-1, 1), grid.blocks_of_points())
     return _facing(normals, earlier)[0]
 
 
 @pointwise
-def _along_rays(view: Any, depth: Any, inverse: Any, noise: Any) -> tuple[Any, ...]:
-    """Give the move as a fraction of the range, its length, and the error in metres."""
+def _along_rays(view: Any, depth: Any, inverse: Any) -> tuple[Any, ...]:
+    """Give the move as a fraction of the range, and its length in metres."""
     ratio = at_most(at_least(inverse * depth, 1 - _LONGEST_MOVE), 1 + _LONGEST_MOVE)
     stretch, length = 1 / ratio - 1, sqrt(dot(view, view))
-    return stretch, magnitude(stretch) * length, noise * depth * length
+    return stretch, magnitude(stretch) * length
 
 
 @pointwise
