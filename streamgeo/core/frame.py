@@ -340,6 +340,9 @@ class Frame:
         An (H, W) mask picks by pixel, in a frame that has a camera or a scan's grid.
         """
         rows = as_tensor("rows", rows).to(self.device)
+        # OpenCV's masks are uint8, which could not index so many points.
+        if rows.dtype == torch.uint8 and (rows.ndim == 2 or rows.numel() == len(self) > 256):
+            rows = rows > 0
         if rows.dtype == torch.bool and rows.ndim == 2 and self.grid is not None:
             if rows.shape != self.grid:
                 raise InputError(

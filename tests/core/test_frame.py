@@ -101,6 +101,8 @@ def test_an_image_mask_selects_by_pixel():
     frame = sg.from_depth(depth, (5, 5, 3, 2))
     assert frame.grid == (4, 6)
     assert frame.select(mask).index.tolist() == [2, 7, 8]
+    assert frame.select(mask.astype(np.uint8) * 255).index.tolist() == [2, 7, 8]
+    assert len(sg.Frame(np.ones((300, 3))).select(np.arange(300).astype(np.uint8) % 2)) == 150
     with pytest.raises(sg.InputError, match="4 rows of 6"):
         frame.select(mask.T)
 

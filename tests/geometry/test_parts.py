@@ -1,3 +1,4 @@
+import imageio.v3 as iio
 import numpy as np
 import pytest
 import reactivex
@@ -98,8 +99,6 @@ def test_awkward_clouds_give_defined_results(name):
 
 
 def test_real_tables(data):
-    import imageio.v3 as iio
-
     folder, scores = data / "real/tables", []
     for path in sorted(folder.glob("???.png"))[::3]:
         frame = sg.from_depth(iio.imread(path), sets.camera_of(folder))
@@ -110,6 +109,15 @@ def test_real_tables(data):
         )
     right, truths, found = np.sum(scores, axis=0)
     assert 2 * right / (truths + found) > 0.88
+
+
+def test_a_thinned_frame_gives_the_same_parts(data):
+    folder = data / "real/tables"
+    frame = sg.from_depth(iio.imread(folder / "000.png"), sets.camera_of(folder))
+    for thinned in geometry.voxel_downsample(frame, 0.008), geometry.sample(frame, 20_000):
+        assert (
+            len(geometry.split_objects(geometry.remove_plane(thinned), touching=True).objects) == 2
+        )
 
 
 def test_the_real_cube(data):

@@ -3,6 +3,7 @@ import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
+import streamgeo as sg
 from streamgeo import geometry, models, objects, ops, sim
 from streamgeo.core.results import SURROUNDINGS
 from streamgeo.geometry.splitting import surroundings as around
@@ -118,3 +119,9 @@ def test_surroundings_say_what_hides_an_object(heading):
     assert found[around.HIDDEN : around.HIDDEN + 2].tolist() == [0, 1]
     assert found[around.CLEARANCE] == pytest.approx(0.85, abs=0.12)
     assert found[around.RANGE] == pytest.approx(12, abs=0.15)
+
+
+def test_a_real_cars_bonnet_is_no_obstacle(data):
+    for path in sorted((data / "real/ground/nuscenes").glob("*.laz"))[::5]:
+        frame = sg.geometry.split_objects(sg.objects.remove_ground(sg.read(path, sensor="lidar")))
+        assert frame.object_boxes.center[:, :2].norm(dim=1).min() > 2

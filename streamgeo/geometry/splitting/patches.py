@@ -55,14 +55,11 @@ def voxelize(frame: Frame, size: float) -> Voxels:
 
 def voxel_size(frame: Frame) -> float:
     """Choose metres in which a sensor's noise averages out, and small parts still show."""
+    if len(frame) < 2:
+        return 1.0
     sample = stratified_indices(len(frame), 256, frame.device)
     sample_range = float(from_sensor(frame.select(sample)).norm(dim=1).median())
-    camera = frame.sensor.intrinsics
-    if camera is not None and frame.sensor.kind == "depth" and frame.grid is not None:
-        spacing = sample_range / camera.fx
-    else:
-        radii = kernels.nearest_neighbors(frame.points, 4, rows=sample)[1][:, -1]
-        spacing = float(radii.median())
+    spacing = float(kernels.nearest_neighbors(frame.points, 4, rows=sample)[1][:, -1].median())
     by_range = 0.0 if frame.sensor.kind == "unknown" else _ANGLE * sample_range
     return max(by_range, _SPACINGS * spacing, 1e-9)
 

@@ -20,8 +20,8 @@ _WIDEST_GAP = 45.0
 _CONTINUED, _PROTRUDING = 0.45, 0.08
 # Radians by which the normals converge across a hollow patch.
 _HOLLOW = 0.2
-# A handle has at most this fraction of its body's area.
-_HANDLE = 0.15
+# A handle has at most this fraction of its body's area, and this many voxels.
+_HANDLE, _LARGEST_HANDLE = 0.15, 300
 
 
 class Patch:
@@ -117,4 +117,4 @@ def _is_same_vessel(inside: Patch, part: Patch) -> bool:
 def _is_handle(body: Patch, part: Patch) -> bool:
     """Tell whether a small `part` hangs from the side of `body`."""
     is_beside = part.bottom > 2 and part.bottom < body.top - 2 and part.top < body.top + 2
-    return bool(part.area < _HANDLE * body.area and is_beside)
+    return bool(part.area < min(_HANDLE * body.area, _LARGEST_HANDLE) and is_beside)

@@ -103,6 +103,8 @@ def _joined(stacks: Array, mount: float) -> tuple[Array, Array]:
         joining.join_parts(parts, parents, pairs, np.sqrt(gaps[found]))
         joining.flatten(parents)
         numbers = parents[numbers]
+    # A bonnet may have been in halves until now.
+    is_carrier |= _is_carrier(stacks, numbers, parts, mount)
     return np.where(is_carrier[numbers], -1, numbers), parts
 
 
