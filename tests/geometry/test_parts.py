@@ -120,5 +120,13 @@ def test_a_thinned_frame_gives_the_same_parts(data):
         )
 
 
+def test_a_scrap_does_not_unite_a_real_carton_with_the_wall(data):
+    frame = next(iter(sg.replay(data / "sensors/depth/d435_views", device="cpu")))
+    labels = geometry.label_image(
+        geometry.split_objects(geometry.remove_plane(frame), touching=True)
+    )
+    assert -1 < labels[30, 240] != labels[220, 240] > -1
+
+
 def test_the_real_cube(data):
     np.testing.assert_allclose(real_cube_mm(data, 32), 85, atol=6)

@@ -54,18 +54,22 @@ def rejoin(patches: list[Patch], touching: set[tuple[int, int]], everything: Arr
         touching: The ordered pairs of patches that have voxels side by side.
         everything: (M, 3) all the voxels, which may hide others.
     """
-    view, joined = _View(everything), np.eye(len(patches), dtype=bool)
+    view, claims = _View(everything), np.zeros((len(patches), len(patches)))
     lows, highs = (np.array([getattr(p, side) for p in patches]) for side in ("low", "high"))
     is_near = (lows[:, None] - highs).max(axis=2) < _WIDEST_GAP
     for pair in permutations(range(len(patches)), 2):
         if is_near[pair] and is_near[pair[::-1]]:
             body, part = (patches[number] for number in pair)
-            joined[pair] = (
-                _is_same_vessel(body, part)
-                or (pair in touching and _is_handle(body, part))
-                or (part.area <= body.area and _continues_behind(body, part, view))
-            )
-    return connected_components(joined, directed=False)[1]
+            if _is_same_vessel(body, part) or (
+                part.area <= body.area and _continues_behind(body, part, view)
+            ):
+                claims[pair] = body.area
+            elif pair in touching and _is_handle(body, part):
+                claims[pair] = 1 - 1 / body.area
+    # A scrap between two things goes to one of them, and does not unite them.
+    is_small = np.array([patch.area < _LARGEST_HANDLE for patch in patches])
+    claims[(claims < claims.max(axis=0)) & is_small] = 0
+    return connected_components(claims, directed=False)[1]
 
 
 class _View:
