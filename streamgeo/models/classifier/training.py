@@ -42,7 +42,7 @@ def train_classifier(
     seconds: float | None = None,
     batch: int = 32,
     validation: float = 0.15,
-    keep: float = 0.99,
+    keep: float | None = None,
     strict: bool | None = None,
     preprocessing: Preprocessing | None = None,
     augmentation: Augmentation | None = None,
@@ -66,7 +66,8 @@ def train_classifier(
         seconds: Train for this long instead, or until `steps` if that is given and comes first.
         batch: Examples in a step.
         validation: Fraction held out, to calibrate the probabilities and to measure accuracy.
-        keep: Fraction of familiar frames that the novelty check is to accept.
+        keep: Fraction of familiar frames that the novelty check is to accept. By default 0.97,
+            or 0.99 if it is not `strict`.
         strict: Judge that by surface and proportions too. False forgives a change of sensor.
             By default True, or as in `start`.
         architecture: "compact", the default, "pointnet", "pointnet++" or "dgcnn".
@@ -76,7 +77,6 @@ def train_classifier(
     steps, limit = check_limits(steps, seconds)
     batch = options.integer("batch", batch, least=2, most=4096)
     validation = options.number("validation", validation, least=0, most=0.5)
-    keep = options.number("keep", keep, least=0.5, most=1)
     seed, device = check_seed(seed), resolve_device(device)
     earlier, origin, tether = None, None, None
     if start is not None:
@@ -91,6 +91,8 @@ def train_classifier(
         settings = earlier.encoder.settings
     architecture = "compact" if architecture is None else architecture
     strict = (earlier is None or earlier.strict) if strict is None else strict
+    keep = (0.97 if strict else 0.99) if keep is None else keep
+    keep = options.number("keep", keep, least=0.5, most=1)
     preprocessing = _given("preprocessing", preprocessing, Preprocessing)
     augmentation = _given("augmentation", augmentation, Augmentation)
 
