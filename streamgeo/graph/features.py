@@ -25,21 +25,19 @@ class Features:
 
     Attributes:
         points: (N, 3).
-        normals: (N, 3) float32.
+        normals: (N, 3) float32, or None to fit them on the graph where they are needed.
         attributes: (N, A) from `scaled_attributes`.
     """
 
     points: Tensor
-    normals: Tensor
+    normals: Tensor | None
     attributes: Tensor
 
     @classmethod
     def of(cls, frame: Frame, graph: Graph, names: tuple[str, ...]) -> "Features":
-        """Gather a frame's features. Normals that it lacks are fitted on `graph`."""
-        normals = frame.attrs.get("normals")
-        if normals is None:
-            normals = fit_planes(frame.points, graph.indices, (0, 0, 0)).normals
-        features = cls(frame.points, normals.float(), scaled_attributes(frame, graph, names))
+        """Gather a frame's features."""
+        normals = frame.attrs["normals"].float() if "normals" in frame.attrs else None
+        features = cls(frame.points, normals, scaled_attributes(frame, graph, names))
         if features.count > MAX_FEATURES:
             raise InputError(
                 f"attrs={names} makes {features.count} features, past the limit of {MAX_FEATURES}."
@@ -56,11 +54,19 @@ class Features:
         Offsets are in units of the distance to the last neighbour.
         """
         near, radii = (values.index_select(0, indices) for values in (graph.indices, _radii(graph)))
-        return edge_differences(self.points, self.normals, self.attributes, near, radii, indices)
+        normals = self.normals
+        if normals is None:
+            ends = torch.cat([indices, near.flatten()])
+            fitted = fit_planes(self.points, graph.indices[ends], (0, 0, 0), ends).normals
+            normals = fitted.new_empty(len(self.points), 3).index_copy_(0, ends, fitted)
+        return edge_differences(self.points, normals, self.attributes, near, radii, indices)
 
     def weights(self, metric: Tensor, graph: Graph) -> Tensor:
         """Compute (N, k) exp(-g' M g) for each edge's differences g."""
-        features = self.points, self.normals, self.attributes
+        normals = self.normals
+        if normals is None:
+            normals = fit_planes(self.points, graph.indices, (0, 0, 0)).normals
+        features = self.points, normals, self.attributes
         return edge_costs(*features, graph.indices, _radii(graph), metric).neg_().exp_()
 
 

@@ -12,7 +12,7 @@ from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.core.graph import Graph
 from streamgeo.core.tensors import as_tensor
 from streamgeo.core.threads import serial_torch
-from streamgeo.graph.depth_grid import depth_grid, measure_spectrum
+from streamgeo.graph.depth_grid import DEPTH_GRID, depth_grid, measure_spectrum
 from streamgeo.graph.features import ATTRIBUTES, NORMAL, POSITION, Features, MetricGraph
 from streamgeo.graph.gershgorin import fit_signed_metric
 from streamgeo.graph.knn import own_graph
@@ -68,8 +68,8 @@ def learn_metric(
         metric = fit_signed_metric(differences, variation, start, _BLOCKS, FLOOR)
     else:
         metric = fit_metric(differences, variation, start)
-    if (grid := depth_grid(frame)) is not None:
-        frame = frame.replace(depth_grid=grid, noise_spectrum=measure_spectrum(grid.windows))
+    if (grid := frame.result(DEPTH_GRID)) is not None:
+        frame = frame.replace(noise_spectrum=measure_spectrum(grid.windows))
     return _weighted(frame, features, metric, attrs)
 
 
@@ -158,7 +158,9 @@ def check_metric(metric: Any, name: str = "metric") -> Tensor:
 
 
 def _with_features(frame: Frame, attrs: Sequence[str]) -> tuple[Frame, Graph, Features]:
-    if "normals" not in frame.attrs:
+    frame = frame.with_result(DEPTH_GRID, grid := depth_grid(frame))
+    # The prior on neighbours will need every point's plane, and the depth prior none.
+    if grid is None and "normals" not in frame.attrs:
         frame = with_normals(frame)
     frame, graph = own_graph(frame)
     return frame, graph, Features.of(frame, graph, options.names(attrs))
