@@ -3,16 +3,13 @@
 from collections.abc import Callable, Iterable
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import Any, Literal, overload
 
 from streamgeo import models, shapes
 from streamgeo.core import disk
 from streamgeo.core.errors import InputError
 from streamgeo.denoise import field
 from streamgeo.learning.storage import Description, Saved, Weights, read_model
-
-if TYPE_CHECKING:
-    from streamgeo.models.classifier.model import Classifier
 
 SHIPPED = {
     name: Path(__file__).with_name("weights") / f"{name}.safetensors"
@@ -32,10 +29,10 @@ KINDS: dict[str, Callable[[], type[Saved]]] = {
 
 
 @overload
-def load(path: Literal["scenes", "objects"]) -> "Classifier": ...
+def load(path: Literal["scenes", "objects"]) -> "models.Classifier": ...
 @overload
-def load(path: disk.PathLike, *, kinds: Iterable[str] = ...) -> "Classifier | Any": ...
-def load(path: disk.PathLike, *, kinds: Iterable[str] = KINDS) -> "Classifier | Any":
+def load(path: disk.PathLike, *, kinds: Iterable[str] = ...) -> "models.Classifier | Any": ...
+def load(path: disk.PathLike, *, kinds: Iterable[str] = KINDS) -> "models.Classifier | Any":
     """Load the model that was saved at `path`, or the shipped "scenes" or "objects".
 
     The model is of the class that saved it: most often a `Classifier`.
