@@ -8,7 +8,7 @@ import streamgeo as sg
 from benchmarks.parts import carton_errors, parts_of, real_cube_mm
 from benchmarks.scoring import depth, sets
 from streamgeo import geometry, ops, sim
-from streamgeo.sim.surfaces import box, lathe, merge, rod
+from streamgeo.sim.surfaces import box, lathe, merge, rod, turn
 from tests.clouds import AWKWARD, awkward
 
 SMALL = {"width": 320, "height": 240, "fov": 40, "model": "kinect"}
@@ -65,6 +65,12 @@ def test_stacked_boxes_stand_on_the_table_and_on_each_other():
 def test_a_cartons_box_is_within_5_mm_and_3_degrees(seed, tilted):
     millimetres, degrees = carton_errors(seed, tilted=tilted, **SMALL)
     assert millimetres < 5 and degrees < 3
+
+
+def test_a_far_table_and_a_face_at_a_slant_leave_no_scraps():
+    carton = box((0, 0, 0), (0.2, 0.06, 0.19))
+    carton = type(carton)(carton.vertices @ turn(1, 0.5).T + (0, 0, 0.05), carton.faces)
+    assert len(parts_of([carton], model="kinect", seed=9)[0].objects) == 1
 
 
 def test_a_leaning_rod_gets_a_leaning_box():

@@ -83,9 +83,11 @@ class _Faces:
         if len(self.axes) == 0:
             return points
         scales = self._scales(points).max(axis=1, keepdims=True)
-        misses = abs(scales - 1)
-        # A point far from every face is on one that was too little seen to be found.
-        return points * np.where(misses < 5 * np.median(misses), scales, 1)
+        is_near = abs(scales - 1) <= 5 * np.median(abs(scales - 1))
+        # A few points far from every face are outliers. Many are on a face that was not found.
+        if len(self.axes) > 1 and is_near.mean() > 0.9:
+            return (points * scales)[is_near[:, 0]]
+        return points * np.where(is_near, scales, 1)
 
     def turn(self, points: Array) -> Array:
         """Find the small (3, 3) rotation that best lays the faces on (N, 3) `points`."""

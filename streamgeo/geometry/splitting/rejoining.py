@@ -20,6 +20,8 @@ _WIDEST_GAP = 45.0
 _CONTINUED, _PROTRUDING = 0.45, 0.08
 # Radians by which the normals converge across a hollow patch.
 _HOLLOW = 0.2
+# The deviation across a patch that is a single line of voxels.
+_STRIP = 0.7
 # A handle has at most this fraction of its body's area, and this many voxels.
 _HANDLE, _LARGEST_HANDLE = 0.15, 300
 
@@ -32,6 +34,9 @@ class Patch:
         self.area, self.points, self.normals = len(points), points[picks], normals[picks]
         self.low, self.high = points.min(axis=0), points.max(axis=0)
         self.bottom, self.top = self.low[2] - floor, self.high[2] - floor
+        self.rise = float(np.sort(self.points[:, 2])[_SAMPLES * 3 // 4]) - floor
+        self.range = float(np.linalg.norm(self.points[_SAMPLES // 2]))
+        self.is_strip = bool(np.linalg.eigvalsh(np.cov(self.points.T))[1] < _STRIP**2)
 
     @cached_property
     def hollow(self) -> tuple[Array, float] | None:

@@ -40,10 +40,15 @@ def touching_clusters(frame: Frame) -> Tensor:
     if not found:
         return torch.full_like(frame.index, -1)
 
-    patches = grow(voxels, patches, level[:, 2] > floor - 1e-6)
+    # A face seen at a slant comes in strips, which go to its part if that is within reach.
+    is_strip = torch.tensor([*(patch.is_strip for patch in found), True], device=frame.device)
+    grown = grow(voxels, patches.where(~is_strip[patches], -1), level[:, 2] > floor - 1e-6)
+    patches = grown.where(grown >= 0, patches)
     objects = rejoin(found, _touching(voxels, patches), points)
     tops = np.zeros(len(found))
-    np.maximum.at(tops, objects, [np.quantile(patch.points[:, 2], 0.75) - floor for patch in found])
+    usual = np.median(np.linalg.norm(points[::16], axis=1)) + 1e-9
+    # The table is noisier further off.
+    np.maximum.at(tops, objects, [p.rise / max(p.range / usual, 1) for p in found])
     objects = np.r_[np.where(tops[objects] > _SCRAP * thickness, objects, -1), -1]
     return torch.as_tensor(objects, device=frame.device).long()[patches][voxels.of_points]
 
