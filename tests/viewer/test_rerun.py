@@ -19,12 +19,18 @@ def logged(sdk, tmp_path):
         sdk("rerun").set_strict_mode(True)
         chain = ops.lift(f"a/{HOSTILE}", lambda frame: frame), ops.log_rerun(tmp_path / "a.rrd")
         sg.run(reactivex.from_iterable(frames).pipe(*chain))
-        found = defaultdict(lambda: defaultdict(list))
-        for chunk in sdk("rerun.chunk").RrdReader(tmp_path / "a.rrd").stream():
+        chunks = sdk("rerun.chunk").RrdReader(tmp_path / "a.rrd").stream()
+        rows = []
+        for chunk in chunks:
             batch = chunk.to_record_batch()
-            for name in (name for name in batch.column_names if ":" in name):
-                rows = batch[name].to_pylist()
-                found[chunk.entity_path][name.rpartition(":")[2]] += filter(None, rows)
+            batch = batch.select([n for n in batch.column_names if ":" in n or n == "frame"])
+            rows += [(chunk.entity_path, row) for row in batch.to_pylist()]
+        found = defaultdict(lambda: defaultdict(list))
+        # The file's chunks are in no order.
+        for path, row in sorted(rows, key=lambda pair: pair[1].get("frame", -1)):
+            for name, value in row.items():
+                if ":" in name and value:
+                    found[path][name.rpartition(":")[2]].append(value)
         return found
 
     return log
