@@ -96,6 +96,13 @@ def test_a_frame_that_is_mostly_holes_comes_out_no_worse(size, kept):
     assert error_ratio([denoise(raw)], [raw]) <= 1
 
 
+@pytest.mark.parametrize("width", [64, 80, 112])
+def test_a_small_crowded_image_gets_better(width):
+    camera = sim.DepthCamera(width=width, height=width * 3 // 4)
+    raw = camera.scan(sim.scene("room", seed=1), truth=True)
+    assert error_ratio([denoise(raw)], [raw]) < 0.9
+
+
 def test_a_camera_may_change_its_size():
     frames = [scan(), scan(), scan(width=161, height=119), scan(model="kinect")]
     results = through(frames, ops.denoise_temporal(), ops.learn_metric(), ops.denoise())

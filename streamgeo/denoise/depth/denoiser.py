@@ -41,6 +41,8 @@ _ON_PLANE = 4.0
 _CLEAN_GRAIN = 0.07
 # As a fraction of the depth. A point with more error than this is too far off to be measured.
 _LONGEST_MOVE = 0.1
+# In pixels. With a shorter focal length most windows span several things, which swell the spectrum.
+_COARSE_FOCAL = 115.0
 
 
 def denoise_depth(frame: Frame, grid: DepthGrid, *, strength: float = 1.0) -> Frame:
@@ -78,6 +80,7 @@ def restore(
     assert camera is not None
     if spectrum[0] * camera.fx * _usual_depth(grid) < _CLEAN_GRAIN:
         return None
+    strength *= min(camera.fx / _COARSE_FOCAL, 1.0)
     levels = grid.blocks.new_tensor(spectrum)[:, None, None] * strength
     prior = _shipped().on(frame.device)
     return prior(grid.blocks, grid.windows, levels, camera.fx, guides=_guides(frame, grid))
