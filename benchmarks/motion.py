@@ -1,6 +1,6 @@
 """Odometry against its peers and at rest, the rolling map, and memory over a long run.
 
-usage: python -m benchmarks.motion [peers] [fixed] [map] [memory]
+usage: python -m benchmarks.motion [peers] [beams] [fixed] [map] [memory]
 """
 
 import sys

@@ -166,6 +166,10 @@ def _transform_pose(pose: Tensor, matrix: NDArray[Any]) -> Tensor:
     return torch.from_numpy(pose.numpy() @ np.linalg.inv(matrix))
 
 
+def _compose(earlier: Tensor, matrix: NDArray[Any]) -> Tensor:
+    return torch.from_numpy(matrix @ earlier.numpy())
+
+
 def _transform_box(box: Box, matrix: NDArray[Any]) -> Box | None:
     return box.transformed(matrix) if abs((uniform_scale(matrix) or 0) - 1) <= 1e-6 else None
 
@@ -198,6 +202,11 @@ ODOMETRY = Result(
 )
 SWEEP = Result(
     "sweep", Sweep, Depends.COORDINATES, transform=Sweep.transformed, saved=False, on_device=False
+)
+# (4, 4) from the coordinate frame that the sensor names to the points, if `transform` took them
+# out of it without naming another.
+UNNAMED_TRANSFORM = Result(
+    "unnamed_transform", Tensor, Depends.COORDINATES, transform=_compose, on_device=False
 )
 DESKEWED = Result("deskewed", bool, Depends.NOTHING, in_info=True)
 GRAPH = Result("graph", Graph, Depends.POINTS, saved=False)

@@ -11,6 +11,7 @@ from torch import Tensor
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Cloud, Frame, as_frame
+from streamgeo.core.results import UNNAMED_TRANSFORM
 from streamgeo.kernels.devices import constant
 from streamgeo.kernels.placement import affine_map, within
 
@@ -42,7 +43,10 @@ def transform(
         normals = normals @ normals.new_tensor(np.linalg.inv(linear) * np.abs(linear).max())
         normals = torch.nn.functional.normalize(normals, dim=1)
     sensor = frame.sensor.transformed(affine, coordinate_frame, up)
-    return frame.transformed(affine, points, normals).replace(sensor=sensor)
+    frame = frame.transformed(affine, points, normals)
+    unnamed = frame.result(UNNAMED_TRANSFORM)
+    unnamed = torch.tensor(affine) if unnamed is None else unnamed
+    return frame.replace(sensor=sensor, unnamed_transform=None if coordinate_frame else unnamed)
 
 
 # float32 resolves a tenth of a millimetre out to a kilometre.

@@ -26,7 +26,7 @@ Result = dict[str, Any]
 
 _NOT_LISTED: tuple[str, ...] = ("depth", "metric_attrs", "prediction", "object_predictions")
 _NOT_LISTED += ("object_boxes", "seen_boxes", "object_tracks", "object_surroundings")
-_NOT_LISTED += ("surroundings", "signature_options")
+_NOT_LISTED += ("surroundings", "signature_options", "unnamed_transform")
 _NOT_LISTED += ("object_registrations", "object_spectra", "object_distortions")
 
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
-from streamgeo.core.results import DESKEWED, SWEEP
+from streamgeo.core.results import DESKEWED, SWEEP, UNNAMED_TRANSFORM
 from streamgeo.core.tensors import Array
 from streamgeo.core.threads import serial_torch
 from streamgeo.geometry.deskew import look_up_sweep, scan_span, undo_sweep
@@ -63,6 +63,12 @@ def with_timed_pose(frame: Frame, pose_at: PoseAt, extrinsics: Array) -> Frame:
             sweep = look_up_sweep(frame, pose_at).transformed(np.linalg.inv(extrinsics))
             return frame.with_result(SWEEP, sweep)
     return frame
+
+
+def to_named_frame(frame: Frame) -> Array:
+    """Give the rigid (4, 4) matrix from a frame's points to its `sensor.coordinate_frame`."""
+    unnamed = frame.result(UNNAMED_TRANSFORM)
+    return np.eye(4) if unnamed is None else inverse(nearest_rigid(unnamed.numpy()))
 
 
 class Extrinsics:

@@ -39,9 +39,14 @@ class TransformTree:
         if world is not None and world not in self._known:
             raise self._unknown(world, "world=")
 
+    @property
+    def has_names(self) -> bool:
+        """Whether the links say which frames they move."""
+        return None not in self._parents
+
     def pose_of(self, coordinate_frame: str) -> Timeline:
         """Make the function from (...) times in nanoseconds to a frame's (..., 4, 4) poses."""
-        start = None if None in self._parents else coordinate_frame.lstrip("/")
+        start = coordinate_frame.lstrip("/") if self.has_names else None
         if start is not None and start not in self._known:
             raise self._unknown(start, "coordinate_frame=")
         up = self._to_root(start)

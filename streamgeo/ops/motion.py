@@ -1,7 +1,7 @@
 """Operators for sensors that move: finding or taking poses, and using them."""
 
 import os
-from collections.abc import Callable, Collection, Sequence, Sized
+from collections.abc import Collection, Sequence, Sized
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -21,7 +21,14 @@ from streamgeo.geometry.deskew import pose_lookup
 from streamgeo.geometry.trajectory import PoseAt, Trajectory, as_rigid
 from streamgeo.io.trajectories import read_trajectory
 from streamgeo.motion.odometry import Odometry
-from streamgeo.motion.poses import Deskewer, Extrinsics, PoseList, with_pose, with_timed_pose
+from streamgeo.motion.poses import (
+    Deskewer,
+    Extrinsics,
+    PoseList,
+    to_named_frame,
+    with_pose,
+    with_timed_pose,
+)
 from streamgeo.motion.poses import to_world as frame_to_world
 from streamgeo.motion.transform_tree import TransformTree
 from streamgeo.motion.voxel_map import DEFAULT_ATTRS, DEFAULT_MAX_POINTS, VoxelMap
@@ -83,15 +90,16 @@ def poses(
         read_transforms = path and plugins.transform_reader(path)
     if read_transforms:
         tree = TransformTree(read_transforms(path, topic=topic), world, str(path))
-        return _timed(lambda f: tree.pose_of(coordinate_frame or f.sensor.coordinate_frame), mount)
+        return _from_tree(tree, coordinate_frame, own)
     if given:
         raise InputError(f"{given[0]} is an option for poses from a ROS bag.")
     if path:
         return _from_file(path, own)
     source: Any = poses
     if callable(source):
-        pose_at = pose_lookup(source, times_ns)
-        return _timed(lambda _: pose_at, mount)
+        method = partial(with_timed_pose, pose_at=pose_lookup(source, times_ns), extrinsics=mount)
+        # Not warmed: the user's function would be asked about a made-up time.
+        return lift("poses", method, warm=False)
     if times_ns is None and _is_one_matrix(source):
         return lift("poses", partial(with_pose, pose=as_rigid([source])[0] @ mount), warm=False)
     matrices = as_rigid(source)
@@ -123,9 +131,14 @@ def _from_file(path: Path, extrinsics: Array | None) -> Operator:
     return lift("poses", method, warm=False)
 
 
-def _timed(pose_of: Callable[[Frame], PoseAt], mount: Array) -> Operator:
-    # Not warmed: the user's function would be asked about a made-up time.
-    return lift("poses", lambda frame: with_timed_pose(frame, pose_of(frame), mount), warm=False)
+def _from_tree(tree: TransformTree, body: str | None, extrinsics: Array | None) -> Operator:
+    def method(frame: Frame) -> Frame:
+        mount = extrinsics
+        if mount is None:
+            mount = to_named_frame(frame) if tree.has_names and not body else np.eye(4)
+        return with_timed_pose(frame, tree.pose_of(body or frame.sensor.coordinate_frame), mount)
+
+    return lift("poses", method, warm=False)
 
 
 def _listed(matrices: Array, name: str, to_body: Extrinsics) -> Operator:

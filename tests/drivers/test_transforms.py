@@ -68,6 +68,30 @@ def test_poses_follow_the_tree(store, tmp_path):
             place(bag, seconds, **options)
 
 
+def test_transforms_before_poses_leave_the_points_where_they_are_in_the_world(store, tmp_path):
+    messages = [("/tf_static", tf(store, "base", "top", 0, 1, 0.5))]
+    messages += [("/tf", tf(store, "odom", "base", at, 10 * at, at)) for at in (0, 2)]
+    bag = bags.write_ros2(tmp_path / "a.mcap", store, messages)
+    sensor = sg.Sensor(coordinate_frame="top")
+    scan = sg.Frame([[3.0, 2, 1]], timestamp_ns=(STAMP + 1) * 10**9, clock="ros", sensor=sensor)
+    mount = sg.motion.se3_exp(np.r_[1, 0, 0, 0, 0, 0]) @ sg.motion.se3_exp(np.r_[np.zeros(5), 0.5])
+    unnamed, named = ops.transform(mount), ops.transform(mount, coordinate_frame="base")
+
+    def in_world(frames, poses=bag, **options):
+        [frame] = sg.iterate(frames.pipe(ops.poses(poses, **options), ops.to_world()))
+        return pytest.approx(frame.points[0].tolist(), abs=1e-5)
+
+    expected = in_world(reactivex.of(scan)).expected
+    for steps in [unnamed], [named], [unnamed, unnamed], [named, unnamed]:
+        assert in_world(reactivex.of(scan).pipe(*steps)) == expected
+    moved = reactivex.of(scan).pipe(unnamed)
+    assert in_world(moved, coordinate_frame="base") == expected
+    recording, saved = tmp_path / "moved.zarr", tmp_path / "moved.mcap"
+    sg.run(moved.pipe(ops.poses(bag), ops.record(recording), ops.save_bag(saved)))
+    assert in_world(sg.replay(recording)) == expected
+    assert in_world(sg.replay(saved), saved, world="world") == expected
+
+
 def test_odometry_moves_what_tf_does_not(store, tmp_path):
     mount = [("/tf_static", tf(store, "base", "top", 0, 1))]
     wheels = [("/odom", odom(store, at, 7 * at)) for at in (0, 2)]

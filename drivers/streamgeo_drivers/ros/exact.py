@@ -36,6 +36,8 @@ def pack(frame: Frame, columns: Columns, stamp_ns: int) -> Message:
         arrays[key := str(len(arrays))] = values.astype(np.int32) if is_narrow else values
         return {"array": key, "dtype": values.dtype.str}
 
+    # In the bag, the coordinate frame's name stands for the points as they are.
+    frame = frame.replace(unnamed_transform=None)
     record = {"version": _VERSION, "stamp_ns": stamp_ns, **encode_record(frame, put)}
     arrays["record"] = np.frombuffer(to_json("The frame's info", record).encode(), np.uint8)
     return Message().put("I", 0, 0).blob(safetensors.numpy.save(arrays))

@@ -43,7 +43,11 @@ def from_depth_image(
         intrinsics = sg.Intrinsics.of(camera_info, depth.shape, depth_unit)
     fields = header_fields(image.header, "depth")
     frame = sg.from_depth(depth, intrinsics, sequence=sequence, **fields)
-    return frame if pose is None else transform(frame, pose, up=frame.sensor.up)
+    if pose is None:
+        return frame
+    return transform(
+        frame, pose, coordinate_frame=frame.sensor.coordinate_frame, up=frame.sensor.up
+    )
 
 
 def encoding_of(image: Any) -> str:
