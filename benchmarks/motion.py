@@ -24,6 +24,25 @@ def peers():
     print_table("Error over ten frames", ["Capture", "Method", "cm", "Degrees", "ms"], rows)
 
 
+def beams():
+    """Thin the drive's 64 beams, which follow one another in each scan's rows."""
+    folder = DATA / "real/drives/kitti_ramp"
+    frames, truth, rows = (
+        sets.lidar_frames(sets.scans(folder)),
+        sets.poses(folder / "poses.txt"),
+        [],
+    )
+    for step in 4, 8:
+        thinned = [frame.select(_beam_numbers(frame) % step == 0) for frame in frames]
+        rows.append((64 // step, *scoring.drift(scoring.ours(thinned), truth).values()))
+    print_table("The drive with fewer beams", ["Beams", "cm", "Degrees"], rows)
+
+
+def _beam_numbers(frame):
+    azimuths = torch.atan2(frame.points[:, 1], frame.points[:, 0]) % (2 * np.pi)
+    return (azimuths.diff(prepend=azimuths[:1]) < -np.pi).cumsum(dim=0)
+
+
 def fixed():
     frames = sg.replay(DATA / "sensors/depth/d435_room_fixed").pipe(ops.odometry())
     twists = np.array([motion.se3_log(frame.pose.numpy()) for frame in frames])
@@ -81,6 +100,6 @@ def memory():
 
 
 if __name__ == "__main__":
-    jobs = {"peers": peers, "fixed": fixed, "map": rolling_map, "memory": memory}
+    jobs = {"peers": peers, "beams": beams, "fixed": fixed, "map": rolling_map, "memory": memory}
     for name in sys.argv[1:] or jobs:
         jobs[name]()

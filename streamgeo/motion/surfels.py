@@ -25,6 +25,8 @@ _GRAZING = 0.05
 _OFF_LEVEL = 0.03
 # Seen from above, a ring faces the sensor: the cosine between its normal and the ray is over this.
 _RING = 0.9
+# A beam that is nearly level mostly draws walls, which face the sensor so exactly in one spot only.
+_LEVEL_RING = 0.999
 _LINE_NEIGHBORS = 5
 # The variance of a 2D scanner's rays across their plane is under this: about a third of a degree.
 _ONE_PLANE = 3e-5
@@ -137,9 +139,10 @@ def extract_surfels(points: Tensor, times: Tensor | None, model: SensorModel) ->
     rays = normalize(means, dim=1)
     if not model.is_camera and torch.linalg.eigvalsh(rays.T @ rays / count)[0] < _ONE_PLANE:
         return None
-    normals, spreads = _planes(means)
+    planes = _planes(means)
+    normals, spreads = planes.normals, planes.spreads
     if float(_is_line(spreads).float().mean()) > _MOST_LINES:
-        normals, spreads = _sparse_planes(means, rays, (normals, spreads), median, model)
+        normals, spreads = _sparse_planes(planes, rays, median, model)
     thickness, _, wide = spreads.unbind(dim=1)
     growth = (means.norm(dim=1) / median).pow_(2 * model.error_growth)
     variances = thickness + (growth + _NEAR) * (model.error * median) ** 2
@@ -152,31 +155,41 @@ def extract_surfels(points: Tensor, times: Tensor | None, model: SensorModel) ->
     return Scan(surfels.take(kept), times, median)
 
 
-def _planes(points: Tensor) -> tuple[Tensor, Tensor]:
-    """Fit (N, 3) normals, with (N, 3) ascending variances, to each point and its neighbours."""
+class _Planes(NamedTuple):
+    """(N, 3) normals and ascending variances, fitted to each point and its (N, k) neighbours."""
+
+    points: Tensor
+    neighbors: Tensor
+    normals: Tensor
+    spreads: Tensor
+
+
+def _planes(points: Tensor) -> _Planes:
     neighbors, _ = kernels.nearest_neighbors(points, _NEIGHBORS)
-    return kernels.fit_planes(points, neighbors, (0.0, 0.0, 0.0))[:2]
+    return _Planes(points, neighbors, *kernels.fit_planes(points, neighbors, (0.0, 0.0, 0.0))[:2])
 
 
 def _sparse_planes(
-    points: Tensor, rays: Tensor, planes: tuple[Tensor, Tensor], median: float, model: SensorModel
+    own: _Planes, rays: Tensor, median: float, model: SensorModel
 ) -> tuple[Tensor, Tensor]:
-    """Mend the `planes` of (N, 3) `points` whose beams are far apart; with none, variances are 0.
+    """Mend the planes of points whose beams are far apart; where there is none, variances are 0.
 
-    A point keeps its own plane, or takes that of cells about as wide as the gaps between beams,
+    A point keeps its `own` plane, or takes that of cells about as wide as the gaps between beams,
     or else an upright one.
     """
-
-    grazing = 0.0 if model.is_camera else _GRAZING
+    points, grazing = own.points, 0.0 if model.is_camera else _GRAZING
 
     def is_surface(normals: Tensor, spreads: Tensor) -> Tensor:
         return ~_is_line(spreads) & ((normals * rays).sum(dim=1).abs() >= grazing)
 
     coarse, firsts = kernels.voxel_groups(_compress(points, median, model), _WIDER * model.cell)
-    wide_planes = _planes(kernels.group_means(points, coarse, len(firsts)))
-    wider_normals, wider = (take_indices(values, coarse.long()) for values in wide_planes)
+    near, wide = (
+        (planes.normals, planes.spreads) if model.is_camera else _solid(planes)
+        for planes in (own, _planes(kernels.group_means(points, coarse, len(firsts))))
+    )
+    wider_normals, wider = (take_indices(values, coarse.long()) for values in wide)
     is_flat = is_surface(wider_normals, wider) & (wider[:, 0] < _FLAT * wider[:, 1])
-    choices = [(wider_normals, wider, is_flat), (*planes, is_surface(*planes))]
+    choices = [(wider_normals, wider, is_flat), (*near, is_surface(*near))]
     normals, spreads = torch.zeros_like(points), torch.zeros_like(points)
     for better_normals, better, is_usable in (
         choices if model.is_camera else [_upright_planes(points, rays), *choices]
@@ -184,6 +197,22 @@ def _sparse_planes(
         normals = better_normals.where(is_usable[:, None], normals)
         spreads = better.where(is_usable[:, None], spreads)
     return normals, spreads
+
+
+def _solid(planes: _Planes) -> tuple[Tensor, Tensor]:
+    """Give normals and variances, with 0 for a plane of air from a floor's ring to a ceiling's."""
+    points, neighbors, normals, spreads = planes
+    heights = torch.cat([points[:, 2:], points[neighbors.long(), 2]], dim=1)
+    low, high = heights.amin(dim=1, keepdim=True), heights.amax(dim=1, keepdim=True)
+    is_hollow = (2 * heights - low - high).abs().amin(dim=1, keepdim=True) > 0.8 * (high - low)
+    is_air = is_hollow & (low * high < 0) & (_facing(normals, points)[:, None] > _RING)
+    return normals, spreads * ~is_air
+
+
+def _facing(normals: Tensor, points: Tensor) -> Tensor:
+    """Give the (N,) cosines, seen from above, between `normals` and the ways to their `points`."""
+    normals, rays = (normalize(vectors[:, :2], dim=1) for vectors in (normals, points))
+    return (normals * rays).sum(dim=1).abs()
 
 
 def _upright_planes(points: Tensor, rays: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -195,9 +224,9 @@ def _upright_planes(points: Tensor, rays: Tensor) -> tuple[Tensor, Tensor, Tenso
     normals = pad(axes[:, :, 0], (0, 1))
     facing = (normals * rays).sum(dim=1)
     is_wall = _is_line(pad(spreads, (1, 0))) & (facing.abs() > 2 * _GRAZING)
-    is_ring = facing.abs() > _RING * rays[:, :2].norm(dim=1)
     # The ground is seldom as flat as a ceiling, so its rings may have any shape.
-    is_wall &= (rays[:, 2] > -_OFF_LEVEL) & ~(is_ring & (rays[:, 2] > _OFF_LEVEL))
+    is_wall &= rays[:, 2] > -_OFF_LEVEL
+    is_wall &= _facing(normals, rays) < torch.where(rays[:, 2] > _OFF_LEVEL, _RING, _LEVEL_RING)
     return normals * -facing.sign()[:, None], spreads.clamp(min=0)[:, [0, 1, 1]], is_wall
 
 

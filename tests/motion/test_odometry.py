@@ -198,6 +198,15 @@ def test_rings_on_a_floor_and_a_ceiling_do_not_hold_a_sparse_lidar_back(beams, e
     assert errors(tracked(scans(hall, path, lidar)), path)[0] < 0.02
 
 
+@pytest.mark.parametrize(("beams", "ceiling"), [(16, 2.5), (32, 2.5), (32, 6), (64, 2.5)])
+def test_a_bare_floor_and_ceiling_hide_two_slides_and_a_turn(beams, ceiling):
+    hall = paths.boxes(*[((0, 0, z), (999, 999, 1)) for z in (-1, ceiling)])
+    path = steady(sim.look_at((0, 0, 1), (1, 0, 1)), (0.3, 0, 0, 0, 0, 0), 2)
+    status = tracked(scans(hall, path, sim.Lidar(beams=beams, columns=512)))[-1].odometry
+    blind = np.linalg.qr(status.blind.T)[0]
+    np.testing.assert_allclose((blind**2).sum(axis=1), [1, 1, 0, 0, 0, 1], atol=0.01)
+
+
 def test_a_real_lidar_of_eight_beams_is_followed_at_speed_and_through_a_loop(data):
     pytest.importorskip("ouster.sdk")
     capture = sg.replay(data / "sensors/lidar/ouster/osf_fw_3.2_10scans.osf", loop=True)
