@@ -8,15 +8,19 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from contextlib import contextmanager
-from itertools import islice
+from itertools import cycle, islice
+from pathlib import Path
 
 import numpy as np
 import reactivex
 import viser
 
 import streamgeo as sg
+from benchmarks.harness import print_table
 from streamgeo import ops
+from streamgeo.core.progress import shown
 
 # Takes what the viewer sends and draws nothing, as a browser on another machine costs this one.
 CLIENT = """
@@ -53,36 +57,70 @@ def milliseconds(frames, chain):
     return 1e3 * ([time.perf_counter(), time.process_time()] - start) / len(frames)
 
 
+def compared(frames, chain, sinks, rounds, folder):
+    """Give each sink's (rounds, 2) times, and the mean of those alone just before and after it."""
+
+    def run(stages):
+        times = milliseconds(frames, stages)
+        # Deleting the last run's file is no part of the next one's work.
+        for file in folder.iterdir():
+            file.unlink()
+        return times
+
+    attached, alone, before = defaultdict(list), defaultdict(list), run(chain)
+    for _ in shown(range(rounds), "Timing"):
+        for name, sink in sinks.items():
+            attached[name].append(run([*chain, sink]))
+            after = run(chain)
+            alone[name].append((before + after) / 2)
+            before = after
+    return {name: (np.array(attached[name]), np.array(alone[name])) for name in sinks}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("scans")
     parser.add_argument("depth_images")
-    parser.add_argument("--frames", type=int, default=40)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--frames", type=int, default=70, help="of a run; depth images get twice")
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--jobs", nargs="+", default=["obstacles", "denoising"])
+    parser.add_argument("--sinks", nargs="+", default=["viewer", "bag", "Rerun"])
     given = parser.parse_args()
     objects = ops.remove_ground(), ops.split_objects(), ops.classify("objects"), ops.track()
+    scans = list(islice(sg.replay(given.scans), given.frames))
+    # The denoiser remembers nothing, so its images may come round again.
+    images = list(islice(cycle(sg.replay(given.depth_images)), 2 * given.frames))
     jobs = {
-        "obstacles": (given.scans, [ops.odometry(), *objects]),
-        "denoising": (given.depth_images, [ops.denoise()]),
+        "obstacles": (scans, [ops.odometry(), *objects]),
+        "denoising": (images, [ops.denoise()]),
     }
+    rows = []
     with tempfile.TemporaryDirectory() as folder, watched_viewer() as viewer:
-        sinks = {
-            "alone": [],
-            "viewer": [ops.view(viewer)],
-            "bag": [ops.save_bag(f"{folder}/a.mcap", overwrite=True)],
-            "Rerun": [ops.log_rerun(f"{folder}/a.rrd", overwrite=True)],
+        every = {
+            "viewer": ops.view(viewer),
+            "bag": ops.save_bag(f"{folder}/a.mcap", overwrite=True),
+            "Rerun": ops.log_rerun(f"{folder}/a.rrd", overwrite=True),
         }
-        print(f"{'':<20}{'ms a frame':>12}{'rate kept':>11}{'CPU ms':>9}{'by CPU':>9}")
-        for job, (source, chain) in jobs.items():
-            frames = list(islice(sg.replay(source), given.frames))
-            milliseconds(frames[:4], [*chain, *sinks["bag"], *sinks["Rerun"]])
-            rounds = [
-                [milliseconds(frames, [*chain, *sink]) for sink in sinks.values()]
-                for _ in range(given.rounds)
-            ]
-            times = np.min(rounds, axis=0)
-            for name, (wall, cpu), kept in zip(sinks, times, times[0] / times, strict=True):
-                print(f"{job:<12}{name:<8}{wall:>12.1f}{kept[0]:>11.0%}{cpu:>9.1f}{kept[1]:>9.0%}")
+        sinks = {name: every[name] for name in given.sinks}
+        for job in given.jobs:
+            frames, chain = jobs[job]
+            milliseconds(frames[:8], [*chain, *sinks.values()])
+            found = compared(frames, chain, sinks, given.rounds, Path(folder))
+            for name, (attached, alone) in found.items():
+                low, kept, high = np.percentile(100 * alone[:, 0] / attached[:, 0], (25, 50, 75))
+                times = *np.median(alone, axis=0), *np.median(attached, axis=0)
+                rows.append((job, name, *times, f"{kept:.1f} %", f"{low:.1f} to {high:.1f}"))
+    columns = (
+        "chain",
+        "sink",
+        "ms alone",
+        "CPU ms",
+        "ms with it",
+        "CPU ms",
+        "rate kept",
+        "quartiles",
+    )
+    print_table("A frame, by the median of the rounds", columns, rows)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from traceback import walk_tb
 from typing import BinaryIO
@@ -113,6 +113,17 @@ def replacing(path: Path, *, scratch: Path | None = None) -> Iterator[BinaryIO]:
     finally:
         partial.unlink(missing_ok=True)
     sync(path.parent)
+
+
+def release(descriptor: int) -> None:
+    """Start writing a growing file out, and take what is written already from the system's cache.
+
+    The next writes then reuse that memory, which is several times quicker in a virtual machine,
+    and a long run does not push other files out of the cache.
+    """
+    if hasattr(os, "posix_fadvise"):
+        with suppress(OSError):  # A pipe has no cache.
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def partial_name(folder: Path) -> Path:

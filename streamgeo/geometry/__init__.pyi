@@ -12,5 +12,6 @@ from .recognition import with_sensor as with_sensor
 from .sampling import sample as sample
 from .splitting.api import label_image as label_image
 from .splitting.api import split_objects as split_objects
+from .trajectory import to_quaternions as to_quaternions
 from .transfer import to_device as to_device
 from .voxels import voxel_downsample as voxel_downsample

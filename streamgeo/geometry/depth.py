@@ -84,9 +84,12 @@ def to_depth(frame: Frame) -> Tensor:
     The camera follows the points through `transform`. Of several points in one pixel the nearest
     shows. A point that has moved less than a pixel sideways keeps its own, so it leaves no hole.
     """
+    camera, points = _as_seen(frame)
+    rays = _rays(replace(camera, depth_unit=1.0), frame.device)
+    image = kernels.depths_on_rays(points, frame.index, rays, camera.fx, camera.fy)
+    if image is not None:
+        return image.view(camera.height, camera.width)
     pixels, depths = project(frame)
-    camera = frame.sensor.intrinsics
-    assert camera is not None
     # The extra pixel, number -1, takes the points that are out of view.
     image = depths.new_zeros(camera.height * camera.width + 1)
     image.scatter_reduce_(
@@ -95,8 +98,8 @@ def to_depth(frame: Frame) -> Tensor:
     return image[:-1].view(camera.height, camera.width)
 
 
-def project(frame: Frame) -> tuple[Tensor, Tensor]:
-    """Find each point's (N,) pixel, or -1 if out of view, and (N,) float32 depth in metres."""
+def _as_seen(frame: Frame) -> tuple[Intrinsics, Tensor]:
+    """Give the frame's camera, and its (N, 3) float32 points in that camera's coordinates."""
     if not isinstance(frame, Frame) or frame.sensor.intrinsics is None:
         raise InputError(
             "only a frame with a camera has a depth image, as one from sg.from_depth does. Give it "
@@ -105,7 +108,12 @@ def project(frame: Frame) -> tuple[Tensor, Tensor]:
     camera, points = frame.sensor.intrinsics, frame.points
     if not np.array_equal(frame.sensor.pose, np.eye(4)):
         points = affine_map(points, np.linalg.inv(frame.sensor.pose))
-    points = points.float()
+    return camera, points.float()
+
+
+def project(frame: Frame) -> tuple[Tensor, Tensor]:
+    """Find each point's (N,) pixel, or -1 if out of view, and (N,) float32 depth in metres."""
+    camera, points = _as_seen(frame)
     depths = points[:, 2].contiguous()
     if frame.depth is not None:
         return frame.index, depths

@@ -110,3 +110,19 @@ def from_quaternions(rows: NDArray[Any]) -> NDArray[Any]:
     poses = np.tile(np.eye(4), (len(rows), 1, 1))
     poses[:, :3, :3], poses[:, :3, 3] = Rotation.from_quat(rows[:, 3:]).as_matrix(), rows[:, :3]
     return poses
+
+
+def to_quaternions(rotations: NDArray[Any]) -> NDArray[Any]:
+    """Convert (M, 3, 3) rotations, which may be scaled, to (M, 4) rows of qx qy qz qw.
+
+    scipy's conversion checks its input at a cost that a sink would pay on every frame.
+    """
+    turns = rotations / np.sqrt(np.square(rotations).sum(axis=1, keepdims=True))
+    trace = np.trace(turns, axis1=1, axis2=2)
+    # Four times q q', whose largest row gives q with the least rounding.
+    products = np.empty((len(turns), 4, 4))
+    products[:, :3, :3] = turns + turns.mT + (1 - trace)[:, None, None] * np.eye(3)
+    products[:, 3, :3] = products[:, :3, 3] = (turns - turns.mT)[:, (2, 0, 1), (1, 2, 0)]
+    products[:, 3, 3] = 1 + trace
+    rows = products[np.arange(len(turns)), products.diagonal(0, 1, 2).argmax(axis=1)]
+    return rows / np.sqrt(np.square(rows).sum(axis=1, keepdims=True))

@@ -14,6 +14,8 @@ from .recording.records import to_json as to_json
 from .recording.writer import RecordingWriter as RecordingWriter
 from .results import ResultWriter as ResultWriter
 from .results import result as result
+from .runs import from_runs as from_runs
+from .runs import to_runs as to_runs
 from .sequences import count_frames as count_frames
 from .sequences import list_files as list_files
 from .sequences import open_frames as open_frames

@@ -12,6 +12,8 @@ from streamgeo.core import disk
 from streamgeo.core.errors import ExistingFileError
 from streamgeo.io import claims
 
+_RELEASED_BYTES = 2**22
+
 
 class LineWriter:
     """Writes each line at once, so a stop loses none.
@@ -47,7 +49,9 @@ class LineWriter:
                 with suppress(OSError):  # A pipe cannot take anything back.
                     file.truncate(file.seek(self._size))
                 raise
-            self._size += sum(map(len, parts))
+            before, self._size = self._size, self._size + sum(map(len, parts))
+            if before // _RELEASED_BYTES < self._size // _RELEASED_BYTES:
+                disk.release(file.fileno())
 
     def finish(self) -> None:
         """Close the file, and make an empty one if there was no line."""

@@ -1,5 +1,6 @@
 from .alignment import point_to_plane as point_to_plane
 from .depth import deproject as deproject
+from .depth import depths_on_rays as depths_on_rays
 from .depth import pixel_neighbors as pixel_neighbors
 from .devices import resolve_device as resolve_device
 from .geodesics import sweep_geodesics as sweep_geodesics

@@ -25,6 +25,24 @@ def deproject(rays: Tensor, steps: Tensor) -> tuple[Tensor, Tensor]:
 
 
 @primitive
+def depths_on_rays(
+    points: Tensor, pixels: Tensor, rays: Tensor, fx: float, fy: float
+) -> Tensor | None:
+    """Make the (P,) depth image of (N, 3) float32 points that are still where a camera saw them.
+
+    That is, their (N,) `pixels` rise, and each is less than a pixel from its own of the (P, 3)
+    `rays`, whose z is 1. Otherwise the result is None.
+    """
+    if len(pixels) and (pixels[0] < 0 or pixels[-1] >= len(rays) or (pixels.diff() <= 0).any()):
+        return None
+    depths = points[:, 2]
+    astray = (points - rays[pixels] * depths[:, None]).abs()
+    if (torch.maximum(astray[:, 0] * fx, astray[:, 1] * fy) >= depths).any():
+        return None
+    return depths.new_zeros(len(rays)).index_copy_(0, pixels, depths)
+
+
+@primitive
 def pixel_neighbors(pixels: Tensor, width: int, height: int, steps: Tensor) -> Tensor:
     """Find (N, k) int32 indices of the points (k, 2) `steps` down and right of (N,) `pixels`.
 

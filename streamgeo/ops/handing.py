@@ -5,7 +5,9 @@ import uuid
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import cache, partial
+from itertools import count
 from threading import Lock
 from typing import Any
 
@@ -20,7 +22,7 @@ from streamgeo.stream.drivers.plugins import capture_encoder
 from streamgeo.stream.runtime.route import Upstream, route_of
 from streamgeo.viewer.rerun_log import RerunLog
 
-_FRAMES_BEHIND = 2
+_FRAMES_BEHIND, _FRAMES_A_RELEASE = 2, 4
 
 
 @factory
@@ -81,29 +83,36 @@ def log_rerun(to: Any = None, *, overwrite: bool = False, color: str | None = No
 
     def open_sink() -> Sink:
         upstream = Upstream()
-        own: list[Any] = []
+        own, saved = ExitStack(), count(1)
 
         @cache
-        def opened() -> RerunLog:
+        def opened() -> Callable[..., None]:
             if target is None:
-                return RerunLog(recording, color)
+                return RerunLog(recording, color).add
             # Rerun's own errors would not say why a path cannot be written.
             LineWriter(target, overwrite=overwrite).finish()
-            own.append(rr.RecordingStream("streamgeo", recording_id=uuid.uuid4()))
-            own[0].save(target)
-            return RerunLog(own[0], color)
+            stream = rr.RecordingStream("streamgeo", recording_id=uuid.uuid4())
+            own.callback(stream.disconnect)
+            stream.save(target)
+            log, file = RerunLog(stream, color), own.enter_context(target.open("rb"))
+
+            def add(*parts: Any) -> None:
+                log.add(*parts)
+                if next(saved) % _FRAMES_A_RELEASE == 0:
+                    disk.release(file.fileno())
+
+            return add
 
         def save(frame: Frame) -> None:
             upstream.measure(route := route_of(frame))
             tallies = (tally for stage in route.stages for tally in stage.tallies if tally.frames)
             times = [(tally.name, tally.last_ms) for tally in tallies]
-            behind.run(opened().add, frame, times)
+            behind.run(opened(), frame, times)
 
         def close(*, is_complete: bool) -> None:
             if is_complete:
                 opened()
-            for stream in own:
-                stream.disconnect()
+            own.close()
 
         behind = _Behind("rerun", close)
         return Sink(save, behind.close, behind.finish)

@@ -3,14 +3,17 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from itertools import combinations, product
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, combinations, product
 from typing import NamedTuple
 
 import numpy as np
 
 from streamgeo.core.frame import Frame
+from streamgeo.geometry.trajectory import to_quaternions
 from streamgeo.io.formats.columns import to_numpy
-from streamgeo.viewer.colors import GREY, Array, Rgb, class_colors
+from streamgeo.viewer.colors import Array, Rgb, class_colors
 from streamgeo.viewer.layout import Camera
 
 MAX_LABELS = 12
@@ -20,6 +23,7 @@ _CORNERS = list(product((-0.5, 0.5), repeat=3))
 _EDGES = np.array([ends for ends in combinations(_CORNERS, 2) if math.dist(*ends) == 1])
 # The pixels that a label's letter takes, with some room.
 _LETTER = (8, 22)
+_UNCLASSIFIED: Rgb = (70, 70, 70)
 
 
 class Obstacle(NamedTuple):
@@ -32,6 +36,7 @@ class Obstacle(NamedTuple):
         track: Its id, if it has one.
         velocity: (3,) in metres a second; zeros without a track.
         range: Metres from the sensor to its centre.
+        text: Its label. `is_named` tells whether that says enough to be worth showing.
     """
 
     number: int
@@ -43,69 +48,127 @@ class Obstacle(NamedTuple):
     track: int | None
     velocity: Array
     range: float
-
-    @property
-    def speed(self) -> float:
-        return math.hypot(*self.velocity.tolist())
-
-    @property
-    def is_moving(self) -> bool:
-        return self.speed >= _MOVING
-
-    @property
-    def is_named(self) -> bool:
-        """Whether its `text` says enough to be worth a label."""
-        return self.kind != "unknown" and self.text != "object"
-
-    @property
-    def text(self) -> str:
-        name = self.kind if self.track is None else f"{self.kind} #{self.track}"
-        return f"{name}, {self.speed:.1f} m/s" if self.is_moving else name
+    speed: float
+    is_moving: bool
+    text: str
+    is_named: bool
 
     def top(self, up: Array) -> Array:
         """Find the (3,) point above its middle at its full height."""
-        return self.center + up * (abs(up @ self.rotation) @ self.size / 2)
+        return _top(self.center, self.size, self.rotation, up)
+
+
+@dataclass(frozen=True)
+class ObstacleTable:
+    """The fields of M `Obstacle`s as columns, for work on all of them at once."""
+
+    numbers: list[int]
+    centers: Array
+    sizes: Array
+    rotations: Array
+    kinds: list[str]
+    colors: list[Rgb]
+    tracks: list[int | None]
+    velocities: Array
+
+    @classmethod
+    def of(cls, frame: Frame) -> "ObstacleTable":
+        """Tabulate the frame's objects."""
+        numbers, *boxes = _boxes(frame)
+        kinds, colors = ["object"] * len(numbers), [_UNCLASSIFIED] * len(numbers)
+        if answers := frame.object_predictions:
+            palette = class_colors(frame)
+            kinds = [answers[number].label or "unknown" for number in numbers]
+            colors = [palette[number] for number in numbers]
+        ids, velocities = np.full(len(numbers), -1), np.zeros((len(numbers), 3))
+        if (known := frame.object_tracks) is not None:
+            ids = known.ids.numpy()[numbers]
+            velocities = np.where(ids[:, None] >= 0, known.velocities.numpy()[numbers], 0)
+        tracks = [None if track < 0 else track for track in ids.tolist()]
+        return cls(numbers, boxes[0], boxes[1], boxes[2], kinds, colors, tracks, velocities)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @cached_property
+    def speeds(self) -> Array:
+        return np.linalg.norm(self.velocities, axis=1)
+
+    @property
+    def is_moving(self) -> Array:
+        return self.speeds >= _MOVING
+
+    @cached_property
+    def texts(self) -> list[str]:
+        pairs = zip(self.kinds, self.tracks, strict=True)
+        texts = [kind if track is None else f"{kind} #{track}" for kind, track in pairs]
+        for row in np.flatnonzero(self.is_moving).tolist():
+            texts[row] += f", {self.speeds[row]:.1f} m/s"
+        return texts
+
+    @property
+    def is_named(self) -> Array:
+        pairs = zip(self.kinds, self.texts, strict=True)
+        return np.array([kind != "unknown" and text != "object" for kind, text in pairs], bool)
+
+    @cached_property
+    def rgb(self) -> Array:
+        """(M, 3) uint8."""
+        return np.frombuffer(bytes(chain.from_iterable(self.colors)), np.uint8).reshape(-1, 3)
+
+    @cached_property
+    def quaternions(self) -> Array:
+        """(M, 4) x, y, z and w."""
+        return to_quaternions(self.rotations)
+
+    def tops(self, up: Array) -> Array:
+        """Find the (M, 3) points above their middles at their full heights."""
+        return _top(self.centers, self.sizes, self.rotations, up)
 
 
 def obstacles_of(frame: Frame) -> list[Obstacle]:
     """List the frame's objects with their boxes, classes, colours and tracks, as plain values."""
+    table = ObstacleTable.of(frame)
+    ranges = np.linalg.norm(table.centers - frame.sensor.viewpoint, axis=1).tolist()
+    boxes = table.numbers, table.centers, table.sizes, table.rotations, table.kinds, table.colors
+    motion = table.tracks, table.velocities, ranges, table.speeds.tolist(), table.is_moving.tolist()
+    rows = zip(*boxes, *motion, table.texts, table.is_named.tolist(), strict=True)
+    return list(map(Obstacle._make, rows))
+
+
+def _boxes(frame: Frame) -> tuple[list[int], Array, Array, Array]:
+    """Give the objects' numbers, centres, sizes and rotations; for want of boxes, their bounds."""
     if (boxes := frame.object_boxes) is not None:
-        rows = zip(*map(to_numpy, (boxes.center, boxes.size, boxes.rotation)), strict=True)
-        shapes = dict(enumerate(rows))
-    elif "object" in frame.attrs and frame.attrs["object"].ndim == 1:
+        centers, sizes = boxes.center.numpy(), boxes.size.numpy()
+        return list(range(len(centers))), centers, sizes, boxes.rotation.numpy()
+    numbers, bounds = [], []
+    if "object" in frame.attrs and frame.attrs["object"].ndim == 1:
         numbers = [n for n in frame.attrs["object"].long().unique().tolist() if n >= 0]
-        bounds = (to_numpy(one.bounds).astype(np.float64) for one in frame.objects)
-        shapes = {
-            number: ((low + high) / 2, high - low, np.eye(3))
-            for number, (low, high) in zip(numbers, bounds, strict=True)
-        }
-    else:
-        return []
-    answers, colors = frame.object_predictions, class_colors(frame)
-    tracks = frame.object_tracks and frame.object_tracks.rows()
-    found, viewpoint = [], frame.sensor.viewpoint.tolist()
-    for number, (center, size, rotation) in shapes.items():
-        kind = (answers[number].label or "unknown") if answers else "object"
-        color = colors[number] if answers else (70, 70, 70)
-        track = tracks[number] if tracks else None
-        name, velocity = (track.id, to_numpy(track.velocity)) if track else (None, np.zeros(3))
-        reach = math.dist(center.tolist(), viewpoint)
-        found.append(Obstacle(number, center, size, rotation, kind, color, name, velocity, reach))
-    return found
+        bounds = [to_numpy(one.bounds) for one in frame.objects]
+    low, high = np.array(bounds, np.float64).reshape(-1, 2, 3).swapaxes(0, 1)
+    return numbers, (low + high) / 2, high - low, np.tile(np.eye(3), (len(numbers), 1, 1))
+
+
+def _top(center: Array, size: Array, rotation: Array, up: Array) -> Array:
+    return center + up * (abs(up @ rotation) * size).sum(axis=-1, keepdims=True) / 2
 
 
 def lines(obstacles: Sequence[Obstacle], up: Array) -> tuple[Array, Array]:
     """Build the (L, 2, 3) ends and (L, 3) colours of boxes, and of arrows one second long."""
-    parts = [np.empty((0, 2, 3))]
-    for one in obstacles:
-        ends = one.center + _EDGES * one.size @ one.rotation.T
-        if one.is_moving:
-            tip, aside = one.center + one.velocity, np.cross(one.velocity, up)
-            barbs = (tip - 0.2 * one.velocity + side * aside for side in (-0.08, 0.08))
-            ends = np.concatenate([ends, [(start, tip) for start in (one.center, *barbs)]])
-        parts.append(ends)
-    colors = np.array([GREY, *(one.color for one in obstacles)], np.uint8)
-    return np.concatenate(parts), colors.repeat(list(map(len, parts)), axis=0)
+    if not obstacles:
+        return np.empty((0, 2, 3)), np.empty((0, 3), np.uint8)
+    centers, sizes, rotations, velocities, rgb, moving = (
+        np.array([getattr(one, name) for one in obstacles])
+        for name in ("center", "size", "rotation", "velocity", "color", "is_moving")
+    )
+    edges = centers[:, None] + _EDGES.reshape(-1, 3) * sizes[:, None] @ rotations.mT
+    tails, steps = centers[moving], velocities[moving]
+    tips, aside = tails + steps, 0.08 * np.cross(steps, up)
+    barbs = tips - 0.2 * steps
+    arrows = np.stack([tails, tips, barbs - aside, tips, barbs + aside, tips], axis=1)
+    ends = np.concatenate([edges.reshape(-1, 2, 3), arrows.reshape(-1, 2, 3)])
+    inks = np.concatenate([rgb.repeat(len(_EDGES), axis=0), rgb[moving].repeat(3, axis=0)])
+    return ends, inks.astype(np.uint8)
 
 
 def counts(obstacles: Sequence[Obstacle]) -> list[tuple[str, Rgb, int]]:

@@ -14,6 +14,7 @@ from streamgeo.viewer import colors, layout, obstacles
 
 _BACKGROUND, _INK = (250, 250, 250), (30, 30, 30)
 _TITLE_HEIGHT, _GAP = 34, 8
+_MARGIN, _KEY_LINE = 6, 18
 _MAX_POINTS = 500_000
 # Lines are drawn this many times too large and then shrunk, which smooths them.
 _FINER = 2
@@ -98,19 +99,25 @@ def _draw_key(image: Image.Image, key: colors.Key) -> None:
     if key.span is None and not key.swatches:
         return
     pen, font = ImageDraw.Draw(image), ImageFont.load_default(size=14)
-    left, top = 6.0, image.height - 20
+    title = printable(f"{key.title}   {key.ticks[0]} ")
+    bar = 0 if key.span is None else pen.textlength(title + key.ticks[2], font) + 150
+    # Swatches go on in a new line at the edge, and the key grows upward.
+    left, line, places = _MARGIN + bar, 0, []
+    for name, _ in key.swatches:
+        width = 14 + pen.textlength(printable(name), font)
+        if left > _MARGIN and left + width > image.width - _MARGIN:
+            left, line = _MARGIN, line + 1
+        places.append((left, line))
+        left += width + 12
+    top = image.height - 20 - line * _KEY_LINE
     pen.rectangle((0, top - 4, *image.size), fill=_BACKGROUND)
     if key.span is not None:
-        start = printable(f"{key.title}   {key.ticks[0]} ")
-        pen.text((left, top), start, _INK, font)
-        left += pen.textlength(start, font)
-        image.paste(
-            Image.fromarray(colors.RAMP[None, ::2].repeat(12, 0).astype(np.uint8)),
-            (int(left), top + 3),
-        )
+        pen.text((_MARGIN, top), title, _INK, font)
+        left = _MARGIN + pen.textlength(title, font)
+        ramp = Image.fromarray(colors.RAMP[None, ::2].repeat(12, 0).astype(np.uint8))
+        image.paste(ramp, (int(left), top + 3))
         pen.text((left + 132, top), key.ticks[2], _INK, font)
-        left += 150 + pen.textlength(key.ticks[2], font)
-    for name, ink in key.swatches:
-        pen.rectangle((left, top + 3, left + 10, top + 13), fill=ink)
-        pen.text((left + 14, top), printable(name), _INK, font)
-        left += 26 + pen.textlength(printable(name), font)
+    for (name, ink), (left, line) in zip(key.swatches, places, strict=True):
+        y = top + line * _KEY_LINE
+        pen.rectangle((left, y + 3, left + 10, y + 13), fill=ink)
+        pen.text((left + 14, y), printable(name), _INK, font)

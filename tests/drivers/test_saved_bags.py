@@ -2,6 +2,7 @@
 
 import runpy
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 from unittest.mock import MagicMock
 
@@ -98,6 +99,47 @@ def test_replay_gives_back_every_frame_exactly_and_in_order(tmp_path):
         assert_same(first, second)
     assert again[1].objects[2].track.id == 9 and again[1].pose.equal(frames[1].pose)
     assert again[1].object_boxes.rotation.equal(frames[1].object_boxes.rotation)
+
+
+def test_runs_of_an_index_and_a_table_of_predictions_come_back_exactly(tmp_path):
+    rng, frame = np.random.default_rng(0), tracked()
+    gappy = np.flatnonzero(rng.random(2000) < 0.95)[:900]
+    novel = [replace(one, novelty=rng.random()) for one in frame.object_predictions]
+    mixed = [replace(novel[0], label=None, probabilities=torch.rand(3).double()), *novel[1:]]
+    frames = [
+        frame.replace(index=torch.tensor(index.copy()), object_predictions=tuple(answers))
+        for index in (gappy, np.roll(gappy, 5) - 2**40, gappy[::-1])
+        for answers in (frame.object_predictions, novel, mixed)
+    ]
+    again = sg.replay(save(tmp_path / "a.mcap", frames), device="cpu")
+    for first, second in zip(frames, again, strict=True):
+        assert first.index.equal(second.index)
+        for one, other in zip(first.object_predictions, second.object_predictions, strict=True):
+            assert (one.label, one.classes, one.novelty) == (
+                other.label,
+                other.classes,
+                other.novelty,
+            )
+            torch.testing.assert_close(one.probabilities, other.probabilities, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("name", ["a", "ab", "abc", "abcd", "lidar"])
+def test_messages_decode_whatever_their_texts_do_to_the_alignment(typesys, name):
+    plain = tracked().replace(sensor=sg.Sensor(coordinate_frame=name))
+    bare = plain.replace(object_predictions=None, object_tracks=None, object_boxes=None)
+    for frame, markers in ((plain, 8), (bare, 4), (plain[:0], 1)):
+        found = decoded(typesys, ros.to_detections(frame), "vision_msgs/msg/Detection3DArray")
+        assert [one.header.frame_id for one in found.detections] == [name] * len(frame.objects)
+        found = decoded(typesys, ros.to_markers(frame), "visualization_msgs/msg/MarkerArray")
+        assert len(found.markers) == markers
+
+
+def test_quaternions_are_those_of_scipy():
+    turns = Rotation.concatenate(
+        [Rotation.random(200, rng=0), Rotation.from_rotvec(np.pi * np.eye(3))]
+    )
+    found = sg.geometry.to_quaternions(3 * turns.as_matrix())
+    assert np.allclose(abs((found * turns.as_quat()).sum(axis=1)), 1, atol=1e-12, rtol=0)
 
 
 def test_a_killed_run_keeps_all_but_its_last_two_frames(tmp_path, caplog):

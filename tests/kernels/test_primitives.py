@@ -130,6 +130,21 @@ def test_repulsion_follows_its_formula(forms):
     assert not pushes[:, 1:].any()
 
 
+def test_depths_go_to_their_pixels_unless_a_point_has_left_its_ray(forms):
+    rays = torch.tensor([[-0.1, 0, 1], [0, 0, 1], [0.1, 0, 1]], device=forms)
+
+    def image(points, pixels):
+        points, pixels = (torch.tensor(part, device=forms) for part in (points, pixels))
+        found = kernels.depths_on_rays(points, pixels, rays, 10.0, 5.0)
+        return None if found is None else found.tolist()
+
+    assert image([[-0.39, 0.39, 2], [0.4, 0, 4]], [0, 2]) == [2, 0, 4]
+    for point in ([-0.41, 0, 2], [-0.2, 0.41, 2], [0.2, 0, -2]):
+        assert image([point], [0]) is None
+    for pixels in ([1, 1], [1, 3], [-2, 1]):
+        assert image([[0.0, 0, 1]] * 2, pixels) is None
+
+
 def test_pixel_neighbours_stop_at_holes_and_borders(forms):
     pixels = torch.tensor([0, 1, 2, 3, 5, 6, 8], device=forms)
     found = kernels.pixel_neighbors(pixels, 3, 3, torch.tensor([[0, 1], [-1, 0], [2, -2]]))

@@ -6,7 +6,7 @@ import torch
 
 import streamgeo as sg
 from streamgeo import viewer
-from streamgeo.viewer import colors, layout
+from streamgeo.viewer import colors, layout, snapshot
 
 POINTS = np.random.default_rng(0).random((200, 3))
 
@@ -107,3 +107,10 @@ def test_reprs_are_one_short_line():
     assert repr(answer) == "Prediction('b', {'b': 0.75, 'a': 0.25})"
     assert repr(frame.graph) == "Graph(200 points, k=16, device=cpu)"
     assert repr(frame) == "Frame(200 points, sequence=0, device=cpu, label='a', graph)"
+
+
+def test_a_key_with_many_classes_goes_on_in_another_line():
+    frame = sg.Frame(np.eye(9, 3), {"labels": np.arange(9) * (10**9 + 9)})
+    pixels = np.asarray(snapshot.picture(frame, 320, 240))
+    for ink in sg.viewer.colorize(frame):
+        assert (pixels == ink).all(axis=2).sum() >= 100

@@ -43,6 +43,7 @@ def test_clouds_poses_boxes_and_times_arrive(logged):
     boxes = found["/world/frame/boxes"]
     assert np.allclose(boxes["centers"], CENTERS) and np.allclose(boxes["half_sizes"], SIZE / 2)
     assert boxes["labels"][0] == ["car #7, 2.0 m/s", "car #8", f"{HOSTILE} #9"]
+    assert boxes["colors"][0][0] == 0x0072B2FF
     assert boxes["is_recursive"] == [[False]]  # The empty frame clears them.
     assert np.allclose(found["/world/frame/velocities"]["vectors"], VELOCITY)
     [stage] = [path for path in found if path.startswith("/stage_ms/")]
@@ -56,6 +57,11 @@ def test_a_depth_frame_arrives_as_an_image_in_metres(logged):
     image = logged([frame, frame.replace(depth=None)])["/world/frame/sensor/camera/depth"]
     for kind, [data], [steps] in zip("Hf", image["buffer"], image["meter"], strict=True):
         assert np.allclose(np.frombuffer(bytes(data), kind) / steps, depth.ravel() / 1000)
+
+
+def test_a_pose_that_stands_is_logged_again_only_after_a_while_or_a_jump_back(logged):
+    frames = [tracked().replace(sequence=number) for number in (1, 2, 3, 40, 41, 7)]
+    assert len(logged(frames)["/world/frame"]["translation"]) == 3
 
 
 def test_map_coordinates_keep_their_millimetres(logged):

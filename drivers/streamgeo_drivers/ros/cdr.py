@@ -2,11 +2,16 @@
 
 import re
 import struct
-from functools import cache
+from collections.abc import Iterable
+from functools import cache, lru_cache
 from typing import Any, Self
+
+import numpy as np
 
 # Pieces of bytes that follow one another.
 Parts = list[Any]
+
+_PADDING = [bytes(count) for count in range(8)]
 
 # The fields of each message, as they are from ROS 2 Humble on, with vision_msgs 4.
 _FIELDS = {
@@ -88,6 +93,14 @@ class Message:
         self._data += bytes(-(self._start + len(self._data)) % 4) + data
         return self
 
+    def structs(self, heads: Iterable[bytes], doubles: Any, tails: Iterable[bytes]) -> Self:
+        """Add M structs, each of some `words`, a row of (M, K) float64, and more `words`."""
+        data, start = self._data, self._start
+        for head, row, tail in zip(heads, row_bytes(doubles, "<f8"), tails, strict=True):
+            data += _PADDING[-(start + len(data)) % 4] + head
+            data += _PADDING[-(start + len(data)) % 8] + row + tail
+        return self
+
     def blob(self, data: Any) -> Self:
         """Add a `uint8[]`, from contiguous bytes that are not copied."""
         self.put("I", len(data))
@@ -100,10 +113,23 @@ class Message:
         return b"".join(self.parts)
 
 
+def row_bytes(values: Any, dtype: str) -> list[bytes]:
+    """Encode each row of (M, K) values."""
+    table = np.ascontiguousarray(values, dtype)
+    return table.view(f"V{table.shape[1] * table.itemsize}")[:, 0].tolist()
+
+
+# Classes, ids and labels come again in frame after frame.
+@lru_cache(maxsize=4096)
 def text_field(text: str) -> bytes:
     """Encode a `string`. One cannot hold a zero byte."""
     data = text.replace("\0", "\\0").encode(errors="backslashreplace") + b"\0"
     return len(data).to_bytes(4, "little") + data
+
+
+def padded(words: bytes) -> bytes:
+    """Fill up the last of some words, for another to follow."""
+    return words + _PADDING[-len(words) % 4]
 
 
 def header_field(stamp_ns: int, frame_id: str) -> bytes:

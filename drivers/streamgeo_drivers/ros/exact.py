@@ -2,17 +2,20 @@
 
 Its bytes are a safetensors file. "record" is the JSON of a recording's record, in which an array's
 place is either another of the file's arrays, or fields of the cloud that comes next.
+An index is kept as its runs, and the objects' predictions as one table, which is quicker.
 """
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import safetensors.numpy
+import torch
 from numpy.typing import NDArray
 
-from streamgeo import Frame
-from streamgeo.io import decode_record, encode_record, to_json
+from streamgeo import Frame, Prediction
+from streamgeo.io import decode_record, encode_record, from_runs, to_json, to_runs
 from streamgeo_drivers.ros.cdr import Message
 from streamgeo_drivers.ros.messages import fields_of, nanoseconds
 from streamgeo_drivers.ros.publishing import Columns
@@ -32,15 +35,40 @@ def pack(frame: Frame, columns: Columns, stamp_ns: int) -> Message:
         fields = _SEVERAL.get(name, (name[5:],) if name.startswith("attr_") else ())
         if fields and _holds(columns, fields, values):
             return {"fields": fields, "dtype": values.dtype.str, "shape": values.shape}
-        is_narrow = name == "index" and 0 <= values.min() <= values.max() < 2**31
-        arrays[key := str(len(arrays))] = values.astype(np.int32) if is_narrow else values
-        return {"array": key, "dtype": values.dtype.str}
+        runs, key = to_runs(values) if name == "index" else None, str(len(arrays))
+        arrays[key] = values if runs is None else runs
+        return {"array" if runs is None else "runs": key, "dtype": values.dtype.str}
 
     # In the bag, the coordinate frame's name stands for the points as they are.
     frame = frame.replace(unnamed_transform=None)
-    record = {"version": _VERSION, "stamp_ns": stamp_ns, **encode_record(frame, put)}
+    record: dict[str, Any] = {"version": _VERSION, "stamp_ns": stamp_ns}
+    answers = frame.object_predictions or ()
+    if len({(one.classes, one.probabilities.dtype, one.novelty is None) for one in answers}) == 1:
+        record["answers"] = _tabulated(answers, arrays)
+        frame = frame.replace(object_predictions=None)
+    record |= encode_record(frame, put)
     arrays["record"] = np.frombuffer(to_json("The frame's info", record).encode(), np.uint8)
     return Message().put("I", 0, 0).blob(safetensors.numpy.save(arrays))
+
+
+def _tabulated(answers: Sequence[Prediction], arrays: dict[str, NDArray[Any]]) -> dict[str, Any]:
+    """Put the numbers of like predictions among `arrays`, and give the rest of them."""
+    probabilities = torch.stack([one.probabilities for one in answers])
+    arrays["probabilities"] = probabilities.double().numpy(force=True)
+    if answers[0].novelty is not None:
+        arrays["novelties"] = np.array([one.novelty for one in answers], np.float64)
+    dtype = str(probabilities.dtype).removeprefix("torch.")
+    return {"labels": [one.label for one in answers], "classes": answers[0].classes, "dtype": dtype}
+
+
+def _answers(table: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> list[dict[str, Any]]:
+    """Undo `_tabulated`, into the predictions of a record."""
+    labels = table.pop("labels")
+    novelties = arrays["novelties"].tolist() if "novelties" in arrays else [None] * len(labels)
+    rows = zip(labels, arrays["probabilities"].tolist(), novelties, strict=True)
+    return [
+        table | dict(zip(("label", "probabilities", "novelty"), row, strict=True)) for row in rows
+    ]
 
 
 def _holds(columns: Columns, fields: tuple[str, ...], values: NDArray[Any]) -> bool:
@@ -72,7 +100,11 @@ def unpack(message: Any, cloud: Any) -> Frame | None:
     def get(place: dict[str, Any]) -> NDArray[Any]:
         if "array" in place:
             return arrays[place["array"]].astype(place["dtype"])
+        if "runs" in place:
+            return from_runs(arrays[place["runs"]], record["count"]).astype(place["dtype"])
         values = np.stack([columns[name] for name in place["fields"]], axis=1)
         return values.astype(place["dtype"], copy=False).reshape(place["shape"])
 
+    if "answers" in record:
+        record["object_predictions"] = _answers(record["answers"], arrays)
     return decode_record(record, get)

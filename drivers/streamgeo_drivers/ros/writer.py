@@ -32,7 +32,7 @@ class BagEncoder:
         messages[exact.CLOUD_TOPIC] = publishing.pack_cloud(frame, columns, stamp).parts
         self._has_objects |= "object" in frame.attrs
         if self._has_objects:
-            obstacles = sg.viewer.obstacles_of(frame)
+            obstacles = sg.viewer.ObstacleTable.of(frame)
             messages["/detections"] = [publishing.pack_detections(frame, obstacles, stamp)]
             messages["/markers"] = [publishing.pack_markers(frame, obstacles, stamp)]
         return self._layout.chunk(messages, time_ns, stamp, frame.sequence)

@@ -289,8 +289,7 @@ def from_records(records: NDArray[Any]) -> Columns:
 
 def to_numpy(values: Tensor) -> NDArray[Any]:
     """Convert a tensor on any device to an array; bfloat16 becomes float32."""
-    values = values.detach().cpu()
-    return (values.float() if values.dtype == torch.bfloat16 else values).numpy()
+    return (values.float() if values.dtype == torch.bfloat16 else values).numpy(force=True)
 
 
 def held(attrs: Mapping[str, Tensor], form: str, shapes: Mapping[str, tuple[int, ...]]) -> Columns:

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, fields, is_dataclass
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -40,7 +40,7 @@ def to_json(name: str, value: Any) -> str:
         if isinstance(part, Mapping):
             return dict(part)
         if is_dataclass(part):
-            return {field.name: getattr(part, field.name) for field in fields(part)}
+            return _fields_of(part)
         if isinstance(part, os.PathLike | torch.device):
             return str(part)
         if isinstance(part, np.ndarray | np.generic | Tensor):
@@ -61,17 +61,16 @@ def encode_record(frame: Frame, put: Callable[[str, NDArray[Any]], Record]) -> R
     def store(name: str, values: Tensor | None) -> Record | None:
         if values is None:
             return None
-        values = values.detach().cpu().contiguous()
         if values.dtype == torch.bfloat16:  # Neither NumPy nor zarr has it.
-            return {**put(name, values.view(torch.uint16).numpy()), "view": "bfloat16"}
-        return put(name, values.numpy())
+            return {**(store(name, values.view(torch.uint16)) or {}), "view": "bfloat16"}
+        return put(name, np.asarray(values.numpy(force=True), order="C"))
 
-    sensor = asdict(frame.sensor)
+    lens = frame.sensor.intrinsics
+    sensor = _fields_of(frame.sensor) | {"intrinsics": lens and _fields_of(lens)}
     if _follows_from_depth(frame):
         points = index = None
     else:
-        points = frame.points
-        index = None if _equal(frame.index, torch.arange(len(frame))) else frame.index
+        points, index = frame.points, None if _counts_up(frame.index) else frame.index
     diagrams = frame.diagrams
     objects = frame.object_predictions
     return {
@@ -172,6 +171,17 @@ def _follows_from_depth(frame: Frame) -> bool:
     except InputError:
         return False
     return _equal(frame.points, again.points) and _equal(frame.index, again.index)
+
+
+def _fields_of(value: Any) -> Record:
+    return {field.name: getattr(value, field.name) for field in fields(value)}
+
+
+def _counts_up(index: Tensor) -> bool:
+    """Tell whether (N,) `index` is 0, 1, 2 and so on. The last shows most that are not."""
+    if len(index) and index[-1] != len(index) - 1:
+        return False
+    return _equal(index, torch.arange(len(index)))
 
 
 def _equal(first: Tensor, second: Tensor) -> bool:

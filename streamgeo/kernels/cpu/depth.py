@@ -34,6 +34,33 @@ def _deproject(rays: Array, steps: Array, points: Array, pixels: Array) -> None:
             row += 1
 
 
+def depths_on_rays(
+    points: Tensor, pixels: Tensor, rays: Tensor, fx: float, fy: float
+) -> Tensor | None:
+    image = empty(len(rays))
+    arrays = (part.contiguous().numpy(force=True).ravel() for part in (points, pixels, rays))
+    return image if _put_depths(*arrays, np.float32(fx), np.float32(fy), image.numpy()) else None
+
+
+@serial
+def _put_depths(
+    points: Array, pixels: Array, rays: Array, fx: float, fy: float, image: Array
+) -> bool:
+    image[:] = 0
+    last, has_strayed = -1, False
+    for row in range(len(pixels)):
+        if not last < pixels[row] < len(image):
+            return False
+        last = pixels[row]
+        # Unsigned, which spares the test for a negative index.
+        point, ray, one = np.uint64(3 * row), np.uint64(3 * last), np.uint64(1)
+        depth = points[point + one + one]
+        has_strayed |= abs(points[point] - rays[ray] * depth) * fx >= depth
+        has_strayed |= abs(points[point + one] - rays[ray + one] * depth) * fy >= depth
+        image[np.uint64(last)] = depth
+    return not has_strayed
+
+
 def pixel_neighbors(pixels: Tensor, width: int, height: int, steps: Tensor) -> Tensor:
     image = np.full((height, width), -1, np.int32)
     image.ravel()[pixels.numpy()] = np.arange(len(pixels), dtype=np.int32)
