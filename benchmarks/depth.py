@@ -161,8 +161,9 @@ def main():
     median = np.median([sg.to_depth(frame).numpy() for frame in fixed], axis=0)
     rows = [("fixed D435", "each pixel's median", *noise_mm(fixed[15], median))]
     for capture, at in (kinect, 33), (realsense, 32):
-        given = capture.frames[at], capture.references[at]
-        rows.append((capture.name, "the reference", *noise_mm(*given)))
+        for number, reference in capture.references.items():
+            found = noise_mm(capture.frames[number], reference)
+            rows.append((capture.name, f"reference {number}", *found))
         rows.append((capture.name, "3 frames before", *noise_between_frames_mm(capture, at)))
     print_table("Mean error, mm", ("camera", "against", "info['noise']", "real"), rows)
     shifts = cube_shifts(realsense.frames[32], denoise(realsense.frames[32]))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from streamgeo.kernels.placement import affine_map
 
 # Metres. `_rays` checks that points stay finite up to here.
 _FARTHEST = 65535
+_FIELDS = set(signature(Frame).parameters)
 
 
 def from_depth(
@@ -43,6 +45,11 @@ def from_depth(
         sensor: The camera; its kind and intrinsics are filled in.
         fields: The frame's `sequence`, `timestamp_ns`, `clock`, `label` and `info`.
     """
+    if unknown := sorted(fields.keys() - _FIELDS):
+        raise InputError(
+            f"from_depth has no option {unknown[0]!r}. Give an aligned image as "
+            f"attrs={{{unknown[0]!r}: image}}."
+        )
     image = as_tensor("depth", depth, copy=True).cpu()
     if image.ndim != 2 or not (image.dtype == torch.uint16 or image.is_floating_point()):
         raise InputError(

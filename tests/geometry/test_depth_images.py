@@ -87,3 +87,8 @@ def test_a_simulated_cameras_flying_pixels_go():
     error = (1 / frame.points[:, 2] - 1 / true).abs()
     assert removed[error > 15 * error.median()].float().mean() > 0.85
     assert removed[error < 4 * error.median()].float().mean() < 0.005
+
+
+def test_an_image_given_as_an_option_is_pointed_to_attrs():
+    with pytest.raises(sg.InputError, match=r"attrs=\{'colors': image\}"):
+        sg.from_depth(np.ones((2, 2), "u2"), (1, 1, 0, 0), colors=np.ones((2, 2, 3)))

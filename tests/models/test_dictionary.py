@@ -67,6 +67,15 @@ def test_parts_agree_between_shapes_though_their_numbers_did_not(parts, device):
     assert parts.atoms(frame).sum(dim=1).allclose(torch.ones(len(frame)))
 
 
+def test_each_object_gets_its_own_keypoints(points):
+    clouds = [FRAMES[0].points, FRAMES[1].points + 5, torch.zeros(1, 3)]
+    split = sg.Frame(torch.cat(clouds), {"object": np.repeat([0, 1, -1], [1200, 1200, 1])})
+    (found,) = sg.iterate(reactivex.of(split).pipe(ops.keypoints(points)))
+    alone = [points.mark(sg.Frame(cloud)).attrs["keypoint"] for cloud in clouds[:2]]
+    assert found.attrs["keypoint"].tolist() == [*torch.cat(alone).tolist(), -1]
+    assert found.attrs["keypoint"].ge(0).sum() == 4
+
+
 def test_keypoints_keep_their_numbers(points, device):
     atoms = np.linalg.norm(PLACES[0][:, None] - points.keypoints(FRAMES[0]).numpy(), axis=2)
     frame, _, places = table(99)

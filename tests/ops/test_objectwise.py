@@ -53,6 +53,14 @@ def test_each_objects_pose_follows_a_transform(split):
     np.testing.assert_allclose(matrix[:3], np.c_[np.eye(3), [-6, -4, -4]], atol=0.05)
 
 
+def test_each_object_is_matched_to_the_template(split):
+    found = through(split, ops.match(PART, carry={"place": PART.points}))
+    blob, torus = found.objects
+    assert (blob.attrs["place"] - (blob.points - 4)).norm(dim=1).median() < 1e-4
+    assert blob.info["distortion"] < torus.info["distortion"] / 3
+    assert found.attrs["match"].lt(0).tolist() == found.attrs["object"].lt(0).tolist()
+
+
 def test_a_module_segments_each_object_with_its_attributes(split):
     operator = ops.segment(UpperAndBright(), attrs=["intensity"])
     found = through(split, operator)

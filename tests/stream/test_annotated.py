@@ -73,6 +73,31 @@ def test_kitti_boxes_label_what_the_camera_sees(kitti):
     assert found(kitti, classes={"Van": "ignore"}, every=2)[0] == [(1, None), (2, None)]
 
 
+def test_real_kitti_boxes_label_the_objects_where_the_annotators_put_them(data):
+    chain = ops.remove_ground(), ops.split_objects(min_points=10)
+    examples = sg.read_labelled(data / "sensors/lidar/kitti_object", *chain)
+    frames, labels, _ = zip(*zip(*examples, strict=True), strict=True)
+    places = {label: f.points.mean(dim=0) for f, label in zip(frames, labels, strict=True) if label}
+    # The label file's camera coordinates, in the scanner's axes. The truck shows only its back.
+    wanted = {"Truck": (63.4, -0.5), "Cyclist": (46.1, -4.6), "Car": (57.2, 16.5)}
+    assert {"Truck", "Cyclist"} <= places.keys() and len(places) < len(frames) / 10
+    for label, place in places.items():
+        assert place[:2].tolist() == pytest.approx(wanted[label], abs=0.7)
+
+
+def test_real_point_labels_give_cars_of_a_cars_size(data, tmp_path):
+    folder = data / "sensors/lidar/semantickitti"
+    points, labels = (np.load(folder / kind / "000700.npy") for kind in ("points", "labels"))
+    points -= np.r_[np.median(points[:, :2], axis=0), 0].astype("f4")
+    for name, values in ("velodyne/0.bin", np.c_[points, 0 * labels]), ("labels/0.label", labels):
+        (tmp_path / name).parent.mkdir()
+        values.astype("<f4" if name.endswith("bin") else "<u4").tofile(tmp_path / name)
+    frames, found, _ = sg.read_labelled(tmp_path, classes={1: "car"})
+    cars = [frame for frame, label in zip(frames, found, strict=True) if label == "car"]
+    assert sum(map(len, cars)) > 0.8 * (labels == 1).sum()
+    assert all(car.box.size[0] < 12 and car.box.size[2] < 2.5 for car in cars)
+
+
 def test_kitti_faults_are_named(kitti):
     with pytest.raises(sg.InputError, match="the labels are Pedestrian, Van"):
         found(kitti, classes={"Lorry": "truck"})

@@ -90,9 +90,9 @@ def _mean_error(views: Tensor, grid: DepthGrid, restored: Restored) -> Tensor:
     """Estimate the mean metres by which the (N, 3) `views` were off along their rays."""
     sample = stratified_indices(len(views), 4096, views.device)
     noise = restored.noise.view(-1)[grid.places[sample] % restored.noise.numel()]
-    errors = noise * grid.depths[sample] * views[sample].norm(dim=1)
+    scales = grid.depths[sample] * views[sample].norm(dim=1)
     # A few false matches tens of metres away would decide a plain mean.
-    return errors.clamp(max=errors.kthvalue(int(0.95 * len(errors))).values).mean()
+    return (noise * scales.clamp(max=4 * scales.kthvalue(int(0.95 * len(scales))).values)).mean()
 
 
 def _usual_depth(grid: DepthGrid) -> float:

@@ -31,16 +31,17 @@ _SLACK = 1 + 2.5 / _NEIGHBORS
 
 
 class Agreement(NamedTuple):
-    """Both (N,).
-
+    """
     Attributes:
-        gaps: In metres, less the part that is the past's error.
-        trust: From 0 to 1, the fraction of its move towards the past that a point should make.
-            None for all of it.
+        gaps: (N,) in metres, less the part that is the past's error.
+        trust: (N,) from 0 to 1, the fraction of its move towards the past that a point should
+            make. None for all of it.
+        spectrum: The noise that a depth frame still has where the past is not trusted.
     """
 
     gaps: Tensor
     trust: Tensor | None
+    spectrum: list[float] | None = None
 
 
 def agree_on_image(
@@ -66,12 +67,12 @@ def agree_on_image(
         return Agreement(gaps, None)
     wide = _smoothed(means, counts, _WIDE)
     rest = (means - wide).square()
-    finest, *_, widest = measure_spectrum(grid.windows)
+    finest, *_, widest = spectrum = measure_spectrum(grid.windows)
     # Fine grain averages out within a block.
     expected = widest**2 - 0.8 * finest**2
     trust = (expected / (_smoothed(rest, counts, _LOCAL) + 1e-30)).clamp_(max=1)
     wide, trust = (field.flatten().index_select(0, nodes) for field in (wide, trust))
-    return Agreement(gaps.addcmul(wide, scales, value=-1), trust)
+    return Agreement(gaps.addcmul(wide, scales, value=-1), trust, spectrum)
 
 
 def agree_with_neighbors(views: Tensor, gaps: Tensor, support: Tensor, noise: Tensor) -> Agreement:

@@ -95,12 +95,13 @@ class _Past:
 
 
 class _Step(NamedTuple):
-    """The (N, 3) moves to the running mean, if any, and the (N,) fraction of them to make."""
+    """The (N, 3) moves to the running mean, if any; `trust` and `spectrum` are an `Agreement`'s."""
 
     moves: Tensor | None
     trust: Tensor | None
     states: Tensor
     is_moving: bool
+    spectrum: list[float] | None = None
 
 
 def check_memory(memory: int) -> int:
@@ -152,7 +153,7 @@ class TemporalDenoiser:
         else:
             points = moved_along(frame.points, step.moves, step.trust)
         averaged = float(step.states[:, 0].mean())
-        return frame.moved(points).replace(averaged=averaged, noise_spectrum=None)
+        return frame.moved(points).replace(averaged=averaged, noise_spectrum=step.spectrum)
 
     def _pose_of(self, frame: Frame) -> NDArray[Any]:
         if frame.pose is not None:
@@ -180,13 +181,16 @@ class TemporalDenoiser:
         sample = stratified_indices(len(frame), _SAMPLED_POINTS, frame.device)
         sample = sample[support[sample] > 0.4]
         growth, least = _noise_law(frame.sensor)
-        noise, trust = _noise(views[sample], gaps[sample], states[sample, 0], growth), None
+        noise = _noise(views[sample], gaps[sample], states[sample, 0], growth)
+        trust = spectrum = None
         if noise and grid and (camera := frame.sensor.intrinsics):
-            gaps, trust = agree_on_image(grid, camera, views, gaps, support, noise, has_moved)
+            gaps, trust, spectrum = agree_on_image(
+                grid, camera, views, gaps, support, noise, has_moved
+            )
             noise = _noise(views[sample], gaps[sample], states[sample, 0], growth)
         elif noise and has_moved:
             levels = noise * views.square().sum(dim=1) ** growth
-            gaps, trust = agree_with_neighbors(views, gaps, support, levels)
+            gaps, trust, _ = agree_with_neighbors(views, gaps, support, levels)
         # A moving camera's errors last for several frames, and would pass for drift.
         drift_rate = 0.0 if has_moved and grid is not None else DRIFT_RATE
         moves, states = _updated(
@@ -206,7 +210,7 @@ class TemporalDenoiser:
         cuts = 1.0 if has_moved else PART_CUTS
         limit = SETTLED if past.is_moving else MOVING
         if noise is not None and _changing_extent(views[sample], states[sample], cuts) <= limit:
-            return _Step(moves, trust, states, False)
+            return _Step(moves, trust, states, False, spectrum)
         states[:, 0] = 1
         return _Step(None, None, states, True)
 

@@ -22,6 +22,8 @@ _CARTON, _ROD = 0.55, 2.5
 _UPRIGHT, _OUTLIERS = np.cos(np.radians(8)), 0.004
 # The fraction of its height, from the foot, that says nothing of a carton's length and width.
 _SKIRT = 0.3
+# The fraction of each size within which a point may belong to the face at that end.
+_RIM = 0.15
 
 
 def measure_parts(view: Levelled, numbers: Tensor, upright: Box, table: float, cut: float) -> Box:
@@ -67,7 +69,18 @@ def _measure(points: Array, upright: Array, *, is_scan: bool) -> tuple[Array, Ar
         # A stereo camera draws a skirt from the foot of a carton out over the table.
         upper = local[local[:, 2] >= low[2] + _SKIRT * (high[2] - low[2]), :2]
         low[:2], high[:2] = np.quantile(upper, [_OUTLIERS, 1 - _OUTLIERS], axis=0)
+        high[2] = _lid_height(local, low, high)
     return axes, low - _OUTLIERS * (high - low), high + _OUTLIERS * (high - low)
+
+
+def _lid_height(local: Array, low: Array, high: Array) -> float:
+    """Find the median height of a standing carton's top, which bulges when seen at a slant."""
+    fractions = (local - low) / np.maximum(high - low, 1e-9)
+    inner = fractions[(abs(fractions[:, :2] - 0.5) < 0.5 - _RIM).all(axis=1), 2]
+    # An open carton shows its inside there.
+    if len(inner) < _NEIGHBORS or np.quantile(inner, 0.1) < 1 - _RIM:
+        return high[2]
+    return low[2] + np.median(inner) * (high[2] - low[2])
 
 
 class _Faces:
