@@ -17,6 +17,7 @@ from streamgeo.cli.sources import Input, check_free
 from streamgeo.core.disk import as_path
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
+from streamgeo.geometry.splitting.api import present_objects
 from streamgeo.io.results import SUFFIXES
 from streamgeo.kernels.devices import resolve_device
 from streamgeo.ops.chains import Chain
@@ -206,6 +207,7 @@ def _describe(frame: Frame) -> str:
     if frame.prediction is not None:
         parts.append(str(frame.prediction))
     if frame.object_predictions is not None:
-        counts = Counter(one.label or "unknown" for one in frame.object_predictions)
+        answers = frame.object_predictions
+        counts = Counter(answers[n].label or "unknown" for n in present_objects(frame))
         parts.append(", ".join(f"{n} {label}" for label, n in counts.most_common()) or "no objects")
     return "   ".join(parts)

@@ -11,9 +11,9 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from streamgeo.core import obstacles, options, results
+from streamgeo.core import objects, obstacles, options, results
 from streamgeo.core.errors import DeviceError, InputError
-from streamgeo.core.results import Depends, Held, Result, Value, still_valid, uniform_scale
+from streamgeo.core.results import Depends, Held, Result, Value, is_rigid, still_valid
 from streamgeo.core.sensor import Sensor
 from streamgeo.core.tensors import (
     as_attr,
@@ -22,7 +22,6 @@ from streamgeo.core.tensors import (
     as_points,
     as_tensor,
     finite_indices,
-    split_rows,
     take_indices,
     true_indices,
 )
@@ -30,16 +29,6 @@ from streamgeo.core.tensors import (
 _DEFAULT_SENSOR = Sensor()
 _ABSENT = object()
 _NO_RESULTS: Held = MappingProxyType({})
-# Each result of one object, and the whole frame's table of it.
-PER_OBJECT: tuple[tuple[Result[Any], Result[Any]], ...] = (
-    (results.PREDICTION, results.OBJECT_PREDICTIONS),
-    (results.BOX, results.OBJECT_BOXES),
-    (results.TRACK, results.OBJECT_TRACKS),
-    (results.SURROUNDINGS, results.OBJECT_SURROUNDINGS),
-    (results.REGISTRATION, results.OBJECT_REGISTRATIONS),
-    (results.SPECTRUM, results.OBJECT_SPECTRA),
-    (results.DISTORTION, results.OBJECT_DISTORTIONS),
-)
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -224,31 +213,17 @@ class Frame:
         """A frame for each object of `split_objects`, with its `prediction`, `box` and `track`."""
         if "object" not in self.attrs:
             return ()
-        if self.attrs["object"].ndim != 1:
-            raise InputError("attrs['object'] must be one number a point. Use split_objects.")
-        numbers, order = self.attrs["object"].long().sort(stable=True)
-        present, sizes = (part.tolist() for part in numbers.unique_consecutive(return_counts=True))
-        whole = self._take(order)._outdated(Depends.WHOLE_FRAME)
-        columns = (split_rows(x, sizes) for x in (whole.points, whole.index, *whole.attrs.values()))
-        tables = [
-            (result, table.rows() if hasattr(table, "rows") else tuple(table))
-            for result, of_all in PER_OBJECT
-            if (table := self.result(of_all)) is not None
-        ]
-        shown = [(result.name, rows) for result, rows in tables if result.in_info]
+        shared = self._with_results(objects.shared_results(self.results, self.attrs))
+        parts = objects.object_fields(self.points, self.index, self.attrs, self.results)
         return tuple(
-            whole._with_fields(
-                info=MappingProxyType({**whole.info, **{n: rows[number] for n, rows in shown}}),
-                points=points,
-                index=index,
-                attrs=MappingProxyType(dict(zip(whole.attrs, attrs, strict=True))),
-                results={
-                    **whole.results,
-                    **{r.name: (r, rows[number]) for r, rows in tables if rows[number] is not None},
-                },
+            shared._with_fields(
+                **own_fields,
+                results={**shared.results, **own},
+                info=MappingProxyType(
+                    {**shared.info, **{n: value for n, (r, value) in own.items() if r.in_info}}
+                ),
             )
-            for number, points, index, *attrs in zip(present, *columns, strict=True)
-            if number >= 0
+            for own_fields, own in parts
         )
 
     @property
@@ -257,11 +232,8 @@ class Frame:
 
         For a vehicle or a small thing that is its box's base. A long one's follow its bends.
         """
-        box, label = self.box, self.prediction and self.prediction.label
-        if box is None:
-            return None
-        is_solid = label in obstacles.VEHICLES or box.size[0] < obstacles.LONG
-        return box.corners[None, :4] if is_solid else obstacles.footprint(self.points, box)
+        label = self.prediction.label if self.prediction else None
+        return None if self.box is None else obstacles.footprint(self.points, self.box, label)
 
     def result(self, result: Result[Value] | str) -> Value | None:
         """Get a result by its declaration or name; None if it is not set, or no longer holds."""
@@ -327,8 +299,7 @@ class Frame:
 
         `geometry.transform` is the whole job, the sensor included.
         """
-        is_rigid = abs((uniform_scale(matrix) or 0) - 1) <= 1e-6
-        change = Depends.COORDINATES | (Depends.NOTHING if is_rigid else Depends.POINTS)
+        change = Depends.COORDINATES | (Depends.NOTHING if is_rigid(matrix) else Depends.POINTS)
         # A file's coordinate reference system describes the old coordinates.
         info = {name: value for name, value in self.info.items() if not name.startswith("crs_")}
         frame = self._with_coordinates(points, normals).replace(info=info)
@@ -337,7 +308,8 @@ class Frame:
     def select(self, rows: Any) -> "Frame":
         """Keep the points that an (N,) mask or (M,) indices pick, with their attributes.
 
-        An (H, W) mask picks by pixel, in a frame that has a camera or a scan's grid.
+        An (H, W) mask picks by pixel, in a frame that has a camera or a scan's grid. Objects that
+        keep any points keep their boxes, labels and tracks.
         """
         rows = as_tensor("rows", rows).to(self.device)
         # OpenCV's masks are uint8, which could not index so many points.
@@ -390,7 +362,10 @@ class Frame:
         attrs = {name: take_indices(values, kept) for name, values in self.attrs.items()}
         points, index = take_indices(self.points, kept), take_indices(self.index, kept)
         frame = self._with_fields(points=points, attrs=MappingProxyType(attrs), index=index)
-        return frame._outdated(Depends.POINTS, attrs)
+        if not self.results:
+            return frame
+        valid = still_valid(self.results, Depends.POINTS, attrs)
+        return frame._with_results({**valid, **objects.outlasting_selection(self.results)})
 
     def _with_coordinates(self, points: Tensor, normals: Tensor | None) -> "Frame":
         attrs = {name: values for name, values in self.attrs.items() if name != "normals"}

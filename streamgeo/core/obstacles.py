@@ -1,7 +1,7 @@
 """What is known of one object: its box, its footprint and its track."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from numpy.typing import NDArray
@@ -11,8 +11,20 @@ from torch import Tensor
 VEHICLES = ("car", "truck", "cyclist")
 
 # Metres: a thing of this length may bend round free space, which is found to within a tile.
-LONG, _TILE = 2.5, 0.5
+_LONG, _TILE = 2.5, 0.5
 _BASE = ((0, 0), (1, 0), (1, 1), (0, 1))
+
+
+class Members(NamedTuple):
+    """The points of M objects. Those of object n are `order[edges[n] : edges[n + 1]]`."""
+
+    order: Tensor
+    edges: Tensor
+
+    @property
+    def sizes(self) -> Tensor:
+        """(M,) how many points each has."""
+        return self.edges.diff()
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,11 +98,14 @@ class Tracks:
         return [Track(*row, self.against) if row[0] >= 0 else None for row in rows]
 
 
-def footprint(points: Tensor, box: Box) -> Tensor:
+def footprint(points: Tensor, box: Box, label: str | None) -> Tensor:
     """Cover (N, 3) `points`, seen from above, with (K, 4, 3) rectangles on their box's base.
 
-    Each reaches less than a tile past the points, however the thing bends.
+    A vehicle or a small thing gets the whole base. Otherwise each reaches less than a tile past
+    the points, however the thing bends.
     """
+    if label in VEHICLES or box.size[0] < _LONG:
+        return box.corners[None, :4]
     local = ((points.cpu().double() - box.center) @ box.rotation)[:, :2]
     tiles = ((local - local.amin(dim=0)) / _TILE).long()
     keys, places = (tiles[:, 1] * (tiles[:, 0].max() + 2) + tiles[:, 0]).unique(return_inverse=True)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import KW_ONLY, dataclass, is_dataclass, replace
 from enum import Flag, auto
-from typing import Any, Generic, TypeVar, get_origin
+from typing import Any, Generic, NamedTuple, TypeVar, get_origin
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.graph import Graph
 from streamgeo.core.motion import OdometryStatus, Sweep
-from streamgeo.core.obstacles import Box, Track, Tracks
+from streamgeo.core.obstacles import Box, Members, Track, Tracks
 from streamgeo.core.prediction import Prediction
 
 Value = TypeVar("Value")
@@ -137,6 +137,11 @@ def uniform_scale(matrix: NDArray[Any]) -> float | None:
     return math.sqrt(mean) if np.abs(gram - mean * np.eye(3)).max() <= 1e-6 * mean else None
 
 
+def is_rigid(matrix: NDArray[Any]) -> bool:
+    """Tell whether a (4, 4) `matrix` keeps all lengths."""
+    return abs((uniform_scale(matrix) or 0) - 1) <= 1e-6
+
+
 def _scale_length(length: float, matrix: NDArray[Any]) -> float | None:
     scale = uniform_scale(matrix)
     return None if scale is None else length * scale
@@ -171,7 +176,7 @@ def _compose(earlier: Tensor, matrix: NDArray[Any]) -> Tensor:
 
 
 def _transform_box(box: Box, matrix: NDArray[Any]) -> Box | None:
-    return box.transformed(matrix) if abs((uniform_scale(matrix) or 0) - 1) <= 1e-6 else None
+    return box.transformed(matrix) if is_rigid(matrix) else None
 
 
 def _rotate_track(track: Track, matrix: NDArray[Any]) -> Track:
@@ -182,9 +187,44 @@ def _rotate_tracks(tracks: Tracks, matrix: NDArray[Any]) -> Tracks:
     return replace(tracks, velocities=tracks.velocities @ torch.tensor(matrix[:3, :3].T))
 
 
-def _of_objects(name: str, kind: type[Value], transform: Any) -> Result[Value]:
-    """Declare a table with a row for each number in `attrs["object"]`."""
-    return Result(name, kind, _VIEW, attrs=("object",), transform=transform, on_device=False)
+def _if_rigid(value: Value, matrix: NDArray[Any]) -> Value | None:
+    return value if is_rigid(matrix) else None
+
+
+class PerObject(NamedTuple):
+    """What is known of a table that has a row for each number in `attrs["object"]`.
+
+    Attributes:
+        row: The result that each of `frame.objects` gets its row as, if any.
+        of_things: It describes the things rather than their points, and so outlasts a `select`.
+    """
+
+    row: Result[Any] | None
+    of_things: bool
+
+
+PER_OBJECT: dict[str, PerObject] = {}
+
+
+def table_of(row: Result[Any]) -> Result[Any]:
+    """Find the table that holds the result `row` of each object."""
+    return next(DECLARED[name] for name, one in PER_OBJECT.items() if one.row is row)
+
+
+def _of_objects(
+    name: str,
+    kind: type[Value],
+    row: Result[Any] | None,
+    transform: Any = None,
+    *,
+    of_things: bool = True,
+    **flags: bool,
+) -> Result[Value]:
+    """Declare a `PerObject` table: a tuple, a tensor, or a value with a method `rows`."""
+    depends_on = Depends.WHOLE_FRAME | (_VIEW if transform else Depends.POINTS)
+    flags = {"on_device": False, **flags}
+    PER_OBJECT[name] = PerObject(row, of_things)
+    return Result(name, kind, depends_on, attrs=("object",), transform=transform, **flags)
 
 
 # streamgeo's own results are declared here, so that they are known whichever methods are loaded.
@@ -217,15 +257,7 @@ DIAGRAMS = Result("diagrams", tuple[Tensor, ...], _VIEW)
 SIGNATURE = Result("signature", Tensor, _VIEW)
 # The options of `with_persistence` that made the signature.
 SIGNATURE_OPTIONS = Result("signature_options", dict[str, Any], _VIEW)
-PREDICTION = Result("prediction", Prediction, _VIEW, on_device=False)
-OBJECT_PREDICTIONS = Result(
-    "object_predictions", tuple[Prediction, ...], _VIEW, attrs=("object",), on_device=False
-)
-OBJECT_BOXES = _of_objects("object_boxes", Box, _transform_box)
-# The boxes around the points alone, before those of vehicles are completed.
-SEEN_BOXES = _of_objects("seen_boxes", Box, _transform_box)
-OBJECT_TRACKS = _of_objects("object_tracks", Tracks, _rotate_tracks)
-OBJECT_SURROUNDINGS = Result("object_surroundings", Tensor, Depends.POINTS, attrs=("object",))
+PREDICTION = Result("prediction", Prediction, _VIEW, transform=_if_rigid, on_device=False)
 BOX = Result("box", Box, _VIEW, transform=_transform_box, on_device=False)
 TRACK = Result("track", Track, Depends.COORDINATES, transform=_rotate_track, on_device=False)
 SURROUNDINGS = Result("surroundings", Tensor, Depends.POINTS)
@@ -248,8 +280,22 @@ SPECTRUM = Result("spectrum", list[float], Depends.POINTS, in_info=True)
 ISOSPECTRAL = Result("isospectral", dict[str, Any], Depends.POINTS, in_info=True)
 DISTORTION = Result("distortion", float, Depends.POINTS, in_info=True)
 EMBEDDING = Result("embedding", list[float], _VIEW, in_info=True)
-OBJECT_REGISTRATIONS = _of_objects("object_registrations", tuple, _transform_registrations)
-OBJECT_SPECTRA = Result("object_spectra", tuple, Depends.POINTS, attrs=("object",))
-OBJECT_DISTORTIONS = Result("object_distortions", tuple, Depends.POINTS, attrs=("object",))
+
+OBJECT_PREDICTIONS = _of_objects(
+    "object_predictions", tuple[Prediction, ...], PREDICTION, _if_rigid
+)
+OBJECT_BOXES = _of_objects("object_boxes", Box, BOX, _transform_box)
+# The boxes around the points alone, before those of vehicles are completed.
+SEEN_BOXES = _of_objects("seen_boxes", Box, None, _transform_box)
+OBJECT_TRACKS = _of_objects("object_tracks", Tracks, TRACK, _rotate_tracks)
+OBJECT_SURROUNDINGS = _of_objects("object_surroundings", Tensor, SURROUNDINGS, on_device=True)
+OBJECT_REGISTRATIONS = _of_objects(
+    "object_registrations", tuple, REGISTRATION, _transform_registrations
+)
+OBJECT_SPECTRA = _of_objects("object_spectra", tuple, SPECTRUM, of_things=False)
+OBJECT_DISTORTIONS = _of_objects("object_distortions", tuple, DISTORTION, of_things=False)
+OBJECT_MEMBERS = _of_objects(
+    "object_members", Members, None, of_things=False, saved=False, on_device=True
+)
 
 _BUILT_IN.update(DECLARED)

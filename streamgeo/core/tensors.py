@@ -122,8 +122,3 @@ def true_indices(mask: Tensor) -> Tensor:
 def take_indices(values: Tensor, indices: Tensor) -> Tensor:
     """Gather `values[indices]` for (M,) indices, whatever the dtype."""
     return signed_view(values).index_select(0, indices).view(values.dtype)
-
-
-def split_rows(values: Tensor, sizes: list[int]) -> list[Tensor]:
-    """Split `values` into runs of these `sizes`, each with its own memory."""
-    return [part.clone() for part in values.split(sizes)]

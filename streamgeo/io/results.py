@@ -14,6 +14,7 @@ from streamgeo.core import disk, options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.prediction import Prediction
+from streamgeo.core.results import PER_OBJECT
 from streamgeo.io.lines import LineWriter
 from streamgeo.io.recording.records import to_json
 
@@ -24,10 +25,11 @@ CSV_START = b'"sequence","timestamp_ns",'
 
 Result = dict[str, Any]
 
-_NOT_LISTED: tuple[str, ...] = ("depth", "metric_attrs", "prediction", "object_predictions")
-_NOT_LISTED += ("object_boxes", "seen_boxes", "object_tracks", "object_surroundings")
-_NOT_LISTED += ("surroundings", "signature_options", "unnamed_transform")
-_NOT_LISTED += ("object_registrations", "object_spectra", "object_distortions")
+_NOT_LISTED = {"depth", "metric_attrs", "prediction", "surroundings", "signature_options"}
+_NOT_LISTED |= {"unnamed_transform", *PER_OBJECT}
+# The results of one object that are listed under their own names.
+_OF_AN_OBJECT = [one.row.name for one in PER_OBJECT.values() if one.row]
+_OF_AN_OBJECT = [name for name in _OF_AN_OBJECT if name not in _NOT_LISTED]
 
 
 def result(frame: Frame, attrs: Collection[str] = ()) -> Result:
@@ -84,10 +86,9 @@ def _answer(prediction: Prediction | None) -> Result:
 
 def _object(one: Frame) -> Result:
     low, high = one.bounds
-    known = {name: value for name in ("box", "track") if (value := getattr(one, name))}
-    known |= {
-        n: one.result(n) for n in one.results if n in ("registration", "spectrum", "distortion")
-    }
+    known: Result = {name: one.result(name) for name in _OF_AN_OBJECT if name in one.results}
+    if one.box is not None:
+        known["footprint"] = one.footprint
     if "keypoint" in one.attrs:
         known["keypoints"] = _keypoints(one)
     return {"points": len(one), "low": low, "high": high, **_answer(one.prediction), **known}

@@ -4,6 +4,7 @@ A small network, trained on simulated streets, looks at the points in the box th
 them. For each of that box's two axes as the length, it gives the odds and a corrected box.
 """
 
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -14,9 +15,11 @@ from torch import Tensor, nn
 
 from streamgeo.core.frame import Frame
 from streamgeo.core.obstacles import VEHICLES, Box
+from streamgeo.core.prediction import Prediction
 from streamgeo.core.results import OBJECT_SURROUNDINGS, SEEN_BOXES
 from streamgeo.core.tensors import Array
 from streamgeo.geometry.splitting import surroundings as around
+from streamgeo.geometry.splitting.api import members_of
 from streamgeo.geometry.splitting.boxes import turns_about_z
 from streamgeo.kernels.outlines import group_samples
 from streamgeo.learning.layers import perceptron, pooled
@@ -84,19 +87,48 @@ def view_of(points: Array, seen: Box, viewpoint: Array, context: Array, kinds: A
     )
 
 
-def completed(frame: Frame) -> Frame:
-    """Give the objects that are labelled as vehicles the boxes that they likely have."""
-    seen, table = frame.result(SEEN_BOXES), frame.result(OBJECT_SURROUNDINGS)
-    if seen is None or table is None or frame.object_predictions is None:
+def with_labels(frame: Frame, answers: Sequence[Prediction]) -> Frame:
+    """Set `object_predictions`, and give the vehicles among them the boxes that they likely have.
+
+    A box that was completed under the same label stays, and so do those of all other things.
+    """
+    before = dict(enumerate(one.label for one in frame.object_predictions or ()))
+    frame, labels = frame.replace(object_predictions=tuple(answers)), [a.label for a in answers]
+    boxes, seen = frame.object_boxes, frame.result(SEEN_BOXES)
+    table = frame.result(OBJECT_SURROUNDINGS)
+    if boxes is None or seen is None or table is None:
         return frame
-    labels, context = [one.label for one in frame.object_predictions], table.cpu().numpy()
-    rows = [n for n, name in enumerate(labels) if name in VEHICLES and context[n, around.HAS_VIEW]]
-    if not rows:
-        return frame.replace(object_boxes=seen)
-    kinds = np.array([VEHICLES.index(str(labels[row])) for row in rows])
-    indices = group_samples(frame.attrs["object"].int(), len(labels), SAMPLES)[0][rows]
-    points = frame.points[indices].cpu().numpy()
-    centers, sizes, rotations = (x.numpy().copy() for x in (seen.center, seen.size, seen.rotation))
+    is_bare = (boxes.size.numpy() == seen.size.numpy()).all(axis=1).tolist()
+    stale = [
+        n
+        for n, label in enumerate(labels)
+        if (label in VEHICLES or before.get(n) in VEHICLES)
+        and (is_bare[n] or label != before.get(n))
+    ]
+    if not stale:
+        return frame
+    fields = [x.numpy().copy() for x in (boxes.center, boxes.size, boxes.rotation)]
+    for field, bare in zip(fields, (seen.center, seen.size, seen.rotation), strict=True):
+        field[stale] = bare.numpy()[stale]
+    context = table.cpu().numpy()
+    if rows := [n for n in stale if labels[n] in VEHICLES and context[n, around.HAS_VIEW]]:
+        kinds = np.array([VEHICLES.index(str(labels[row])) for row in rows])
+        _complete(frame, rows, kinds, context, *fields)
+    return frame.replace(object_boxes=Box(*map(torch.from_numpy, fields)))
+
+
+def _complete(
+    frame: Frame,
+    rows: list[int],
+    kinds: Array,
+    context: Array,
+    centers: Array,
+    sizes: Array,
+    rotations: Array,
+) -> None:
+    """Change these `rows` of the seen boxes in place."""
+    indices = group_samples(*members_of(frame), SAMPLES)[rows]
+    points = frame.points.index_select(0, indices.flatten()).view(-1, SAMPLES, 3).cpu().numpy()
     theirs = Box(*(torch.from_numpy(x[rows]) for x in (centers, sizes, rotations)))
     view = view_of(points, theirs, frame.sensor.viewpoint, context[rows], kinds)
     # There are few vehicles and the network is small, so it stays on the CPU.
@@ -118,7 +150,6 @@ def completed(frame: Frame) -> Frame:
     shifts = np.column_stack([(low + high) / 2, -drops / 2])
     centers[rows] = center + np.einsum("mij,mj->mi", rotation, shifts)
     sizes[rows], rotations[rows] = np.column_stack([high - low, sizes[rows, 2] + drops]), rotation
-    return frame.replace(object_boxes=Box(*map(torch.from_numpy, (centers, sizes, rotations))))
 
 
 @cache

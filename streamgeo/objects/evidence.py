@@ -41,10 +41,12 @@ def weighed_by_motion(
     return votes / (votes.sum(axis=1, keepdims=True) + 1e-12)
 
 
-def predictions_of(votes: Array, classes: tuple[str, ...]) -> tuple[Prediction, ...]:
+def predictions_of(
+    votes: Array, classes: tuple[str, ...], novelties: Sequence[float | None]
+) -> list[Prediction]:
     """Make answers of (M, C + 1) `votes`: unknown unless a class has over half."""
     known = votes[:, :-1] + 1e-12
     best = np.where(known.max(axis=1) > 0.5, known.argmax(axis=1), -1).tolist()
     chances = torch.from_numpy(known / known.sum(axis=1, keepdims=True)).float().unbind()
-    names = (*classes, None)
-    return tuple(Prediction(names[n], row, classes) for n, row in zip(best, chances, strict=True))
+    names, rows = (*classes, None), zip(best, chances, novelties, strict=True)
+    return [Prediction(names[n], row, classes, novelty) for n, row, novelty in rows]

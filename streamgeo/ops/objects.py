@@ -43,8 +43,7 @@ def split_objects(
 
 
 def _check_table(frame: Frame) -> None:
-    stages = frame.route.stages if frame.route else ()
-    was_sought = any(stage.operator and stage.operator.name == "remove_plane" for stage in stages)
+    was_sought = any(step["operator"] == "remove_plane" for step in frame.history or ())
     if was_sought and frame.result(PLANE) is None:
         raise InputError(
             f"There is no table in view in frame {frame.sequence}: remove_plane found no plane. "

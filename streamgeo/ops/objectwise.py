@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from streamgeo.core.frame import PER_OBJECT, Frame
-from streamgeo.core.results import Result
+from streamgeo.core.frame import Frame
+from streamgeo.core.results import Result, table_of
 from streamgeo.core.tensors import take_indices
 from streamgeo.geometry.splitting.api import object_count
 from streamgeo.stream.runtime.operator import Method
@@ -42,7 +42,7 @@ def objectwise(method: Method, result: Result | None = None) -> Method:
             return frame
         for one in filter(len, done):
             values[int(one.attrs["object"][0])] = one.result(result)
-        return frame.with_result(dict(PER_OBJECT)[result], tuple(values))
+        return frame.with_result(table_of(result), tuple(values))
 
     return apply
 

@@ -140,5 +140,4 @@ def thinned(frame: Frame, most: int) -> Frame:
     """Keep at most so many points, evenly, and what they are coloured by."""
     if len(frame) <= most:
         return frame
-    kept = frame.select(np.arange(0, len(frame), -(-len(frame) // most)))
-    return kept.replace(object_predictions=frame.object_predictions)
+    return frame.select(np.arange(0, len(frame), -(-len(frame) // most)))

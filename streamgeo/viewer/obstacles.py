@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamgeo.core.frame import Frame
+from streamgeo.geometry.splitting.api import present_objects
 from streamgeo.geometry.trajectory import to_quaternions
 from streamgeo.io.formats.columns import to_numpy
 from streamgeo.viewer.colors import Array, Rgb, class_colors
@@ -139,8 +140,9 @@ def obstacles_of(frame: Frame) -> list[Obstacle]:
 def _boxes(frame: Frame) -> tuple[list[int], Array, Array, Array]:
     """Give the objects' numbers, centres, sizes and rotations; for want of boxes, their bounds."""
     if (boxes := frame.object_boxes) is not None:
-        centers, sizes = boxes.center.numpy(), boxes.size.numpy()
-        return list(range(len(centers))), centers, sizes, boxes.rotation.numpy()
+        numbers, fields = present_objects(frame), (boxes.center, boxes.size, boxes.rotation)
+        centers, sizes, rotations = (field.numpy()[numbers] for field in fields)
+        return numbers, centers, sizes, rotations
     numbers, bounds = [], []
     if "object" in frame.attrs and frame.attrs["object"].ndim == 1:
         numbers = [n for n in frame.attrs["object"].long().unique().tolist() if n >= 0]

@@ -46,6 +46,18 @@ def test_a_car_is_whole_behind_a_post_and_two_people_abreast_are_two():
     assert min(share(frame, label) for label in (1, 2, 3, 4)) > 0.8
 
 
+def test_a_person_is_no_part_of_a_wall_that_is_as_low_as_a_van():
+    wall, person = box((10, 5.1, 0), (3.5, 0.2, 2.3)), thing("person").placed((9, 4.3, 0))
+    assert share(split(scan(wall, person, lidar=FINE)), 2) > 0.85
+
+
+def test_the_haze_round_a_roof_rack_is_no_object():
+    frame = scan(box((6, 0, 0), (0.2, 4, 2)), lidar=FINE)
+    haze = np.random.default_rng(0).uniform((1, 1, -0.7), (1.4, 1.4, -0.4), (30, 3))
+    frame = split(sg.Frame(np.vstack([frame.points, haze]), sensor=frame.sensor))
+    assert [round(float(one.box.center[0])) for one in frame.objects] == [6]
+
+
 def test_the_sensors_own_car_is_no_object_but_a_child_beside_it_is():
     own = merge([box((0, 0, 0.3), (4.2, 1.7, 0.75)), box((-0.3, 0, 1), (2, 1.4, 0.5))])
     child = thing("person").scaled(0.7).placed((0, 1.9, 0))
@@ -78,7 +90,7 @@ def test_a_box_fits_the_two_faces_seen_and_follows_a_transform(heading):
         local = (moved.points - moved.box.center) @ moved.box.rotation
         torch.testing.assert_close(local.abs().amax(dim=0), moved.box.size / 2, atol=1e-4, rtol=0)
         assert moved.box.rotation.det() == pytest.approx(1)
-    assert frame.select(range(50)).objects[0].box is None
+    assert frame.with_points(2 * frame.points).objects[0].box is None
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -90,8 +91,69 @@ def test_boxes_and_tracks_are_saved_and_turn_with_the_frame(drive, tmp_path):
     assert row == sg.io.result(sg.Recording(tmp_path / "a.zarr")[0])
     assert row["objects"][0]["box"]["rotation"] == first.box.rotation.tolist()
     assert row["objects"][0]["track"]["id"] == first.track.id and "object_boxes" not in row
+    assert row["objects"][0]["footprint"] == first.footprint.tolist()
     world = showing(geometry.transform(drive[-1], drive[-1].pose), 2)
     np.testing.assert_allclose(world.track.velocity, (7, 0, 0), atol=0.4)
+
+
+def test_objects_keep_what_is_known_of_them_through_a_crop_and_into_the_world(drive):
+    frame = drive[-1]
+    [world] = through([frame], ops.crop(low=(0, -90, -9), high=(12, 90, 9)), ops.to_world())
+    before = {one.track.id: one for one in frame.objects}
+    assert 2 <= len(world.objects) < len(before)
+    for one in world.objects:
+        was = before[one.track.id]
+        assert one.prediction is was.prediction and torch.equal(one.box.size, was.box.size)
+        center = frame.pose[:3, :3] @ was.box.center + frame.pose[:3, 3]
+        torch.testing.assert_close(one.box.center, center)
+    assert [one.track for one in sg.viewer.obstacles_of(world)] == [
+        one.track.id for one in world.objects
+    ]
+    assert geometry.transform(frame, np.diag([2, 2, 2, 1])).objects[0].prediction is None
+
+
+@pytest.mark.parametrize("kept", [[1], [-1], []])
+def test_a_frame_that_was_cropped_after_splitting_is_labelled_and_tracked(drive, kept):
+    frame = geometry.split_objects(drive[-1].with_attrs(height=drive[-1].attrs["height"]))
+    frame = frame.select(np.isin(frame.attrs["object"], kept))
+    done = through([frame] * 2, ops.classify("objects"), ops.track())[-1]
+    assert [(one.track.age, one.prediction.label) for one in done.objects] == [
+        (1, drive[-1].objects[1].prediction.label)
+    ] * (kept == [1])
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_a_wall_seen_through_a_gap_stands_still_and_a_crate_that_slides_does_not(labelled):
+    screens = [box((5, y, 0), (0.2, 5, 3)) for y in (-2.75, 2.75)]
+    lidar, frames = sim.Lidar(beams=24, columns=600, elevation=(-16, 3), azimuth=(-90, 90)), []
+    for n in range(12):
+        eye, crate = (0, 0.1 * n - 0.6, 1.8), box((2 + 0.1 * n, 9, 0), (0.9, 0.9, 1))
+        frame = scan(box((14, 0, 0), (0.2, 30, 3)), crate, *screens, eye=eye, lidar=lidar, seed=n)
+        pose = torch.from_numpy(sim.look_at(eye, np.add(eye, (1, 0, 0))))
+        frames.append(frame.replace(pose=pose, sequence=n))
+    chain = ops.remove_ground(), ops.split_objects(), *[ops.classify("objects")] * labelled
+    frames = through(frames, *chain, ops.track())
+    patches = [showing(frame, 1) for frame in frames]
+    assert len({one.track.id for one in patches}) == 1
+    assert abs(patches[-1].box.center[1] - patches[0].box.center[1]) > 2
+    assert not any(one.track.velocity.any() for one in patches)
+    np.testing.assert_allclose(showing(frames[-1], 2).track.velocity, (1, 0, 0), atol=0.2)
+
+
+def test_a_guessed_pose_moves_nothing_and_a_new_map_begins_new_tracks():
+    zeros = torch.zeros(6).double()
+    good = sg.OdometryStatus(
+        lost=False, still=False, overlap=1, blind=zeros[None][:0], velocity=zeros, restarts=0
+    )
+    frames = []
+    for n in range(12):
+        pose, is_lost = torch.eye(4).double(), n in (5, 6)
+        pose[0, 3] = 0.3 * (n - 4) * is_lost
+        status = replace(good, lost=is_lost, restarts=int(n >= 10))
+        frames.append(posts([(9, 0), (0, 5 + 0.2 * n)], n).replace(pose=pose, odometry=status))
+    assert ids(frames) == [[0, 1]] * 10 + [[2, 3]] * 2
+    for frame in through(frames, ops.track())[4:10]:
+        np.testing.assert_allclose(frame.object_tracks.velocities, [(0, 0, 0), (0, 2, 0)], atol=0.1)
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,14 @@
 """Splitting a frame into objects, each with its box."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Cloud, Frame, as_frame
-from streamgeo.core.results import PLANE, PLANE_DISTANCE
+from streamgeo.core.obstacles import Members
+from streamgeo.core.results import OBJECT_MEMBERS, OBJECT_SURROUNDINGS, PLANE, PLANE_DISTANCE
 from streamgeo.core.threads import serial_torch
 from streamgeo.geometry.depth import project
 from streamgeo.geometry.splitting.boxes import fit_boxes
@@ -16,6 +18,7 @@ from streamgeo.geometry.splitting.parts import measure_parts
 from streamgeo.geometry.splitting.standing import standing_clusters
 from streamgeo.geometry.splitting.surroundings import surroundings
 from streamgeo.geometry.splitting.touching import touching_clusters
+from streamgeo.kernels.outlines import group_members
 
 MIN_POINTS = 20
 MAX_OBJECTS = 100_000
@@ -66,13 +69,13 @@ def split_objects(
     if len(frame) < min_points:
         return frame.replace(attrs={**frame.attrs, "object": numbers})
     view = levelled(frame)
-    is_street = gap is None and view.above_ground is not None and frame.sensor.kind != "depth"
+    is_street = gap is None and view.heights is not None and frame.sensor.kind != "depth"
     if touching:
         clusters = touching_clusters(frame)
     else:
         clusters = standing_clusters(view) if is_street else gap_clusters(frame, gap)
-    if view.above_ground is not None:
-        clusters.masked_fill_(view.above_ground[:, 2] < _SOLE, -1)
+    if view.heights is not None:
+        clusters.masked_fill_(view.heights < _SOLE, -1)
     numbers, count = _by_size(clusters, min_points)
     return _measured(frame.replace(attrs={**frame.attrs, "object": numbers}), view, count)
 
@@ -83,7 +86,9 @@ def with_boxes(frame: Frame, count: int) -> Frame:
 
 
 def object_count(frame: Frame) -> int:
-    """Count the numbers in `attrs["object"]`, from 0 to the highest."""
+    """Count the numbers in `attrs["object"]`, from 0 to the highest before any `select`."""
+    if len(frame) and (measured := frame.result(OBJECT_SURROUNDINGS)) is not None:
+        return len(measured)
     numbers = frame.attrs.get("object")
     if numbers is None or numbers.ndim != 1 or numbers.is_floating_point():
         raise InputError(
@@ -98,16 +103,31 @@ def object_count(frame: Frame) -> int:
     return count
 
 
+def members_of(frame: Frame) -> Members:
+    """Find which points each of a split frame's `object_count` objects has."""
+    if (known := frame.result(OBJECT_MEMBERS)) is not None:
+        return known
+    count = object_count(frame)
+    return Members(*group_members(frame.attrs["object"].int(), count))
+
+
+def present_objects(frame: Frame) -> list[int]:
+    """List the numbers of the objects that have points. Tables keep the rows of those cropped."""
+    return np.flatnonzero(members_of(frame).sizes.cpu().numpy()).tolist()
+
+
 def _measured(frame: Frame, view: Levelled, count: int) -> Frame:
     if count == 0:
         return frame
-    numbers = frame.attrs["object"].int()
-    boxes, around = fit_boxes(view, numbers, count), surroundings(view, numbers, count)
+    members = Members(*group_members(frame.attrs["object"].int(), count))
+    boxes, around = fit_boxes(view, members), surroundings(view, members)
     plane, parts = frame.result(PLANE), boxes
     if plane is not None and abs(view.axes[2] @ plane[:3]) > _LEVEL and not is_lidar_scan(frame):
         table = -(view.origin @ plane[:3] + plane[3]) / (view.axes[2] @ plane[:3])
-        parts = measure_parts(view, numbers, boxes, table, frame.result(PLANE_DISTANCE) or 0.0)
-    return frame.replace(object_boxes=parts, seen_boxes=boxes, object_surroundings=around)
+        parts = measure_parts(view, members, boxes, table, frame.result(PLANE_DISTANCE) or 0.0)
+    return frame.replace(
+        object_boxes=parts, seen_boxes=boxes, object_surroundings=around, object_members=members
+    )
 
 
 def label_image(frame: Frame) -> Tensor:
@@ -127,8 +147,9 @@ def label_image(frame: Frame) -> Tensor:
 
 def _by_size(clusters: Tensor, min_points: int) -> tuple[Tensor, int]:
     """Renumber (N,) `clusters`, -1 for none, from the largest; and count those large enough."""
-    sizes, order = torch.bincount(clusters + 1)[1:].sort(descending=True, stable=True)
+    clusters = clusters + 1
+    sizes, order = torch.bincount(clusters)[1:].sort(descending=True, stable=True)
     count = int((sizes >= min_points).sum())
     ranks = torch.full((len(order) + 1,), -1, dtype=torch.int32, device=clusters.device)
     ranks[order[:count] + 1] = torch.arange(count, dtype=torch.int32, device=clusters.device)
-    return ranks.index_select(0, clusters + 1), count
+    return ranks.index_select(0, clusters), count

@@ -21,13 +21,13 @@ class Levelled(NamedTuple):
 
     Attributes:
         points: (N, 3) float32.
-        above_ground: (N, 3) the same with heights above the ground for z, if those are known.
+        heights: (N,) float32 above the ground, if those are known.
         origin, axes: (3,) and (3, 3) rows, in the frame's coordinates.
         is_scan: Whether the points were all seen from `origin`.
     """
 
     points: Tensor
-    above_ground: Tensor | None
+    heights: Tensor | None
     origin: Array
     axes: Array
     is_scan: bool
@@ -43,12 +43,11 @@ def levelled(frame: Frame) -> Levelled:
     ).float()
     if axes[2, 2] < 1:
         points = points @ points.new_tensor(axes.T)
-    heights, above_ground = frame.attrs.get("height"), None
-    if heights is not None and heights.ndim == 1 and "ground" in frame.attrs:
-        above_ground = points.clone()
-        above_ground[:, 2] = heights.nan_to_num(0, 0, 0)
-    is_scan = is_near and (frame.sensor.kind != "unknown" or above_ground is not None)
-    return Levelled(points, above_ground, origin, axes, bool(is_scan))
+    given, heights = frame.attrs.get("height"), None
+    if given is not None and given.ndim == 1 and "ground" in frame.attrs:
+        heights = given.float().nan_to_num(0, 0, 0)
+    is_scan = is_near and (frame.sensor.kind != "unknown" or heights is not None)
+    return Levelled(points, heights, origin, axes, bool(is_scan))
 
 
 def is_lidar_scan(frame: Frame) -> bool:

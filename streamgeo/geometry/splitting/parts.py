@@ -4,9 +4,8 @@ import numpy as np
 import torch
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
-from torch import Tensor
 
-from streamgeo.core.obstacles import Box
+from streamgeo.core.obstacles import Box, Members
 from streamgeo.core.tensors import Array
 from streamgeo.geometry.splitting.levelled import Levelled
 from streamgeo.kernels.outlines import group_samples
@@ -26,15 +25,15 @@ _SKIRT = 0.3
 _RIM = 0.15
 
 
-def measure_parts(view: Levelled, numbers: Tensor, upright: Box, table: float, cut: float) -> Box:
-    """Refine the `upright` boxes of the objects that (N,) `numbers` give, largest first.
+def measure_parts(view: Levelled, members: Members, upright: Box, table: float, cut: float) -> Box:
+    """Refine the `upright` boxes of the objects that `members` gives, largest first.
 
     Args:
         table: The table's height in `view`.
         cut: Metres above the table, up to which the points were removed with it.
     """
     boxes = Box(upright.center.clone(), upright.size.clone(), upright.rotation.clone())
-    indices, counts = group_samples(numbers, len(upright.size), _SAMPLES)
+    indices, counts = group_samples(*members, _SAMPLES), members.sizes
     for number in (counts >= _MIN_POINTS).nonzero()[:_MAX_PARTS, 0].tolist():
         points = view.points[indices[number].unique()].cpu().double().numpy()
         start = view.axes @ upright.rotation[number].numpy()

@@ -8,14 +8,17 @@ from streamgeo import kernels
 from streamgeo.core.tensors import Array
 from streamgeo.geometry.splitting.levelled import Levelled
 from streamgeo.kernels.cpu import stacks as joining
+from streamgeo.kernels.cpu.lanes import LANES
 from streamgeo.kernels.cpu.stacks import (
     HIGH,
     KERB_HEIGHT,
     LOW,
+    POINTS,
     VEHICLE_HEIGHT,
     VOXEL_HEIGHT,
     VOXEL_WIDTH,
     VOXELS,
+    Strips,
     X,
     Y,
 )
@@ -32,23 +35,25 @@ _HIGHEST_MOUNT = 3.0
 
 
 def standing_clusters(view: Levelled) -> Tensor:
-    """Number the clusters of points whose heights are known: (N,) int64 in no order.
+    """Number the clusters of points whose heights are known: (N,) int32 in no order.
 
     The body that carries the sensor gets -1.
     """
-    assert view.above_ground is not None
-    points = view.above_ground.clamp(-_FARTHEST, _FARTHEST)
-    squat = points.clone()
-    squat[:, 2] *= VOXEL_WIDTH / VOXEL_HEIGHT
-    voxels, firsts = kernels.voxel_groups(squat, VOXEL_WIDTH)
-    means = kernels.group_means(points, voxels, len(firsts)).cpu().numpy()
+    assert view.heights is not None
+    # Heights are shrunk so that a cube is a voxel.
+    squat = view.points.clone()
+    torch.mul(view.heights, VOXEL_WIDTH / VOXEL_HEIGHT, out=squat[:, 2])
+    voxels, firsts = kernels.voxel_groups(squat.clamp_(-_FARTHEST, _FARTHEST), VOXEL_WIDTH)
+    means = kernels.group_means(squat, voxels, len(firsts)).cpu().numpy()
     stacks, stack_of = _stacks(means, torch.bincount(voxels).cpu().numpy())
     mount = 0.0
     if view.is_scan:
-        nearest = firsts[int(np.abs(means[:, :2]).sum(axis=1).argmin())]
-        mount = float(points[nearest, 2] - view.points[nearest, 2])
+        nearest = firsts[int((abs(means[:, 0]) + abs(means[:, 1])).argmin())]
+        mount = float(view.heights[nearest] - view.points[nearest, 2])
     numbers = _people_apart(stacks, *_joined(stacks, min(mount, _HIGHEST_MOUNT)))
-    return upload(torch.from_numpy(numbers[stack_of]), points.device).index_select(0, voxels)
+    return upload(torch.from_numpy(numbers.astype(np.int32)[stack_of]), squat.device).index_select(
+        0, voxels
+    )
 
 
 def _sorted(keys: Array) -> tuple[Array, Array]:
@@ -62,16 +67,9 @@ def _sorted(keys: Array) -> tuple[Array, Array]:
     return packed >> bits, packed & (1 << bits) - 1
 
 
-def _cells(values: Array, size: float) -> Array:
-    """Count cells of `size` from the lowest of the values."""
-    cells = np.floor(values / np.float32(size)).astype(np.int64)
-    return cells - cells.min(initial=0)
-
-
 def _stacks(voxels: Array, counts: Array) -> tuple[Array, Array]:
-    """Pile up (V, 3) voxels that lie on one another: (S, 6) stacks, and each voxel's stack."""
-    x, y, z = map(_cells, voxels.T, (VOXEL_WIDTH, VOXEL_WIDTH, VOXEL_HEIGHT))
-    keys, order = _sorted((x * (y.max() + 1) + y) * (z.max() + 2) + z)
+    """Pile up (V, 3) squat voxels that lie on one another: (S, 6) stacks, and each one's stack."""
+    keys, order = _sorted(joining.voxel_keys(voxels))
     stacks, stack_of = np.zeros((len(keys), joining.REACHES), np.float32), np.empty_like(order)
     return stacks[: joining.pile(voxels, counts, keys, order, stacks, stack_of)], stack_of
 
@@ -79,7 +77,8 @@ def _stacks(voxels: Array, counts: Array) -> tuple[Array, Array]:
 def _joined(stacks: Array, mount: float) -> tuple[Array, Array]:
     """Give each stack its part's number, -1 on the sensor's carrier, and the table of parts."""
     everything = np.arange(len(stacks))
-    order, roots, _, _ = _search(stacks, everything, everything, _TOUCHING, join=True)
+    (order, strips), roots = _strips(stacks, everything, _TOUCHING), everything.copy()
+    joining.unite_near(*strips, roots)
     joining.flatten(roots)
     ranks = (roots == everything).cumsum() - 1
     numbers = np.empty_like(order)
@@ -96,11 +95,14 @@ def _joined(stacks: Array, mount: float) -> tuple[Array, Array]:
         # Half the stacks of a large part outline it well enough.
         is_small = parts[:, VOXELS] < _LARGE
         rows = np.flatnonzero(is_tried[numbers] & (is_small[numbers] | (everything & 1 == 0)))
-        order, _, gaps, others = _search(stacks, rows, numbers, reach, join=False)
+        order, strips = _strips(stacks, rows, reach)
+        labels = np.zeros(len(rows) + LANES, np.int32)
+        labels[: len(rows)] = numbers[order]
+        gaps, others = np.empty(len(rows), np.float32), np.empty(len(rows), np.int64)
+        joining.nearest_other(len(rows), 512, *strips, labels, gaps, others)
         found = np.flatnonzero(others >= 0)
         found = found[_sorted((gaps[found] * 1e6).astype(np.int64))[1]]
-        pairs = numbers[order[np.stack([found, others[found]], axis=1)]]
-        joining.join_parts(parts, parents, pairs, np.sqrt(gaps[found]))
+        joining.join_parts(parts, parents, labels[found], labels[others[found]], gaps[found])
         joining.flatten(parents)
         numbers = parents[numbers]
     # A bonnet may have been in halves until now.
@@ -108,18 +110,13 @@ def _joined(stacks: Array, mount: float) -> tuple[Array, Array]:
     return np.where(is_carrier[numbers], -1, numbers), parts
 
 
-def _search(
-    stacks: Array, rows: Array, numbers: Array, reach: float, *, join: bool
-) -> tuple[Array, ...]:
-    """Sort these `rows` of the stacks for `nearest_other`, and give that order with its results."""
-    strips, places = _cells(stacks[:, X][rows], reach), _cells(stacks[:, Y][rows], VOXEL_WIDTH)
-    stride = places.max(initial=0) + round(3 * _FAR / VOXEL_WIDTH)
-    keys, order = _sorted(strips * stride + places)
+def _strips(stacks: Array, rows: Array, reach: float) -> tuple[Array, Strips]:
+    """Sort these `rows` of the stacks into strips that are `reach` wide; give that order too."""
+    keys, stride = joining.strip_keys(stacks, rows, reach)
+    keys, order = _sorted(keys)
     order = rows[order]
-    labels = np.arange(len(rows)) if join else numbers[order]
-    gaps, others = np.full(len(rows), reach**2, np.float32), np.full(len(rows), -1)
-    joining.nearest_other(stacks.take(order, 0), keys, stride, labels, reach, gaps, others, join)
-    return order, labels, gaps, others
+    columns, keys = joining.padded_columns(stacks, order, keys)
+    return order, Strips(columns, keys, stride, reach)
 
 
 def _people_apart(stacks: Array, numbers: Array, parts: Array) -> Array:
@@ -145,18 +142,23 @@ def _people_apart(stacks: Array, numbers: Array, parts: Array) -> Array:
 
 def _is_carrier(stacks: Array, numbers: Array, parts: Array, mount: float) -> Array:
     """Mask the parts that are the sensor's own vehicle, whose size goes with its height."""
-    beneath = (parts[:, LOW] > 0.4 * mount) & (parts[:, HIGH] < 1.1 * mount)
-    beneath &= np.hypot(parts[:, X], parts[:, Y]) < 1.6 * mount
-    if not beneath.any():
-        return beneath
-    some = np.flatnonzero(beneath)
-    beneath[some] = parts[some, joining.REACHES :].max(axis=1) < 1.6 * mount
-    is_under = np.zeros_like(beneath)
-    is_under[numbers[stacks[:, X] ** 2 + stacks[:, Y] ** 2 < (0.5 * mount) ** 2]] = True
+    low, high = parts[:, LOW], parts[:, HIGH]
+    is_carrier = (low > 0.3 * mount) & (high < 1.1 * mount)
+    is_carrier &= parts[:, X] ** 2 + parts[:, Y] ** 2 < (1.6 * mount) ** 2
+    if not is_carrier.any():
+        return is_carrier
+    some, squared = np.flatnonzero(is_carrier), stacks[:, X] ** 2 + stacks[:, Y] ** 2
+    beneath, low, high = parts[some], low[some], high[some]
+    is_under = np.isin(some, numbers[squared < (0.5 * mount) ** 2])
     # A bonnet is flat and wide, unlike what shows of a child beside the car.
-    is_flat = parts[:, HIGH] - parts[:, LOW] < 0.1 * mount
-    is_flat[some] &= _spans(parts[some]).max(axis=1) > 0.4 * mount
-    return beneath & (is_under | is_flat)
+    is_flat = (high - low < 0.1 * mount) & (_spans(beneath).max(axis=1) > 0.4 * mount)
+    # Rays that graze a roof rack leave a haze, where a thing would be denser than those farther.
+    farther = stacks[np.flatnonzero((squared > (2 * mount) ** 2) & (squared < (6 * mount) ** 2))]
+    usual = farther[:, POINTS].sum() / max(farther[:, VOXELS].sum(), 1)
+    is_haze = beneath[:, POINTS] < 0.5 * usual * beneath[:, VOXELS]
+    is_close = beneath[:, joining.REACHES :].max(axis=1) < 1.6 * mount
+    is_carrier[some] = is_close & (is_haze | ((low > 0.4 * mount) & (is_under | is_flat)))
+    return is_carrier
 
 
 def _spans(parts: Array) -> Array:

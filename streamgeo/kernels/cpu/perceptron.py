@@ -7,7 +7,7 @@ from streamgeo.kernels.cpu.arrays import Array, empty
 from streamgeo.kernels.cpu.lanes import LANES, load_from, splat, store_from
 from streamgeo.kernels.jit import inline, parallel
 
-_TOGETHER = 8
+TOGETHER = 8
 
 
 def perceptron(inputs: Tensor, first: Tensor, second: Tensor) -> Tensor:
@@ -18,10 +18,12 @@ def perceptron(inputs: Tensor, first: Tensor, second: Tensor) -> Tensor:
 
 
 @inline
-def _layer(inputs: Array, at: int, weights: Array, least: float, outputs: Array, to: int) -> None:
+def apply_layer(
+    inputs: Array, at: int, weights: Array, least: float, outputs: Array, to: int
+) -> None:
     """Compute eight outputs at once: enough sums in flight to hide the multiplier's latency."""
     count, step = len(weights) - 1, outputs.shape[1]
-    for first in range(0, weights.shape[1], _TOGETHER):
+    for first in range(0, weights.shape[1], TOGETHER):
         w = weights[count, first:]
         a, b, c, d = splat(w[0]), splat(w[1]), splat(w[2]), splat(w[3])
         e, f, g, h = splat(w[4]), splat(w[5]), splat(w[6]), splat(w[7])
@@ -47,5 +49,5 @@ def _run(start: int, stop: int, inputs: Array, first: Array, second: Array, outp
     for at in range(start * LANES, stop * LANES, LANES):
         for channel in range(len(inputs)):
             store_from(own, channel * LANES, load_from(inputs, channel * inputs.shape[1] + at))
-        _layer(own, 0, first, 0.0, hidden, 0)
-        _layer(hidden, 0, second, -np.inf, outputs, at)
+        apply_layer(own, 0, first, 0.0, hidden, 0)
+        apply_layer(hidden, 0, second, -np.inf, outputs, at)

@@ -104,7 +104,7 @@ def grouped_farthest_points(
     if groups is None:
         order, edges = np.empty(0, np.int64), np.array([0, len(points)])
     else:
-        order, edges = _by_group(groups.numpy(), count)
+        order, edges = by_group(groups.numpy(), count)
     rows, distinct = empty((count, n), torch.int64), empty(count, torch.int64)
     _grouped_farthest_points(
         count, 1, points.contiguous(), order, edges, candidates, rows, distinct
@@ -113,7 +113,7 @@ def grouped_farthest_points(
 
 
 @serial
-def _by_group(groups: Array, count: int) -> tuple[Array, Array]:
+def by_group(groups: Array, count: int) -> tuple[Array, Array]:
     """Sort the indices by group, and find where each group starts among them."""
     edges = np.zeros(count + 2, np.int64)
     for group in groups:

@@ -4,13 +4,23 @@ Union-find is serial, so it runs on the CPU whatever the points' device. A stack
 of stacks, is a float32 row with the columns below, in metres about the sensor and above the ground.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamgeo.kernels.cpu.arrays import Array
 from streamgeo.kernels.cpu.groups import find_root
-from streamgeo.kernels.jit import inline, serial
+from streamgeo.kernels.cpu.lanes import (
+    LANES,
+    any_lane,
+    highest,
+    lane_numbers,
+    load_from,
+    lowest,
+    splat,
+    where,
+)
+from streamgeo.kernels.jit import inline, parallel, serial
 
 X, Y, LOW, HIGH, POINTS, VOXELS = range(6)
 # A part also has how far it reaches in each of these directions, from this column on.
@@ -21,67 +31,152 @@ KERB_HEIGHT, VEHICLE_HEIGHT = 0.4, 2.6
 _F: Any = np.float32
 
 
+class Strips(NamedTuple):
+    """S stacks in strips along y that are `reach` wide, padded so that 16 can be read at any.
+
+    Attributes:
+        columns: (4, S + 16) the first four of each stack.
+        keys: (S + 16,) ascending: `stride` times the number of the strip, plus y in voxels.
+    """
+
+    columns: Array
+    keys: Array
+    stride: int
+    reach: float
+
+
+@serial
+def voxel_keys(voxels: Array) -> Array:
+    """Number the cubes of `VOXEL_WIDTH` that hold (V, 3) `voxels`, counting up along z."""
+    keys, scale = np.zeros(len(voxels), np.int64), _F(1 / VOXEL_WIDTH)
+    for axis in range(3):
+        low = high = _F(0)
+        for n in range(len(keys)):
+            low, high = min(low, voxels[n, axis]), max(high, voxels[n, axis])
+        first = int(np.floor(low * scale))
+        count = int(high * scale) - first + 2
+        for n in range(len(keys)):
+            keys[n] = keys[n] * count + int(np.floor(voxels[n, axis] * scale)) - first
+    return keys
+
+
 @serial
 def pile(
     voxels: Array, counts: Array, keys: Array, order: Array, stacks: Array, stack_of: Array
 ) -> int:
-    """Fill zeroed `stacks` with the runs of voxels whose `keys` count up, and say how many."""
+    """Fill zeroed `stacks` with the runs of squat voxels whose `keys` count up; say how many."""
     last = -1
     for n in range(len(order)):
         last += n == 0 or keys[n] > keys[n - 1] + 1
         voxel, size = order[n], stacks[last, VOXELS] + _F(1)
         stacks[last, X] += (voxels[voxel, 0] - stacks[last, X]) / size
         stacks[last, Y] += (voxels[voxel, 1] - stacks[last, Y]) / size
-        stacks[last, LOW] = stacks[last, LOW] if size > 1 else voxels[voxel, 2]
-        stacks[last, HIGH], stacks[last, VOXELS], stack_of[voxel] = voxels[voxel, 2], size, last
+        height = voxels[voxel, 2] * _F(VOXEL_HEIGHT / VOXEL_WIDTH)
+        stacks[last, LOW] = stacks[last, LOW] if size > 1 else height
+        stacks[last, HIGH], stacks[last, VOXELS], stack_of[voxel] = height, size, last
         stacks[last, POINTS] += counts[voxel]
     return last + 1
 
 
 @serial
+def strip_keys(stacks: Array, rows: Array, reach: float) -> tuple[Array, int]:
+    """Give these `rows` of the stacks the keys of `Strips`, and say what the stride is."""
+    back = right = left = _F(0)
+    for row in rows:
+        back, right = min(back, stacks[row, X]), min(right, stacks[row, Y])
+        left = max(left, stacks[row, Y])
+    keys, stride = np.empty(len(rows), np.int64), int((left - right + 3 * reach) / VOXEL_WIDTH) + 3
+    across, along = 1 / reach, 1 / VOXEL_WIDTH
+    for n, row in enumerate(rows):
+        strip = int((np.float64(stacks[row, X]) - back) * across)
+        keys[n] = strip * stride + int((np.float64(stacks[row, Y]) - right) * along)
+    return keys, stride
+
+
+@serial
+def padded_columns(stacks: Array, order: Array, keys: Array) -> tuple[Array, Array]:
+    """Make the `columns` and `keys` of `Strips`, from the stacks' `order` and their sorted keys."""
+    columns, padded = np.empty((4, len(order) + LANES), _F), np.empty(len(order) + LANES, np.int64)
+    for n in range(len(padded)):
+        padded[n] = keys[n] if n < len(order) else 2**62
+        for column in range(4):
+            columns[column, n] = stacks[order[n], column] if n < len(order) else 1e9
+    return columns, padded
+
+
+@inline
+def _first_from(keys: Array, at: int, key: int) -> int:
+    """Find the first place from `at` on whose key is at least `key`."""
+    step = LANES
+    while step == LANES:
+        step = lowest(where(load_from(keys, at) < key, LANES, lane_numbers()))
+        at += step
+    return at
+
+
+@inline
+def _squared_gaps(columns: Array, i: int, first: int) -> Any:
+    """Measure from stack `i` to the 16 from `first` on."""
+    x, y, room = columns[X, i], columns[Y, i], columns.shape[1]
+    # Beams part with range, so a height may be skipped where a width may not.
+    skipped = _F(VOXEL_HEIGHT) + _F(0.008) * np.sqrt(x * x + y * y)
+    dx, dy = load_from(columns, X * room + first) - x, load_from(columns, Y * room + first) - y
+    above = load_from(columns, LOW * room + first) - columns[HIGH, i]
+    below = columns[LOW, i] - load_from(columns, HIGH * room + first)
+    dz = max(max(above, below) - skipped, 0)
+    return dx * dx + dy * dy + dz * dz
+
+
+@serial
+def unite_near(columns: Array, keys: Array, stride: int, reach: float, parents: Array) -> None:
+    """Unite, in the forest `parents`, all the stacks of `Strips` that are within their reach."""
+    span, ahead = int(reach / VOXEL_WIDTH) + 1, 0
+    for i in range(len(parents)):
+        mine, ahead = find_root(parents, i), _first_from(keys, ahead, keys[i] + stride - span)
+        for strip in range(2):
+            first = ahead if strip else i + 1
+            while keys[first] <= keys[i] + strip * stride + span:
+                is_near = _squared_gaps(columns, i, first) < reach * reach
+                while any_lane(is_near):
+                    lane = lowest(where(is_near, lane_numbers(), LANES))
+                    other = first + lane
+                    parents[find_root(parents, other)] = mine
+                    is_near = is_near & (lane_numbers() > lane)
+                first = min(first + LANES, len(parents))
+
+
+@parallel
 def nearest_other(
-    stacks: Array,
+    start: int,
+    stop: int,
+    columns: Array,
     keys: Array,
     stride: int,
-    parts: Array,
     reach: float,
+    parts: Array,
     gaps: Array,
     others: Array,
-    join: bool,
 ) -> None:
-    """Give each stack the squared `gaps` to its nearest `others` in another part, within `reach`.
+    """Give each stack of `Strips` the `gaps` to its nearest `others` in another of the `parts`.
 
-    With `join`, `parts` is a union-find forest in which all within reach are united instead. `keys`
-    ascend: `stride` times the number of a strip `reach` wide along x, plus y in voxels.
+    It gets -1 if none is within reach. `parts` is int32, and padded as the keys are.
     """
-    count, span, limit = len(stacks), int(reach / VOXEL_WIDTH) + 1, _F(reach * reach)
-    end = ahead = beyond = 0
-    for i in range(count):
-        x, y, low, high = stacks[i, X], stacks[i, Y], stacks[i, LOW], stacks[i, HIGH]
-        # Beams part with range, so a height may be skipped where a width may not.
-        skipped = _F(VOXEL_HEIGHT) + _F(0.008) * np.sqrt(x * x + y * y)
-        mine = find_root(parts, i) if join else parts[i]
-        while end < count and keys[end] <= keys[i] + span:
-            end += 1
-        while ahead < count and keys[ahead] < keys[i] + stride - span:
-            ahead += 1
-        while beyond < count and keys[beyond] <= keys[i] + stride + span:
-            beyond += 1
-        best, nearest = gaps[i], others[i]
-        # One loop runs over the rest of this strip and then the next.
-        for step in range(i + 1, end + beyond - ahead):
-            j = np.uint32(step if step < end else step + ahead - end)
-            dx, dy = stacks[j, X] - x, stacks[j, Y] - y
-            dz = max(max(stacks[j, LOW] - high, low - stacks[j, HIGH]) - skipped, _F(0))
-            gap = dx * dx + dy * dy + dz * dz + limit * _F(parts[j] == mine)
-            if gap < limit:
-                if join:
-                    other = find_root(parts, np.int64(j))
-                    parts[other] = parts[j] = mine
-                else:
-                    best, nearest = min(gap, best), np.int64(j) if gap < best else nearest
-                    gaps[j], others[j] = min(gap, gaps[j]), i if gap < gaps[j] else others[j]
-        gaps[i], others[i] = best, nearest
+    span, starts = int(reach / VOXEL_WIDTH) + 1, np.zeros(3, np.int64)
+    for i in range(start, stop):
+        best, nearest = splat(_F(reach * reach)), splat(np.int32(-1))
+        for strip in range(3):
+            key = keys[i] + (strip - 1) * stride
+            first = starts[strip] = _first_from(keys, starts[strip], key - span)
+            while True:
+                squared = _squared_gaps(columns, i, first)
+                is_nearer = (squared < best) & (load_from(parts, first) != parts[i])
+                best = where(is_nearer, squared, best)
+                nearest = where(is_nearer, lane_numbers() + first, nearest)
+                first = min(first + LANES, len(gaps))
+                if keys[first] > key + span:
+                    break
+        least = lowest(best)
+        gaps[i], others[i] = np.sqrt(least), highest(where(best == least, nearest, -1))
 
 
 @serial
@@ -109,10 +204,10 @@ def describe(stacks: Array, numbers: Array, directions: Array, parts: Array) -> 
 
 
 @serial
-def join_parts(parts: Array, parents: Array, pairs: Array, gaps: Array) -> None:
-    """Unite the (E, 2) `pairs` of parts, in order, unless both persist across their gap."""
-    for edge in range(len(pairs)):
-        a, b = find_root(parents, pairs[edge, 0]), find_root(parents, pairs[edge, 1])
+def join_parts(parts: Array, parents: Array, ones: Array, others: Array, gaps: Array) -> None:
+    """Unite the (E,) parts `ones` and `others`, in order, unless both persist across their gap."""
+    for edge in range(len(gaps)):
+        a, b = find_root(parents, np.int64(ones[edge])), find_root(parents, np.int64(others[edge]))
         if a == b:
             continue
         if parts[a, VOXELS] < parts[b, VOXELS]:
@@ -165,6 +260,9 @@ def _belong_together(large: Array, small: Array, gap: float) -> bool:
             return gap < 0.35 and not stands
         if stands and is_upright and small[HIGH] > large[HIGH] + 0.1:
             return False
+        # Too tall for a bonnet, and too low to share a roof: someone beside a van or a wall.
+        if stands and short < 2.0 and 1.35 < small[HIGH] < large[HIGH] - 0.4:
+            return False
         return not stands or (length < 4.7 and gap < 0.65)
     if min(large[HIGH], small[HIGH]) > 2.4 and gap < 0.45:
         return not (stands and short < 1.0 and large[LOW] < knee)
@@ -177,17 +275,19 @@ def cut_rows(stacks: Array, owners: Array, places: Array, profiles: Array) -> Ar
 
     `places` counts voxels along the owner, and `profiles` is zeroed (owners, 2, places) room.
     """
-    last = profiles.shape[2] - 1
+    last, depths = profiles.shape[2] - 1, np.zeros(len(profiles))
     for n in range(len(stacks)):
         tops, masses, at = profiles[owners[n], 0], profiles[owners[n], 1], min(places[n], last)
         tops[at] = max(tops[at], stacks[n, HIGH])
         masses[at] += stacks[n, VOXELS]
+        # Far off, a dip of one or two beams comes by chance.
+        depths[owners[n]] = max(0.17, 0.014 * np.hypot(stacks[n, X], stacks[n, Y]))
     for owner in range(len(profiles)):
         # The masses give way to the pieces' numbers as the sweep passes.
         tops, masses = profiles[owner, 0], profiles[owner, 1]
         peak = dip = piece = 0
         for at in range(last + 1):
-            is_past = tops[dip] < min(tops[peak], tops[at]) - 0.17 and 4 <= at - peak <= 8
+            is_past = tops[dip] < min(tops[peak], tops[at]) - depths[owner] and 4 <= at - peak <= 8
             # The pillars of a car's window are lower, and farther apart.
             are_heads = min(tops[peak], tops[at]) > 1.35 and max(tops[peak], tops[at]) > 1.55
             if is_past and are_heads and masses[at] >= 3:

@@ -8,8 +8,10 @@ from torch import Tensor, nn
 from streamgeo.core import options
 from streamgeo.kernels import batches
 from streamgeo.kernels.devices import bf16_autocast
+from streamgeo.kernels.dispatch import torch_form
+from streamgeo.kernels.mixing import mixed_nodes
 from streamgeo.kernels.moments import local_moments
-from streamgeo.learning.layers import Encoder, Level, dense, descriptors, per_point, pooled
+from streamgeo.learning.layers import Encoder, Level, dense, descriptors, pooled
 
 _MIXING_RADII = (0.5, 1.0)
 _NEIGHBORS = 10
@@ -61,21 +63,24 @@ class CompactEncoder(Encoder):
 
     def forward(self, clouds: Tensor, log_sizes: Tensor, *extras: Tensor) -> Tensor:
         at = clouds[:, : self.centres]
-        place = torch.cat([at[..., :2].norm(dim=2, keepdim=True), at[..., 2:]], dim=2)
+        x, y, z = at.mT.split(1, dim=1)
         with bf16_autocast(clouds.device, False):
             shape = descriptors(local_moments(clouds, self.centres, self.radii))
+        # With the centres innermost, as the moments come and as the kernel wants them.
+        place = torch.cat([(x * x + y * y + 1e-20).sqrt(), z], dim=1).mT
         size = log_sizes[:, None].expand_as(at[..., :1])
-        nodes = torch.cat([shape, place, size, *(x[:, : self.centres] for x in extras)], dim=2)
-        nodes, squared = per_point(self.local, nodes), batches.squared_distances(at, at)
-        for radius, mixer in zip(_MIXING_RADII, self.mixers, strict=True):
-            weights = (radius**2 - squared).relu()
-            around = (weights / weights.sum(dim=2, keepdim=True)) @ nodes
-            nodes = per_point(mixer, torch.cat([nodes, around], dim=2))
+        parts = shape, place, size, *(x[:, : self.centres] for x in extras)
+        nodes = torch.cat([part.mT for part in parts], dim=1).mT
+        is_plain = not (self.training or torch.is_grad_enabled())
+        layers = [self.local[:2], self.local[2], *self.mixers]
+        nodes = (mixed_nodes if is_plain else torch_form(mixed_nodes))(
+            nodes, at, layers, _MIXING_RADII
+        )
         pools = [pooled(nodes)]
         for thinning, level in zip((2, 8), self.levels, strict=False):
             count = nodes.shape[1]
-            among = squared[:, : self.centres // thinning, :count].detach()
-            indices = batches.topk_smallest(among, min(_NEIGHBORS, count))
+            queries = at[:, : self.centres // thinning]
+            indices = batches.nearest_in_batch(queries, at[:, :count], min(_NEIGHBORS, count))
             nodes = level(torch.cat([nodes, 2 * place[:, :count].to(nodes.dtype)], dim=2), indices)
             pools.append(pooled(nodes))
         return torch.cat(pools, dim=1)

@@ -31,9 +31,8 @@ def point_context(clouds: Tensor, sizes: Tensor, context: Tensor) -> Tensor:
     has_ground, clearance, has_view = context[:, : around.RANGE, None].unbind(dim=1)
     low, high = z.amin(dim=1, keepdim=True), z.amax(dim=1, keepdim=True)
     heights = ((z - low) * sizes + clearance).clamp(max=4) * has_ground
-    return torch.stack(
-        [heights, ((high - z) * sizes).clamp(max=2), x.abs() * has_view, y * has_view], 2
-    )
+    depths = ((high - z) * sizes).clamp(max=2)
+    return torch.stack([heights, depths, x.abs() * has_view, y * has_view], dim=1).mT
 
 
 def partly_forgotten(context: Tensor, generator: Generator) -> Tensor:

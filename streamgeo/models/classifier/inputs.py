@@ -98,8 +98,11 @@ class Batch(NamedTuple):
         """Mask (B,), on the CPU, the clouds that have enough points, not all on one line."""
         # Outliers are picked first, so the last points describe the cloud itself.
         last = self.clouds[:, -16:, :3].cpu().double()
-        spread = torch.linalg.svdvals(last - last[:, :1])
-        return (self.distinct.cpu() >= min_points) & (spread[:, 1] > 1e-4 * spread[:, 0])
+        x, y, z = (last - last[:, :1]).unbind(dim=2)
+        xx, yy, zz, xy, xz, yz = torch.stack([x * x, y * y, z * z, x * y, x * z, y * z]).sum(dim=2)
+        # Near a line, this is the product of the two largest variances.
+        breadth = xx * (yy + zz) + yy * zz - xy * xy - xz * xz - yz * yz
+        return (self.distinct.cpu() >= min_points) & (breadth > 1e-8 * (xx + yy + zz) ** 2)
 
 
 def prepare(frame: Frame, settings: Preprocessing, objects: int | None = None) -> Batch:
@@ -117,9 +120,11 @@ def prepare(frame: Frame, settings: Preprocessing, objects: int | None = None) -
         frame.points, groups, objects or 1, settings.points, settings.candidates
     )
     clouds = frame.points.index_select(0, indices.flatten()).view(*indices.shape, 3)
+    # Each coordinate lies apart in memory, which makes all the later steps over them quicker.
+    clouds = clouds.mT.contiguous().mT
     middles = clouds.mean(dim=1, keepdim=True)
-    level = levelling(frame.sensor.up).to(frame.device, non_blocking=True)
-    clouds = (clouds - middles).float() @ level
+    turns = levelling(frame.sensor.up).to(frame.device, non_blocking=True)
+    clouds = (clouds - middles).float()
     signatures = clouds.new_zeros(len(clouds), settings.side_length)
     if settings.signature:
         for part in [frame] if groups is None else frame.objects:
@@ -130,8 +135,9 @@ def prepare(frame: Frame, settings: Preprocessing, objects: int | None = None) -
     if settings.surroundings and around is not None:
         around = around.view(len(clouds), -1)
         signatures[:, settings.signature_length :] = context.context_of(around)
-        rays = (middles[:, 0] - middles.new_tensor(frame.sensor.viewpoint)).float() @ level
-        clouds = clouds @ facing_sensor(rays * around[:, HAS_VIEW, None])
+        rays = (middles[:, 0] - middles.new_tensor(frame.sensor.viewpoint)).float() @ turns
+        turns = turns @ facing_sensor(rays * around[:, HAS_VIEW, None])
+    clouds = (turns.mT.expand(len(clouds), 3, 3).contiguous() @ clouds.mT).mT
     if columns:
         clouds = torch.cat([clouds, torch.cat(columns, dim=1)[indices]], dim=2)
     return Batch(clouds, signatures, distinct)

@@ -23,7 +23,7 @@ from streamgeo.models.classifier.inputs import Batch, Preprocessing, prepare
 from streamgeo.models.classifier.network import Network
 from streamgeo.models.classifier.preparation import Steps, difference, preparation_of
 from streamgeo.models.classifier.summary import summary
-from streamgeo.objects.completion import completed
+from streamgeo.objects.completion import with_labels
 
 # What the files that do not state these were made with.
 _FIRST_DESIGN = {"unknowns": 1, "anchors": 64, "neighbors": 1}
@@ -109,7 +109,7 @@ class Classifier(Saved):
         return [
             frame.replace(prediction=next(answers))
             if count is None
-            else completed(frame.replace(object_predictions=tuple(islice(answers, count))))
+            else with_labels(frame, list(islice(answers, count)))
             for frame, count in zip(frames, counts, strict=True)
         ]
 
@@ -152,9 +152,12 @@ class Classifier(Saved):
         logits = logits.where(usable[:, None], 0)
         chosen = self._chosen or list(range(count))
         classes = tuple(classes[number] for number in chosen)
-        confidences, best = logits.softmax(dim=1)[:, chosen].max(dim=1)
+        # With the classes outermost, which is several times as fast for so few.
+        confidences, best = logits.T.contiguous().softmax(dim=0)[chosen].max(dim=0)
         best = best.where(usable & (confidences > self.min_confidence), -1)
-        rows = zip(best.tolist(), logits[:, chosen].softmax(dim=1), scores, strict=True)
+        rows = zip(
+            best.tolist(), logits.T[chosen].softmax(dim=0).T.contiguous(), scores, strict=True
+        )
         return tuple(
             Prediction(classes[number] if number >= 0 else None, row, classes, score)
             for number, row, score in rows

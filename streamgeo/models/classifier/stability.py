@@ -14,7 +14,7 @@ from streamgeo.core.frame import Frame
 from streamgeo.core.prediction import Prediction
 from streamgeo.core.tensors import Array
 from streamgeo.objects.association import associate
-from streamgeo.objects.completion import completed
+from streamgeo.objects.completion import with_labels
 
 
 class _Track(NamedTuple):
@@ -46,9 +46,10 @@ class Stabilizer:
             frame = frame.replace(prediction=self.whole.steady)
         if frame.object_predictions is not None:
             steady = self._objects(frame, frame.object_predictions)
-            frame = frame.replace(object_predictions=steady)
             # A tracker's boxes are better than one frame's.
-            frame = frame if frame.object_tracks else completed(frame)
+            if frame.object_tracks:
+                return frame.replace(object_predictions=steady)
+            return with_labels(frame, steady)
         return frame
 
     def _objects(self, frame: Frame, answers: tuple[Prediction, ...]) -> tuple[Prediction, ...]:
