@@ -10,6 +10,7 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.core.threads import serial_torch
 from streamgeo.denoise.spatial.prior import check_strength, denoise_graph
+from streamgeo.denoise.tiling import in_tiles
 from streamgeo.graph.depth_grid import depth_grid
 
 
@@ -43,7 +44,7 @@ def denoiser(
     if attrs:
         from streamgeo.denoise.spatial.attributes import denoise_attributes
 
-        steps.append(partial(denoise_attributes, names=attrs))
+        steps.append(partial(in_tiles, partial(denoise_attributes, names=attrs)))
     if not options.flag("points", points):
         if even or not attrs:
             raise InputError("points=False denoises only attributes: give attrs, and not even.")
@@ -73,7 +74,7 @@ def _under_graph_prior(frame: Frame, *, even: bool, strength: float) -> Frame:
     """Denoise on the camera's image if the frame still has it, or else on nearest neighbours."""
     grid = depth_grid(frame)
     if grid is None:
-        return denoise_graph(frame, even=even, strength=strength)
+        return in_tiles(partial(denoise_graph, even=even, strength=strength), frame)
     from streamgeo.denoise.depth.denoiser import denoise_depth
 
     clean = denoise_depth(frame, grid, strength=strength)

@@ -10,6 +10,7 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.graph import Graph
 from streamgeo.graph.signals import attribute, columns_of
+from streamgeo.graph.whole import settled
 from streamgeo.kernels.edges import NORMAL_SCALE as NORMAL_SCALE
 from streamgeo.kernels.edges import edge_costs, edge_differences
 from streamgeo.kernels.planes import fit_planes
@@ -98,6 +99,7 @@ def _standardised(frame: Frame, graph: Graph, name: str) -> Tensor:
     step = (values[graph.indices[indices]] - values[indices, None]).square().nanmean().sqrt()
     # An attribute that changes only at rare borders, such as a label, shows no step in the sample.
     step = torch.where(step > 0, step, 1e-3 * (values - values.nanmean(dim=0)).abs().nanmean())
+    step = settled(frame, f"step of {name}", lambda: step)
     return (
         ((values - values[indices].nanmean(dim=0)) / (2 * step)).float().nan_to_num_(0.0, 0.0, 0.0)
     )

@@ -18,6 +18,7 @@ from streamgeo.graph.gershgorin import fit_signed_metric
 from streamgeo.graph.knn import own_graph
 from streamgeo.graph.normals import with_normals
 from streamgeo.graph.signals import signal_of
+from streamgeo.graph.whole import METRIC_SAMPLE, whole_sample
 from streamgeo.kernels.sampling import stratified_indices
 
 # No eigenvalue falls below this, out of a mean of 1: the regulariser alone would ignore a
@@ -29,7 +30,7 @@ SOLVERS = ("multiplicative", "gershgorin")
 # A normal's sign is arbitrary, so it cannot be coupled to anything else.
 _BLOCKS = POSITION, NORMAL, ATTRIBUTES
 # A signal may be observed on few edges, and change on fewer.
-_SAMPLED_POINTS, _SAMPLED_OBSERVATIONS = 256, 2048
+_SAMPLED_OBSERVATIONS = 2048
 _COLD_STEPS, _WARM_STEPS = 12, 3
 
 
@@ -57,7 +58,7 @@ def learn_metric(
     options.choice("solver", solver, SOLVERS)
     frame, graph, features = _with_features(frame, attrs)
     if signal is None:
-        indices = stratified_indices(len(frame), _SAMPLED_POINTS, frame.device)
+        indices = whole_sample(frame, METRIC_SAMPLE)
         differences = features.differences(graph, indices).flatten(0, 1)
         variation = differences[:, POSITION].square().sum(dim=1)
     else:

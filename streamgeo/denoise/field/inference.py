@@ -1,6 +1,6 @@
 """Running the field on frames of any size."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -11,13 +11,14 @@ from streamgeo.core.frame import Frame
 from streamgeo.denoise.field.files import FieldLike, field_on
 from streamgeo.denoise.field.network import STRIDES, Field, K, Moves, Search
 from streamgeo.denoise.field.step_limits import limit_moves
+from streamgeo.denoise.tiling import draws, tiles_of
 from streamgeo.geometry.placement import rays
 from streamgeo.kernels.neighbors import sort_along_longest_axis
 
 # Among fewer points than this, shape cannot be told from noise.
 MIN_POINTS = 400
-# The most points in a tile, and the hops of the widest graph that it sees beyond them.
-TILE, HALO = 2**16, 3
+# The most points in a tile, less its halo.
+TILE = 2**16
 
 
 def denoise_field(frame: Frame, *, even: bool = False, model: FieldLike = None) -> Frame:
@@ -51,19 +52,22 @@ def run_field(
 
     The last `added` points are those that upsampling guessed.
     """
-    # Drawn once for the whole cloud, so that tiles agree where they overlap.
-    draws = _draws(len(frame), frame.device)
     result = torch.empty_like(frame.points, dtype=torch.float32)
-    for indices, core in _tiles(frame.points, draws):
+    for indices, own in tiles_of(frame.points, TILE):
+        # Sorted in space, which keeps neighbours' features in the cache.
+        rows = torch.arange(len(indices), device=frame.device)
+        rows = sort_along_longest_axis(frame.points[indices], rows)
+        indices, core = indices[rows], own[rows]
         tile = frame.select(indices)
         guessed = (indices >= len(frame) - added).float()
-        moves = field(tile.points, sensor_rays(tile), guessed, _search(draws[indices]))
+        # Drawn by index in the whole cloud, so that tiles agree where they overlap.
+        moves = field(tile.points, sensor_rays(tile), guessed, _search(draws(indices)))
         result[indices[core]] = moves_of(tile, moves)[core]
     return result
 
 
-def _search(draws: Tensor) -> Search:
-    among = {stride: (draws < 1 / stride).nonzero()[:, 0].int() for stride in STRIDES[1:]}
+def _search(drawn: Tensor) -> Search:
+    among = {stride: (drawn < 1 / stride).nonzero()[:, 0].int() for stride in STRIDES[1:]}
 
     def search(points: Tensor, stride: int) -> tuple[Tensor, Tensor]:
         if stride == 1:
@@ -73,51 +77,3 @@ def _search(draws: Tensor) -> Search:
         return subset.index_select(0, indices.flatten()).view_as(indices), distances
 
     return search
-
-
-def _draws(count: int, device: torch.device) -> Tensor:
-    """Hash the indices to (count,) values from 0 to 1, alike on every device. The first is 0."""
-    bits = torch.arange(count, device=device)
-    for _ in range(2):
-        bits = (bits ^ bits >> 16) * 0x45D9F3B & 0xFFFFFFFF
-    return bits / 2**32
-
-
-def _tiles(points: Tensor, draws: Tensor) -> Iterator[tuple[Tensor, Tensor | slice]]:
-    """Yield the indices of each tile with its halo, and a mask of the tile's own.
-
-    The halo is counted in hops, not metres, so it suits both near and far parts of a scan.
-    The indices are sorted in space, which keeps neighbours' features in the cache.
-    """
-    if len(points) <= TILE:
-        yield (
-            sort_along_longest_axis(points, torch.arange(len(points), device=points.device)),
-            slice(None),
-        )
-        return
-    sites = points[draws < 1 / STRIDES[-1]]
-    links = kernels.nearest_neighbors(sites, K)[0]
-    cells = torch.cat(
-        [kernels.nearest_neighbors(sites, 1, part)[0][:, 0] for part in points.split(8 * TILE)]
-    )
-    for tile in _halved(sites, torch.arange(len(sites), device=points.device)):
-        own = torch.zeros(len(sites), dtype=torch.bool, device=points.device).index_fill_(
-            0, tile, True
-        )
-        seen = own.clone()
-        for _ in range(HALO):
-            seen[links[seen]] = True
-        indices = seen.index_select(0, cells).nonzero()[:, 0]
-        if len(indices):
-            indices = sort_along_longest_axis(points, indices)
-            yield indices, own[cells[indices]]
-
-
-def _halved(sites: Tensor, indices: Tensor) -> list[Tensor]:
-    if len(indices) * STRIDES[-1] <= TILE:
-        return [indices]
-    return [
-        tile
-        for half in sort_along_longest_axis(sites, indices).chunk(2)
-        for tile in _halved(sites, half)
-    ]

@@ -1,6 +1,7 @@
 """Denoising colour, intensity and other measures, by diffusion that stops at their edges."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -12,6 +13,7 @@ from streamgeo.core.graph import Graph
 from streamgeo.graph.features import ATTRIBUTES, MAX_FEATURES, Features
 from streamgeo.graph.knn import DEFAULT_K, graph_of, knn_graph
 from streamgeo.graph.signals import attribute, columns_of, stored_as
+from streamgeo.graph.whole import settled
 from streamgeo.kernels.edges import difference_sums
 from streamgeo.kernels.sampling import stratified_indices
 
@@ -41,22 +43,23 @@ def denoise_attributes(frame: Frame, names: Sequence[str]) -> Frame:
             )
         values = columns_of(stored).to(torch.float64, copy=True)
         known = values.sum(dim=1).isfinite()
+        settle = partial(settled, frame, f"noise of {name}")
         if known.all():
-            _denoise(frame.points, graph, values)
+            _denoise(frame.points, graph, values, settle)
         else:
             points = frame.points[known]
-            values[known] = _denoise(points, knn_graph(points), values[known])
+            values[known] = _denoise(points, knn_graph(points), values[known], settle)
         if name == "normals":
             values = torch.nn.functional.normalize(values, dim=1)
         results[name] = stored_as(values.view(stored.shape), stored.dtype)
     return frame.replace(attrs={**frame.attrs, **results})
 
 
-def _denoise(points: Tensor, graph: Graph, values: Tensor) -> Tensor:
-    """Denoise (N, C) float64 `values` in place."""
+def _denoise(points: Tensor, graph: Graph, values: Tensor, settle: Callable[..., Tensor]) -> Tensor:
+    """Denoise (N, C) float64 `values` in place, by the noise that `settle` gives for the whole."""
     if graph.k < DEFAULT_K:
         return values
-    deviations = _deviations(graph, values)
+    deviations = settle(lambda: _deviations(graph, values))
     count = int((deviations > 0).sum())
     if count == 0:
         return values

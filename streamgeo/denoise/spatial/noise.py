@@ -19,10 +19,10 @@ from streamgeo.denoise.spatial.settings import SETTINGS, PriorSettings
 from streamgeo.geometry.placement import ranges
 from streamgeo.graph.knn import SEARCH_TREE
 from streamgeo.graph.normals import planes_of
+from streamgeo.graph.whole import NOISE_SAMPLE, settled, whole_sample
 from streamgeo.kernels.formulas import at_least, at_most, magnitude, safe_divide, sqrt
 from streamgeo.kernels.planes import Planes
 from streamgeo.kernels.pointwise import pointwise
-from streamgeo.kernels.sampling import stratified_indices
 
 WIDE, WIDEST = 40, 128
 # Roughness across more of the cloud than this fraction is the cloud's shape, and is left alone.
@@ -116,16 +116,20 @@ def _pool(
 
 def _max_deviation(frame: Frame, thickness: Tensor, settings: PriorSettings) -> Tensor:
     """Find the most noise that each point, or any point, can have, given the rest of the frame."""
-    rows = stratified_indices(len(frame), 2048, frame.device)
-    levels, growth = thickness.index_select(0, rows), None
-    if frame.sensor.kind == "depth":
-        # Stereo error grows with the square of the range; a LiDAR's hardly grows.
-        growth = ranges(frame).float().square()
-        levels = (levels / growth.index_select(0, rows)).nan_to_num_()
+    # Stereo error grows with the square of the range; a LiDAR's hardly grows.
+    growth = ranges(frame).float().square() if frame.sensor.kind == "depth" else None
     quantile = (
         settings.cloud_quantile if frame.sensor.kind == "unknown" else settings.sensor_quantile
     )
-    typical = levels.kthvalue(min(1 + int(quantile * len(rows)), len(rows))).values
+
+    def measure() -> Tensor:
+        rows = whole_sample(frame, NOISE_SAMPLE)
+        levels = thickness.index_select(0, rows)
+        if growth is not None:
+            levels = (levels / growth.index_select(0, rows)).nan_to_num_()
+        return levels.kthvalue(min(1 + int(quantile * len(rows)), len(rows))).values
+
+    typical = settled(frame, "typical thickness", measure)
     return 2 * (typical if growth is None else typical * growth)
 
 

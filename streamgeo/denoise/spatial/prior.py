@@ -24,10 +24,10 @@ from streamgeo.denoise.spatial.spacing import spread_evenly
 from streamgeo.graph.features import ATTRIBUTES, NORMAL, NORMAL_SCALE, scaled_attributes
 from streamgeo.graph.knn import DEFAULT_K, graph_of
 from streamgeo.graph.metric import learn_metric
+from streamgeo.graph.whole import NOISE_SAMPLE, own_rows, settled, whole_count, whole_sample
 from streamgeo.kernels.formulas import align_sign, at_most, dot, safe_divide, scaled, sqrt
 from streamgeo.kernels.placement import moved_along
 from streamgeo.kernels.pointwise import pointwise
-from streamgeo.kernels.sampling import stratified_indices
 
 ROUNDS = 4
 # The coarse scale links each point to its nearest among one in so many of the points.
@@ -86,7 +86,7 @@ class _Prior:
 
     def __init__(self, frame: Frame, graph: Graph, noise: Noise, settings: PriorSettings) -> None:
         assert frame.metric is not None
-        self.noise, self.settings = noise, settings
+        self.frame, self.noise, self.settings = frame, noise, settings
         # Learning gives most weight to what varies most along the edges: offsets within the
         # surface, and normals where they are noisy. A neighbour should be judged by the reverse.
         geometric = frame.metric[: ATTRIBUTES.start, : ATTRIBUTES.start]
@@ -112,14 +112,16 @@ class _Prior:
         """
         points, settings, noise = surface.points, self.settings, self.noise
         is_rough = noise.residual_roughness > settings.coarse_roughness
-        count = max(len(points) // COARSENING, MIN_COARSE_POINTS)
+        count = max(whole_count(self.frame) // COARSENING, MIN_COARSE_POINTS)
         # Thinning to more than a third would reach no further than the rounds before.
-        if 3 * count > len(points) or is_rough.count_nonzero() < MIN_ROUGH * len(points):
+        if 3 * count > whole_count(self.frame):
             return surface
-        kept = stratified_indices(len(points), count, points.device)
+        rough, swamped = settled(self.frame, "rough and swamped", lambda: self._fractions(is_rough))
+        if rough < MIN_ROUGH or len(kept := whole_sample(self.frame, count)) == 0:
+            return surface
         indices, distances = kernels.nearest_neighbors(points[kept], COARSE_NEIGHBORS, points)
-        indices, widest = kept.int()[indices], noise.neighborhoods[-1].indices
-        if widest.shape[1] < WIDEST or len(widest) < settings.swamped_fraction * len(points):
+        indices = kept.int()[indices]
+        if swamped < settings.swamped_fraction:
             # What is still thick is likelier a plate, whose faces these rounds would merge.
             thickness = kernels.fit_planes(points, indices, (0, 0, 0)).variances[:, 0].sqrt()
             thickness = kernels.neighbor_mean(kernels.neighbor_mean(thickness, indices), indices)
@@ -132,6 +134,14 @@ class _Prior:
         for remaining in reversed(range(rounds)):
             surface = self._step(surface, coarse, scales, remaining)
         return surface
+
+    def _fractions(self, is_rough: Tensor) -> list[float]:
+        """Estimate how much of the cloud is rough, and how much needed the widest neighbourhood."""
+        (widest, rows), marks = self.noise.neighborhoods[-1], torch.stack([is_rough, is_rough])
+        marks[1] = False
+        if rows is not None and widest.shape[1] == WIDEST:
+            marks[1].index_fill_(0, rows, True)
+        return marks[:, whole_sample(self.frame, NOISE_SAMPLE)].float().mean(dim=1).tolist()
 
     def even_out(self, surface: _Surface) -> _Surface:
         """Spread the points along their tangents, and step back onto the surface where it bends."""
@@ -179,7 +189,7 @@ def _with_surface(
 ) -> Frame:
     """Give the frame its new points, normals if it came with any, `noise` and `moved`."""
     summands = _noise_and_distance(surface.points - frame.points, noise.deviation, noise.certainty)
-    level, moved = torch.stack(summands).mean(dim=1).tolist()
+    level, moved = torch.stack(summands)[:, own_rows(frame)].mean(dim=1).tolist()
     normals = None if given_normals is None else _turned(surface.normals, given_normals)[0]
     return frame.moved(surface.points, normals=normals).replace(noise=level, moved=moved)
 

@@ -9,6 +9,7 @@ from streamgeo.core.frame import Frame
 from streamgeo.core.graph import Graph
 from streamgeo.denoise.spatial.settings import PriorSettings
 from streamgeo.geometry.placement import from_sensor
+from streamgeo.graph.whole import NOISE_SAMPLE, settled, whole_sample
 from streamgeo.kernels.devices import constant
 from streamgeo.kernels.formulas import (
     at_least,
@@ -55,7 +56,9 @@ def off_poles(frame: Frame, graph: Graph, variances: Tensor, breadth: float) -> 
     A pole or a distant person is a few columns wide. No plane fits it, so its width would be taken
     for noise.
     """
-    if frame.sensor.kind == "unknown" and not is_scan(graph.distances[:, -1]):
+    if frame.sensor.kind == "unknown" and not settled(
+        frame, "is scan", lambda: is_scan(graph.distances[whole_sample(frame, NOISE_SAMPLE), -1])
+    ):
         return torch.ones(len(frame), device=frame.device)
     along = frame.points.index_select(0, graph.indices[:, -1]) - frame.points
     up = constant(tuple(frame.sensor.up), along.dtype, frame.device)
