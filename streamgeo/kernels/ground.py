@@ -16,7 +16,7 @@ LAYER, OVERHEAD = 0.5, 1.5
 # between so many tolerances above the ground.
 PARTS, ANKLE, KNEE = 7, 1.5, 5
 
-Values = TypeVar("Values", Array, Tensor)
+Values = TypeVar("Values", float, Array, Tensor)
 
 
 class Grid(NamedTuple):

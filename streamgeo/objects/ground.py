@@ -14,7 +14,6 @@ from streamgeo.geometry.splitting.levelled import SCAN_RANGE
 from streamgeo.kernels.cpu import terrain
 from streamgeo.kernels.devices import upload
 from streamgeo.kernels.ground import (
-    LAYER,
     Grid,
     cell_floors,
     cells_from_centre,
@@ -74,27 +73,26 @@ def _lay_out(frame: Frame, axes: Array) -> tuple[Grid, float] | None:
     """Lay cells on a first plane through the ground, if any, and choose the ground's step."""
     indices = stratified_indices(len(frame), _SAMPLES, frame.device)
     points = frame.points.index_select(0, indices).cpu().numpy()
-    origin = frame.sensor.viewpoint
-    sample, middle = axes @ (points - origin).T, len(points) // 2
-    reach = math.sqrt(np.sort(sample[0] ** 2 + sample[1] ** 2)[middle])
-    ordered = np.sort(sample[:2])
-    is_scan = frame.sensor.kind != "unknown" and reach < SCAN_RANGE
+    origin = frame.sensor.viewpoint.copy()
+    sample, middle = terrain.levelled_sample(points, origin, axes), len(points) // 2
+    sample[3:].sort()
+    is_scan = frame.sensor.kind != "unknown" and sample[5, middle] < SCAN_RANGE
     if not is_scan:
-        centre = np.array([*ordered[:, middle], sample[2, middle]])
-        origin, sample = origin + centre @ axes, sample - centre[:, None]
-        ordered = ordered - centre[:2, None]
-        reach = math.sqrt(np.sort(sample[0] ** 2 + sample[1] ** 2)[middle])
+        origin = origin + sample[[3, 4, 2], middle] @ axes
+        sample = terrain.levelled_sample(points, origin, axes)
+        sample[3:].sort()
+    reach = float(sample[5, middle])
 
     # Cells are narrower than a car, and finer in a room or for a camera. A scan's widen outward.
     fineness = _CELLS_TO_MEDIAN_RANGE * (2 if frame.sensor.kind == "depth" else 1)
     size = min(max(reach / fineness, _SMALLEST_CELL), _CELL)
     knee = 6 * size if is_scan else math.inf
     spare = len(points) // 500
-    low, high = cells_from_centre(ordered[:, [spare, -1 - spare]], size, knee).T
-    spans = high - low + 2
-    places = (cells_from_centre(sample[:2], size, knee) - low[:, None]) / spans[:, None]
-    plane = terrain.lowest_plane(sample, places, size / 4, 0.0 if is_scan else math.inf)
-    if plane is None:
+    ends = (sample[3:5, at].tolist() for at in (spare, -1 - spare))
+    low, high = ([cells_from_centre(x, size, knee) for x in end] for end in ends)
+    spans, plane = [b - a + 2 for a, b in zip(low, high, strict=True)], np.zeros(3)
+    corners = np.array([low, [x + 2 for x in high]])
+    if not terrain.lowest_plane(sample, size, knee, corners, 0.0 if is_scan else math.inf, plane):
         return None
     # More cells than points would show nothing more.
     most = min(max(len(frame) / 6, 256), _MOST_CELLS)
@@ -103,34 +101,20 @@ def _lay_out(frame: Frame, axes: Array) -> tuple[Grid, float] | None:
     sheared = axes.copy()
     sheared[2] -= plane[:2] @ axes[:2]
     origin = origin + plane[2] * axes[2]
-    grid = Grid(origin, sheared, size * widening, knee, low / widening - 1.5, (rows, columns))
+    grid = Grid(
+        origin, sheared, size * widening, knee, corners[0] / widening - 1.5, (rows, columns)
+    )
     return grid, _STEP * max((size / _CELL) ** 2, 0.3)
 
 
 def _fit_surface(places: Tensor, grid: Grid, step: float) -> tuple[Array, float] | None:
     """Fit the ground's (X, Y) heights under `grid_places`, and say how far above it reaches."""
     xs, ys = grid.middles(0), grid.middles(1)
-    climb = _BANK * step / _STEP * grid.size
-    along, across = (
-        np.minimum(climb * np.sqrt(1 + abs(x) / grid.knee), LAYER, dtype=np.float32)
-        for x in (xs, ys)
-    )
-    climbs = np.maximum(along[:, None], across)
+    climbs = terrain.slopes_across(xs, ys, _BANK * step / _STEP * grid.size, grid.knee)
     floors = cell_floors(places, upload(torch.from_numpy(climbs), places.device)).cpu().numpy()
-    lowest, counts, rises, tops = np.ascontiguousarray(floors.transpose(2, 0, 1))
-    flat, rises = (counts > 0) & (tops < 0.75 * step), rises / np.maximum(counts, 1)
-    heights = lowest + flat * rises
-    terrain.drop_pits(heights, flat, 1.25 * step)
-    # A roof is flat too, but too far above something near it, or else a bump on a stiff surface.
-    envelope = terrain.envelope(heights, xs, ys, _SLOPE)
-    ground = flat & ((heights < envelope + step / 2) | (np.abs(heights) < step / 2))
-    ground &= rises < 0.75 * step
-    for _ in range(2):
-        ground &= heights < terrain.smooth(heights, ground, stiffness=2.0) + 0.75 * step
-    # A bank is steeper than that, but slopes within its cells and can be walked up.
-    terrain.grow(ground, heights, flat, np.maximum(step, np.minimum(3 * rises, climbs)))
+    ground, heights, rises = terrain.ground_cells(floors, climbs, xs, ys, step, _SLOPE)
     roughness = np.sort(rises[ground])
     if len(roughness) < _LEAST_GROUND_CELLS:
         return None
     tolerance = min(max(4 * float(roughness[int(0.9 * len(roughness))]), 0.8 * step), _STEP)
-    return np.ascontiguousarray(terrain.smooth(heights, ground, stiffness=0.1)), tolerance
+    return terrain.smooth(heights, ground, np.float32(0.1)), tolerance

@@ -9,6 +9,7 @@ from streamgeo.kernels.ground import ANKLE, KNEE, LAYER, OVERHEAD, PARTS, Grid
 from streamgeo.kernels.jit import serial
 
 _F = np.float32
+_EMPTY = 0x7FFFFFFF << 32
 
 
 def grid_places(points: Tensor, grid: Grid) -> Tensor:
@@ -21,9 +22,8 @@ def grid_places(points: Tensor, grid: Grid) -> Tensor:
 
 
 def cell_floors(places: Tensor, climbs: Tensor) -> Tensor:
-    floors, feet = np.zeros((climbs.numel(), 4), _F), np.empty(climbs.numel(), np.uint32)
-    cells = np.empty(places.shape[1], np.uint32)
-    _floors(places.numpy(), climbs.numpy().reshape(-1), climbs.shape[1], cells, feet, floors)
+    floors, (xs, ys, zs) = np.zeros((climbs.numel(), 4), _F), places.numpy()
+    _floors(xs, ys, zs, climbs.numpy().reshape(-1), climbs.shape[1], floors)
     return torch.from_numpy(floors.reshape(*climbs.shape, 4))
 
 
@@ -58,24 +58,29 @@ def _warp(xs: Array, size: float, knee: float, first: float, cells: int) -> None
 
 
 @serial
-def _floors(
-    places: Array, climbs: Array, columns: int, cells: Array, feet: Array, floors: Array
-) -> None:
-    for cell in range(len(floors)):
-        floors[cell, 0] = np.inf
-    for n in range(len(cells)):
-        cells[n] = np.int32(places[0, n]) * np.int32(columns) + np.int32(places[1, n])
-    for n in range(len(cells)):
-        if places[2, n] < floors[cells[n], 0]:
-            floors[cells[n], 0], feet[cells[n]] = places[2, n], n
-    for n in range(len(cells)):
+def _floors(xs: Array, ys: Array, zs: Array, climbs: Array, columns: int, floors: Array) -> None:
+    cells, bits = np.empty(len(xs), np.uint32), zs.view(np.int32)
+    for n in range(len(xs)):
+        cells[n] = np.int32(xs[n]) * np.int32(columns) + np.int32(ys[n])
+    # A key has a height's bits in their order and then the index, so no branch finds the lowest.
+    keys = np.empty(len(floors), np.int64)
+    for cell in range(len(keys)):
+        keys[cell] = _EMPTY
+    for n in range(len(xs)):
+        ordered = np.int64(bits[n]) ^ (bits[n] >> 31 & 0x7FFFFFFF)
+        keys[cells[n]] = min(keys[cells[n]], ordered << 32 | n)
+    feet = np.empty((len(floors), 4), _F)
+    for cell in range(len(keys)):
+        foot = np.uint32(keys[cell] & 0xFFFFFFFF)
+        floors[cell, 0] = np.inf if keys[cell] == _EMPTY else zs[foot]
+        feet[cell, 0], feet[cell, 1], feet[cell, 2] = xs[foot], ys[foot], climbs[cell]
+    for n in range(len(xs)):
         at = cells[n]
-        rise = places[2, n] - floors[at, 0]
+        rise, run = zs[n] - floors[at, 0], max(abs(xs[n] - feet[at, 0]), abs(ys[n] - feet[at, 1]))
         inside = _F(rise < _F(LAYER))
         floors[at, 1] += inside
         floors[at, 2] += inside * rise
-        run = max(abs(places[0, n] - places[0, feet[at]]), abs(places[1, n] - places[1, feet[at]]))
-        floors[at, 3] = max(floors[at, 3], (rise - climbs[at] * run) * _F(rise < _F(OVERHEAD)))
+        floors[at, 3] = max(floors[at, 3], (rise - feet[at, 2] * run) * _F(rise < _F(OVERHEAD)))
 
 
 @serial
