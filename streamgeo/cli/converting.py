@@ -20,7 +20,7 @@ from streamgeo.core.mesh import Mesh
 from streamgeo.core.options import positive
 from streamgeo.core.tensors import take_indices
 from streamgeo.io import claims, files
-from streamgeo.io.series import FileSeries, file_name
+from streamgeo.io.series import FileSeries, file_name, is_folder, is_plain_name
 from streamgeo.kernels.devices import resolve_device
 from streamgeo.ops.opening import mesh_at
 from streamgeo.stream.runtime.consume import iterate
@@ -45,8 +45,8 @@ def convert(
         depth_unit: Metres a step in the PNGs that are written.
     """
     output, paths = as_path(output), source.files()
-    pattern, is_folder = output, "{" not in str(output) and (output.is_dir() or not output.suffix)
-    if keep_images and is_folder and {path.suffix.lower() for path in paths} == {".png"}:
+    pattern = output
+    if keep_images and is_folder(output) and {path.suffix.lower() for path in paths} == {".png"}:
         pattern = output / "{name}.png"
     options: dict[str, Any] = {}
     if depth_unit is not None:
@@ -84,13 +84,7 @@ def convert(
             moved += frame.info.get("moved", 0)
     facts: dict[str, Any] = {"output": str(output), "frames": count, "points": points}
     line = f"Saved {count:,} frame{'s' * (count != 1)}, {points:,} points, to {output}"
-    if (
-        series is not None
-        and count > 1
-        and pattern == output
-        and output.suffix
-        and "{" not in output.name
-    ):
+    if series is not None and series.has_added_numbers:
         line += " with a number in each name"
     if moved and stages:
         facts["moved"] = moved / count
@@ -111,9 +105,7 @@ def _shapes(source: Input, paths: list[Path], meshes: dict[int, Mesh]) -> Iterat
 
 
 def _series(source: Input, output: Path, total: int | None, overwrite: bool) -> FileSeries:
-    is_single = (
-        total == 1 and "{" not in str(output) and bool(output.suffix) and not output.is_dir()
-    )
+    is_single = total == 1 and is_plain_name(output)
     if is_single:
         source.check_output(output, overwrite)
     example = file_name(output, 0, Frame([], timestamp_ns=0))

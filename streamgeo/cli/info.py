@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import asdict, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from streamgeo.cli import terminal
 from streamgeo.cli.sources import Input
@@ -12,6 +12,11 @@ from streamgeo.core.errors import FormatError
 from streamgeo.io.recording.contents import Contents
 from streamgeo.io.recording.stores import is_recording
 
+if TYPE_CHECKING:
+    from streamgeo.core.frame import Frame
+
+# Bytes. A smaller file is read in no time, which gives its bounds and its count of finite points.
+_LARGE_FILE = 2**24
 # Frames read of a recording, of a folder and of a sensor. A capture is read whole, to count it.
 _RECORDS, _FILES, _LIVE = 100, 3, 10
 
@@ -43,27 +48,51 @@ def _recording(source: Input) -> Facts:
 
 
 def _stream(source: Input) -> Facts:
-    from streamgeo.stream.runtime.consume import iterate
-
     count = source.count()
-    frames = replace(source, limit=_LIVE if source.is_live else count and _FILES).open()
-    with closing(iterate(frames)) as items:
-        records = [
-            {
-                **{n: getattr(frame, n) for n in ("sequence", "timestamp_ns", "clock", "label")},
-                "frame": frame.sequence if source.is_live else number,
-                "count": len(frame),
-                "attrs": list(frame.attrs),
-                "sensor": asdict(frame.sensor),
-                "bounds": frame.bounds.tolist(),
-            }
-            for number, frame in enumerate(terminal.progress(items))
-        ]
+    records = _from_headers(source) or _from_frames(source, count)
     kind = "sensor" if source.is_live else "capture" if count is None else "files"
     return {
         "kind": kind,
         "frames": len(records) if kind == "capture" else count,
         **_summary(records),
+    }
+
+
+def _from_frames(source: Input, count: int | None) -> list[Facts]:
+    from streamgeo.stream.runtime.consume import iterate
+
+    frames = replace(source, limit=_LIVE if source.is_live else count and _FILES).open()
+    with closing(iterate(frames)) as items:
+        return [
+            _record(frame, frame.sequence if source.is_live else number)
+            for number, frame in enumerate(terminal.progress(items))
+        ]
+
+
+def _from_headers(source: Input) -> list[Facts]:
+    """Describe the first files by their headers, if one is large and all have one."""
+    from streamgeo.io.files import outline
+
+    paths, records = [] if source.options else source.files()[:_FILES], []
+    if all(path.stat().st_size < _LARGE_FILE for path in paths):
+        return []
+    for number, path in enumerate(paths):
+        if (found := outline(path)) is None:
+            return []
+        bounds = None if found.bounds is None else found.bounds.tolist()
+        record = _record(found.frame.replace(sequence=number), number)
+        records.append(record | {"count": found.total, "bounds": bounds})
+    return records
+
+
+def _record(frame: "Frame", number: int) -> Facts:
+    return {
+        **{name: getattr(frame, name) for name in ("sequence", "timestamp_ns", "clock", "label")},
+        "frame": number,
+        "count": len(frame),
+        "attrs": list(frame.attrs),
+        "sensor": asdict(frame.sensor),
+        "bounds": frame.bounds.tolist(),
     }
 
 

@@ -16,6 +16,7 @@ from streamgeo.core.mesh import Mesh
 from streamgeo.core.sensor import Sensor
 from streamgeo.core.text import suggestion
 from streamgeo.geometry.recognition import check_sensor, with_sensor
+from streamgeo.io.formats.bodies import Outline
 from streamgeo.kernels.devices import DeviceLike, resolve_device
 
 TEXT = (".xyz", ".xyzn", ".xyzrgb", ".pts", ".csv", ".tsv", ".txt", ".asc")
@@ -41,6 +42,7 @@ MESHES = {
     ".off": "off:{}_mesh",
     ".stl": "stl:{}_mesh",
 }
+_WITH_HEADER = (".las", ".laz", ".ply", ".pcd")
 # The endings that have a place for a CRS, besides LAS's own.
 _WITH_CRS = (".ply", ".pcd", ".obj", ".xyz", ".txt", ".asc")
 
@@ -63,6 +65,14 @@ def read(
     """
     device, sensor = resolve_device(device), check_sensor(sensor)
     return with_sensor(_read(CLOUDS, path, max_points, options), sensor).to(device)
+
+
+def outline(path: Path) -> Outline | None:
+    """Read what the header of a LAS, LAZ, PLY or PCD file says; None for any other kind."""
+    if path.suffix.lower() not in _WITH_HEADER:
+        return None
+    with disk.reading(path):
+        return handler(CLOUDS, "outline", path, {})(path)
 
 
 def read_mesh(path: disk.PathLike, *, max_points: int = disk.MAX_POINTS) -> Mesh:

@@ -15,13 +15,23 @@ from streamgeo.io import claims, files
 _KEPT_FORMATS = (files.CLOUDS | files.MESHES).keys() - {".png", ".e57", ".ptx"}
 
 
+def is_folder(pattern: Path) -> bool:
+    """Tell whether a pattern of `ops.write` names a folder to put the files in."""
+    return "{" not in str(pattern) and (pattern.is_dir() or not pattern.suffix)
+
+
+def is_plain_name(pattern: Path) -> bool:
+    """Tell whether a pattern of `ops.write` is the name of one file, with no field to fill in."""
+    return "{" not in str(pattern) and not is_folder(pattern)
+
+
 def file_name(path: Path, number: int, frame: Frame) -> Path:
     """Name the file for the `number`th frame of a stream, by the rules of `ops.write`."""
     pattern, source = str(path), Path(str(frame.info.get("file", "")))
     stem, ending = _split(source)
     stem = stem or f"{number:06d}"
     if "{" not in pattern:
-        if path.is_dir() or not path.suffix:
+        if is_folder(path):
             keeps_format = source.suffix.lower() in _KEPT_FORMATS
             return path / (stem + (ending if keeps_format else ".ply"))
         return _with_tag(path, f"{number:06d}")
@@ -54,6 +64,11 @@ class FileSeries:
         self._created: list[Path] = []
         self._hidden_name = disk.partial_name(Path())
         self._lock, self._is_closed = threading.Lock(), False
+
+    @property
+    def has_added_numbers(self) -> bool:
+        """Whether a file has been given a number that its pattern did not ask for."""
+        return self._count > 0 and not self._is_single and is_plain_name(self._pattern)
 
     def add(self, frame: Frame, write: Callable[[Path], None]) -> None:
         """Call `write` with the frame's path, or with NAME_2 and so on if the run has used it."""

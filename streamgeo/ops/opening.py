@@ -5,11 +5,12 @@ from typing import Any
 from reactivex import Observable
 
 from streamgeo.core.calls import check_options
-from streamgeo.core.disk import PathLike, as_path
+from streamgeo.core.disk import PathLike, as_path, reading
 from streamgeo.core.errors import FormatError, InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh
 from streamgeo.io import files
+from streamgeo.io.formats import ply
 from streamgeo.ops import recording
 from streamgeo.stream.drivers.plugins import is_sensor_url
 from streamgeo.stream.sources.live import live
@@ -39,6 +40,9 @@ def mesh_at(source: PathLike) -> Mesh | None:
     if not path.is_file() or path.suffix.lower() not in files.MESHES:
         return None
     try:
+        with reading(path):
+            if path.suffix.lower() == ".ply" and not ply.has_faces(path):
+                return None
         mesh = files.read_mesh(path)
     except (FormatError, InputError):
         if path.suffix.lower() in files.CLOUDS:

@@ -133,3 +133,16 @@ def test_one_depth_image_in_a_finer_unit_leaves_its_folder_readable():
     assert cli("denoise in/a.png c.png --output-unit 0.00001") != 0
     assert cli("denoise in/a.png c.ply --output-unit 0.001") != 0
     assert os.listdir() == ["in"]
+
+
+@pytest.mark.parametrize(
+    ("output", "is_said"),
+    [("a.pcd", True), ("a.pcd --frames 1", False), ("old.v2", False), ("{name}/a.pcd", False)],
+)
+def test_numbers_in_names_are_mentioned_only_if_they_were_added(output, is_said, capsys):
+    os.mkdir("old.v2")
+    for name in "ab":
+        sg.write(f"in/{name}.ply", np.eye(3))
+    assert cli(f"convert in {output}") == 0
+    assert ("a number in each name" in capsys.readouterr().out) == is_said
+    assert Path("a_000001.pcd").exists() == is_said

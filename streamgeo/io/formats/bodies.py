@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +13,19 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh
 from streamgeo.io.formats import columns as cols
+from streamgeo.io.formats import pieces
 
 # Words are kept in the header, and each point may have its own.
 _MAX_HEADER = 2**26
 _MAX_LINE = 2**16
+
+
+class Outline(NamedTuple):
+    """What a file's header says: a frame with none of its `total` points, and any (2, 3) bounds."""
+
+    frame: Frame
+    total: int
+    bounds: NDArray[Any] | None = None
 
 
 def read_header(file: BinaryIO, is_last: Callable[[str], bool]) -> list[str]:
@@ -42,13 +51,20 @@ def check_room(file: BinaryIO, size: int) -> None:
         raise ValueError(f"its header claims {size:,} bytes, but {bytes_left(file):,} are left")
 
 
-def read_records(file: BinaryIO, dtype: np.dtype[Any], count: int) -> NDArray[Any]:
-    """Read (count,) binary records."""
-    check_room(file, count * dtype.itemsize)
-    records = np.empty(count, dtype)
-    if file.readinto(records.view(np.uint8)) != records.nbytes:  # type: ignore[attr-defined]
-        raise ValueError("it was cut short while being read")
-    return records
+def read_columns(file: BinaryIO, row: np.dtype[Any], count: int) -> cols.Columns:
+    """Read `count` binary records of the structured type `row`, into a column for each field."""
+    check_room(file, count * row.itemsize)
+
+    def read(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+        values = np.empty(shape, dtype)
+        if file.readinto(values.ravel().view(np.uint8)) != values.nbytes:  # type: ignore[attr-defined]
+            raise ValueError("it was cut short while being read")
+        return values
+
+    if row.names == cols.XYZ and row[0] == row[1] == row[2] and not row[0].shape:
+        return dict(zip(cols.XYZ, read((count, 3), row[0]).T, strict=True))
+    records = (read((rows.stop - rows.start,), row) for rows in pieces.slices(count, "Reading"))
+    return cols.gathered(map(cols.from_records, records), count)
 
 
 def to_mesh(

@@ -5,7 +5,7 @@ import math
 import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from torch import Tensor
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.tensors import MAX_COORDINATE, finite_indices
+from streamgeo.io.formats import pieces
 
 Columns = dict[str, NDArray[Any]]
 Info = Mapping[str, Any]
@@ -142,11 +143,21 @@ def adopt(points: NDArray[Any], attrs: Columns, **fields: Any) -> Frame:
 
 
 def stack(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
-    """Stack C (N,) columns into (N, C), in native byte order."""
+    """Stack C (N,) columns into (N, C), in native byte order; not anew if they already are."""
+    if (table := _table_of(parts)) is not None:
+        return table
     result = np.empty((len(parts[0]), len(parts)), np.result_type(*parts).newbyteorder("="))
     for number, part in enumerate(parts):
         result[:, number] = part
     return result
+
+
+def gathered(parts: Iterable[Columns], count: int) -> Columns:
+    """Join the pieces of a file of `count` rows, so that `to_frame` need not copy them again."""
+    triples = [XYZ, *(names for spellings in _TRIPLES.values() for names in spellings)]
+    return pieces.gathered(
+        parts, count, lambda piece: filter(None, (_find(piece, names) for names in triples))
+    )
 
 
 def as_colors(values: NDArray[Any]) -> NDArray[Any]:
@@ -163,7 +174,10 @@ def byte_colors(colors: NDArray[Any]) -> NDArray[np.uint8]:
     """Scale colours to 0 to 255: floats run to 1 unless some are larger, and uint16 to 65535."""
     if colors.dtype == np.uint8:
         return colors
-    return np.nan_to_num(colors * (255 / _full_color(colors))).round().clip(0, 255).astype(np.uint8)
+    scale = 255 / _full_color(colors)
+    return pieces.mapped(
+        lambda part: np.nan_to_num(part * scale).round().clip(0, 255).astype(np.uint8), colors
+    )
 
 
 def unit_colors(colors: NDArray[Any]) -> NDArray[Any]:
@@ -175,8 +189,12 @@ def lossless(values: NDArray[Any], dtype: Any) -> NDArray[Any] | None:
     """Cast `values` to `dtype`; None if that would change any."""
     with np.errstate(invalid="ignore", over="ignore"):
         cast = values.astype(dtype)
-        same = np.array_equal(cast.astype(values.dtype), values, equal_nan=True)
-        return cast if same and np.array_equal(cast < 0, values < 0) else None
+        is_same = values.dtype == cast.dtype or all(
+            np.array_equal(cast[rows].astype(values.dtype), values[rows], equal_nan=True)
+            and np.array_equal(cast[rows] < 0, values[rows] < 0)
+            for rows in pieces.slices(len(values))
+        )
+        return cast if is_same else None
 
 
 def name_extras(table: NDArray[Any]) -> list[str]:
@@ -271,6 +289,17 @@ def check_float32(points: NDArray[Any], form: str) -> None:
         )
 
 
+def write_records(file: BinaryIO, columns: Columns) -> None:
+    """Write the columns as little-endian records."""
+    parts = list(columns.values())
+    if (table := _table_of(parts)) is not None and np.little_endian:
+        file.write(table.ravel().view(np.uint8).data)
+        return
+    for rows in pieces.slices(len(parts[0]), "Writing"):
+        records = to_records({name: values[rows] for name, values in columns.items()})
+        file.write(records.view(np.uint8).data)
+
+
 def to_records(columns: Columns) -> NDArray[Any]:
     """Interleave the columns as (N,) little-endian records."""
     layout = [
@@ -310,6 +339,16 @@ def _find(columns: Columns, names: Sequence[str]) -> list[str]:
     if not all(name in spelled for name in names):
         return []
     return [name if name in columns else spelled[name] for name in names]
+
+
+def _table_of(parts: Sequence[NDArray[Any]]) -> NDArray[Any] | None:
+    """Find the (N, C) array whose very columns `parts` are, if there is one."""
+    table = parts[0].base
+    if not isinstance(table, np.ndarray) or table.shape != (len(parts[0]), len(parts)):
+        return None
+    pairs = zip(parts, table.T, strict=True)
+    is_same = all(part.__array_interface__ == own.__array_interface__ for part, own in pairs)
+    return table if is_same and table.dtype.isnative and table.flags.c_contiguous else None
 
 
 def _full_color(colors: NDArray[Any]) -> int:

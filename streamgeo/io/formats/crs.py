@@ -21,6 +21,8 @@ GEOGRAPHIC_KEYS = {_MODEL: _GEOGRAPHIC_MODEL}
 _METRES_A_DEGREE = 111_320.0
 # This many degrees from its meridian, the projection stretches lengths by up to 15 %.
 _MAX_LONGITUDE_OFFSET = 30.0
+# To place a projection by.
+_ENOUGH_POINTS = 2**20
 
 
 @dataclass(frozen=True)
@@ -150,6 +152,9 @@ def _projection(name: object, crs: Any, degrees: float, up: float, points: NDArr
     import pyproj
     from pyproj.crs.coordinate_operation import TransverseMercatorConversion
 
+    if len(points) > _ENOUGH_POINTS:
+        ends = [pick(values) for values in points.T[:2] for pick in (np.argmin, np.argmax)]
+        points = np.concatenate([points[:: len(points) // _ENOUGH_POINTS + 1], points[ends]])
     longitudes, latitudes = (points[:, :2] if len(points) else np.zeros((1, 2))).T * degrees
     if abs(longitudes).max() > 360 or abs(latitudes).max() > 90:
         message = (

@@ -1,6 +1,6 @@
 """Putting a frame's attributes into the dimensions of LAS points."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import laspy
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from streamgeo.core.frame import Frame
 from streamgeo.io.formats import columns as cols
+from streamgeo.io.formats import pieces
 
 # The point format that is each one with colours.
 _WITH_COLORS = {0: 2, 1: 3, 4: 5, 6: 7, 9: 10}
@@ -17,10 +18,10 @@ _DESCRIPTION_SIZE = 192
 _UNREGISTERED = "ExtraBytes"
 
 
-def to_points(
+def packer(
     frame: Frame, source: Mapping[str, Any], described: bytes
-) -> tuple[Any, bytes, list[str]]:
-    """Make laspy's record of the attributes, with X, Y and Z left at zero.
+) -> tuple[Any, Callable[[slice], Any], bytes, list[str]]:
+    """Choose the dimensions of LAS points for a frame's attributes.
 
     An attribute goes back into the dimensions that it was read from. Others go into the standard
     dimension of their name if that holds them exactly, and otherwise into extra bytes.
@@ -29,19 +30,22 @@ def to_points(
         source: The frame's `info["las"]`.
         described: The data of the extra bytes record that it was read with.
     Returns:
-        The points, the data of their extra bytes record, and the notes on the attributes.
+        The point format; a function that makes laspy's record of some rows, with X, Y and Z left
+        at zero; the data of the extra bytes record; and the notes on the attributes.
     """
     old = _point_format(source["point_format"], described, source["extra_bytes"])
-    columns: cols.Columns = {}
     rest = dict(frame.attrs)
-    for name, parts in source["dimensions"].items():
-        if name in rest:
-            values = cols.to_numpy(rest[name])
-            if parts == [*cols.COLORS] and values.dtype == np.uint8:
-                values = values.astype(np.uint16) * source["color_step"]
-            if (placed := _place(values, [old.dimension_by_name(n) for n in parts])) is not None:
-                columns |= placed
-                del rest[name]
+
+    def restored(name: str, rows: slice) -> cols.Columns | None:
+        parts, values = source["dimensions"][name], cols.to_numpy(frame.attrs[name][rows])
+        if parts == [*cols.COLORS] and values.dtype == np.uint8:
+            values = values.astype(np.uint16) * source["color_step"]
+        return _place(values, [old.dimension_by_name(n) for n in parts])
+
+    cuts = pieces.slices(len(frame))
+    kept = [n for n in source["dimensions"] if n in rest and all(restored(n, c) for c in cuts)]
+    columns = dict.fromkeys(part for name in kept for part in source["dimensions"][name])
+    rest = {name: values for name, values in rest.items() if name not in kept}
     number = _WITH_COLORS.get(old.id, old.id) if "colors" in rest else old.id
     standard = {each.name: each for each in laspy.PointFormat(number).dimensions}
     fitting = {
@@ -52,7 +56,6 @@ def to_points(
     packed = laspy.PointFormat(number).dtype().names
     reserved = {name.lower() for name in (*standard, *packed, *columns)} - fitting
     added, notes = cols.from_attrs(rest, {}, reserved=reserved)
-    added |= {n: added[n].astype(np.uint16) * 257 for n in cols.COLORS if n in added}
     new = {name: values for name, values in added.items() if name not in standard}
     known = _descriptions(old, described)
     extra = b"".join(
@@ -63,13 +66,21 @@ def to_points(
     layout = _point_format(number, extra)
     if _UNREGISTERED in columns.keys() - known.keys():  # Bytes that no record describes come last.
         layout.dimensions.append(old.dimension_by_name(_UNREGISTERED))
-    points = laspy.PackedPointRecord.zeros(len(frame), layout)
-    for name, values in (columns | added).items():
-        if name in (points.array.dtype.names or ()):
-            points.array[name] = values
-        else:
-            points[name] = values.astype(np.uint8)
-    return points, extra, notes
+
+    def pack(rows: slice) -> Any:
+        points = laspy.PackedPointRecord.zeros(rows.stop - rows.start, layout)
+        placed = {n: part for name in kept for n, part in (restored(name, rows) or {}).items()}
+        for name, values in added.items():
+            is_color = name in cols.COLORS
+            placed[name] = values[rows].astype(np.uint16) * 257 if is_color else values[rows]
+        for name, values in placed.items():
+            if name in (points.array.dtype.names or ()):
+                points.array[name] = values
+            else:
+                points[name] = values.astype(np.uint8)
+        return points
+
+    return layout, pack, extra, notes
 
 
 def _point_format(number: int, described: bytes, extra_bytes: int = 0) -> Any:

@@ -9,9 +9,11 @@ import math
 import re
 import struct
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict
 from io import BytesIO
+from itertools import product
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -24,7 +26,7 @@ from streamgeo.core.disk import check_count
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.sensor import Sensor
-from streamgeo.io.formats import bodies, comments, crs, dimensions, laz, vlrs
+from streamgeo.io.formats import bodies, comments, crs, dimensions, laz, pieces, vlrs
 from streamgeo.io.formats import columns as cols
 from streamgeo.io.formats.vlrs import Record
 
@@ -43,30 +45,86 @@ def read(path: Path, *, max_points: int) -> Frame:
     """Read the points in metres, and keep the header and records in `info`."""
     with path.open("rb") as file:
         envelope = vlrs.read_envelope(file)
-        header, record = _read_points(file, max_points)
-    points = cols.stack([np.asarray(record[axis]) for axis in cols.XYZ])
-    if header.are_points_compressed and len(record):
+        with _decompressing():
+            reader = laspy.LasReader(file, closefd=False, read_evlrs=False)
+            check_count(reader.header.point_count, max_points)
+            parts = _read_points(file, reader)
+            points, columns = _to_columns(parts, reader.header.point_count, envelope.records)
+    header = reader.header
+    if header.are_points_compressed and len(points):
         # LAZ has no checksum, but damage sends the points that follow it far off.
         slack = max(header.maxs - header.mins) or math.inf
         for values, low, high in zip(points.T, header.mins, header.maxs, strict=True):
             if values.min() < low - slack or values.max() > high + slack:
                 raise ValueError("its points lie far outside the box in its header")
-    records = envelope.records
+    units = _units(path, envelope.records, header.scales, points)
+    return _to_frame(points, columns, units, envelope, header)
+
+
+def outline(path: Path) -> bodies.Outline:
+    """Read the header and records alone. The bounds are those of the header's box, in metres."""
+    with path.open("rb") as file:
+        envelope = vlrs.read_envelope(file)
+        header = laspy.LasHeader.read_from(file, read_evlrs=False)
+    nothing = laspy.ScaleAwarePointRecord.zeros(0, header=header)
+    corners = np.array(list(product(*zip(header.mins, header.maxs, strict=True))))
+    units = _units(path, envelope.records, header.scales, corners)
+    frame = _to_frame(*_to_columns([nothing], 0, envelope.records), units, envelope, header)
+    bounds = np.sort(units.to_metres(corners), axis=0)[[0, -1]]
+    return bodies.Outline(frame, header.point_count, bounds)
+
+
+def _notes(records: list[Record]) -> tuple[bool, list[str]]:
+    """Tell whether we began the file, and give our notes on its attributes."""
     is_ours = any(each.key == (_OWNER, _OWN_NOTES) for each in records)
-    notes = _data(records, _OWNER, _OWN_NOTES if is_ours else _ADDED_NOTES).decode().splitlines()
-    names = [name for name in header.point_format.dimension_names if name not in ("X", "Y", "Z")]
-    if is_ours:  # Every LAS point has the standard fields; keep those that were given a value.
-        given, used = {*header.point_format.extra_dimension_names, *cols.COLORS}, _any_bits(record)
-        names = [
-            name
-            for name in names
-            if name in given
-            or np.asarray(used[name]).any()
-            or any(f'"{name}"' in note for note in notes)
-        ]
-    columns = {name: np.asarray(record[name]) for name in names}
+    data = _data(records, _OWNER, _OWN_NOTES if is_ours else _ADDED_NOTES)
+    return is_ours, data.decode().splitlines()
+
+
+def _to_columns(
+    parts: Iterable[Any], count: int, records: list[Record]
+) -> tuple[NDArray[Any], cols.Columns]:
+    """Unpack laspy's records into (count, 3) coordinates and the other dimensions."""
+    (is_ours, notes), used = _notes(records), set[str]()
+
+    def unpacked(record: Any) -> cols.Columns:
+        layout = record.point_format
+        names = [name for name in layout.dimension_names if name not in ("X", "Y", "Z")]
+        # Every LAS point has the standard fields. Of ours, keep those that were given a value.
+        given = {*layout.extra_dimension_names, *cols.COLORS}
+        bits = _any_bits(record) if is_ours else record
+        columns = {"X": np.empty((len(record), 3))}
+        for axis, name in enumerate("XYZ"):
+            scaled = record.array[name] * record.scales[axis]
+            np.add(scaled, record.offsets[axis], out=columns["X"][:, axis])
+        for name in names:
+            if (
+                not is_ours
+                or name in given
+                or (blank := np.asarray(bits[name])).any()
+                or any(f'"{name}"' in note for note in notes)
+            ):
+                used.add(name)
+                columns[name] = np.asarray(record[name])
+            else:
+                columns[name] = np.broadcast_to(blank, len(record))
+        return columns
+
+    columns = cols.gathered(map(unpacked, parts), count)
+    return columns["X"], {name: values for name, values in columns.items() if name in used}
+
+
+def _to_frame(
+    points: NDArray[Any],
+    columns: cols.Columns,
+    units: crs.Units,
+    envelope: vlrs.Envelope,
+    header: Any,
+) -> Frame:
+    """Make the frame, converting its (N, 3) `points` to metres in place."""
+    records = envelope.records
+    is_ours, notes = _notes(records)
     attrs, sources = cols.to_attrs(columns, notes)
-    units = _units(path, records, header.scales, points)
     noted = {json.loads(note)["name"] for note in notes}
     brightest = max(
         (columns[name].max(initial=0) for name in cols.COLORS if name in columns), default=0
@@ -90,7 +148,8 @@ def read(path: Path, *, max_points: int) -> Frame:
     }
     if units.wkt:
         info["crs_wkt"] = units.wkt
-    points = units.to_metres(points)
+    for rows in pieces.slices(len(points)):
+        points[rows] = units.to_metres(points[rows])
     if info["crs_las"]["records"] or not (is_ours or _is_around_sensor(points)):
         info.setdefault("survey", True)
     frame = cols.adopt(points, attrs, info=info)
@@ -115,8 +174,8 @@ def write(file: BinaryIO, path: Path, frame: Frame, *, scale: float | None = Non
         records.append(Record.of(_PROJECTION, _WKT, "OGC WKT", f"{wkt}\0".encode()))
         header[6] |= _WKT_FLAG if header[25] >= 4 else 0
     described = _data(records, *_EXTRA_BYTES) if source["is_described"] else b""
-    points, extra, notes = dimensions.to_points(frame, source, described)
-    if points.point_format.id >= 2:  # Colours came with LAS 1.2.
+    layout, pack, extra, notes = dimensions.packer(frame, source, described)
+    if layout.id >= 2:  # Colours came with LAS 1.2.
         header[25] = max(header[25], 2)
     if extra != described:
         _put(records, _EXTRA_BYTES, "Extra Bytes Record", extra)
@@ -134,11 +193,20 @@ def write(file: BinaryIO, path: Path, frame: Frame, *, scale: float | None = Non
         "Words",
         "\n".join(comments.format_info("", frame, kept)).encode(),
     )
-    coordinates = units.from_metres(cols.to_numpy(frame.points).astype(np.float64))
-    grid = _grid(coordinates, scale, units, system["grid"] if system else None)
-    points["X"], points["Y"], points["Z"] = (
-        ((coordinates - grid[1]) / grid[0]).round().astype("i4").T
-    )
+    points = cols.to_numpy(frame.points)
+
+    def coordinates(rows: slice) -> NDArray[Any]:
+        return units.from_metres(points[rows].astype(np.float64))
+
+    def packed(rows: slice) -> Any:
+        record = pack(rows)
+        for name, values, step, offset in zip("XYZ", coordinates(rows).T, *grid, strict=True):
+            record[name] = ((values - offset) / step).round().astype("i4")
+        return record
+
+    parts = map(coordinates, pieces.slices(len(points))) if len(points) else ()
+    ends = [[end(axis) for axis in part.T] for part in parts for end in (np.min, np.max)]
+    grid = _grid(np.reshape(ends, (-1, 3)), scale, units, system["grid"] if system else None)
     if source["left_out"]:
         warnings.warn(
             f"The new file lacks the records {', '.join(source['left_out'])}: a COPC index fits "
@@ -146,7 +214,8 @@ def write(file: BinaryIO, path: Path, frame: Frame, *, scale: float | None = Non
             stacklevel=4,
         )
     envelope = vlrs.Envelope(bytes(header), records, vlrs.unpack(source["padding"]), [])
-    vlrs.write_file(file, envelope, points, grid, path.suffix.lower() == ".laz")
+    body = map(packed, pieces.slices(len(points), "Writing"))
+    vlrs.write_file(file, envelope, layout, body, grid, path.suffix.lower() == ".laz")
 
 
 def _new_source() -> Mapping[str, Any]:
@@ -221,31 +290,30 @@ def _is_around_sensor(points: NDArray[Any]) -> bool:
     )
 
 
-def _read_points(file: BinaryIO, max_points: int) -> tuple[Any, Any]:
+def _read_points(file: BinaryIO, reader: Any) -> Iterator[Any]:
+    """Read laspy's records, in pieces, so that memory grows with the points that are there."""
+    header = reader.header
+    if not header.are_points_compressed:
+        bodies.check_room(file, header.point_count * header.point_format.size)
+    elif header.point_count:
+        # With threads, lazrs sets aside a whole chunk, however few points there are.
+        if laz.checked_chunks(file, header) == 1:
+            reader.laz_backend = laspy.LazBackend.Lazrs
+        file.seek(header.offset_to_point_data)
+    step = _BYTES_A_READ // header.point_format.size
+    for rows in pieces.slices(header.point_count, "Reading"):
+        for start in range(rows.start, max(rows.stop, 1), step):
+            yield reader.read_points(min(step, rows.stop - start))
+
+
+@contextmanager
+def _decompressing() -> Iterator[None]:
     try:
-        reader = laspy.LasReader(file, closefd=False, read_evlrs=False)
-        header = reader.header
-        check_count(header.point_count, max_points)
-        if not header.are_points_compressed:
-            bodies.check_room(file, header.point_count * header.point_format.size)
-        elif header.point_count:
-            # With threads, lazrs sets aside a whole chunk, however few points there are.
-            if laz.checked_chunks(file, header) == 1:
-                reader.laz_backend = laspy.LazBackend.Lazrs
-            file.seek(header.offset_to_point_data)
-        # In pieces, so that memory grows with the points that are there, not those claimed.
-        step = _BYTES_A_READ // header.point_format.size
-        pieces = [piece.array for piece in reader.chunk_iterator(step)]
+        yield
     except BaseException as error:
         if type(error).__name__ == "PanicException":  # lazrs, which is in Rust.
             raise ValueError(f"it does not decompress ({error})") from error
         raise
-    array = pieces[0] if len(pieces) == 1 else np.concatenate(pieces or [np.zeros(0)])
-    if len(array) != header.point_count:
-        raise ValueError(f"its header claims {header.point_count:,} points, not {len(array):,}")
-    array = array if pieces else np.zeros(0, header.point_format.dtype())
-    layout = header.point_format, header.scales, header.offsets
-    return header, laspy.ScaleAwarePointRecord(array, *layout)
 
 
 def _any_bits(record: Any) -> Any:

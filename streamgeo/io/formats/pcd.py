@@ -14,9 +14,8 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.sensor import Sensor
 from streamgeo.geometry.recognition import recognize_sensor
-from streamgeo.io.formats import bodies, comments
+from streamgeo.io.formats import bodies, comments, rows
 from streamgeo.io.formats import columns as cols
-from streamgeo.io.formats.rows import lines_of, parse_columns, write_rows
 
 _ENCODINGS = ("binary", "binary_compressed", "ascii")
 _NO_VIEWPOINT = [0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0]
@@ -27,14 +26,37 @@ _MAX_LZF_RATIO = 88
 def read(path: Path, *, max_points: int) -> Frame:
     """Read the points, with any viewpoint and grid."""
     with path.open("rb") as file:
-        lines = bodies.read_header(file, lambda line: line.upper().startswith("DATA"))
-        header = {words[0].upper(): words[1:] for words in map(str.split, lines) if words}
-        width, height = int(header["WIDTH"][0]), int(header.get("HEIGHT", [1])[0])
-        count = int(header.get("POINTS", [width * height])[0])
+        lines, header, count = _read_header(file)
         check_count(count, max_points)
-        if count != width * height:
-            raise ValueError(f"it claims {count:,} points in {height:,} rows of {width:,}")
-        columns = _read_body(file, header["DATA"][0].lower(), _row_type(header), count)
+        encoding = header["DATA"][0].lower()
+        columns = _read_body(file, len(lines), encoding, _row_type(header), count)
+    return _to_frame(columns, lines, header)
+
+
+def outline(path: Path) -> bodies.Outline:
+    """Read the header alone."""
+    with path.open("rb") as file:
+        lines, header, count = _read_header(file)
+    columns = cols.from_records(np.zeros(0, _row_type(header)))
+    return bodies.Outline(_to_frame(columns, lines, header), count)
+
+
+def _read_header(file: BinaryIO) -> tuple[list[str], dict[str, list[str]], int]:
+    """Read the header's lines, its values by key, and the number of points."""
+    lines = bodies.read_header(file, lambda line: line.upper().startswith("DATA"))
+    header = {words[0].upper(): words[1:] for words in map(str.split, lines) if words}
+    height, width = _size(header)
+    if (count := int(header.get("POINTS", [width * height])[0])) != width * height:
+        raise ValueError(f"it claims {count:,} points in {height:,} rows of {width:,}")
+    return lines, header, count
+
+
+def _size(header: dict[str, list[str]]) -> tuple[int, int]:
+    return int(header.get("HEIGHT", [1])[0]), int(header["WIDTH"][0])
+
+
+def _to_frame(columns: cols.Columns, lines: list[str], header: dict[str, list[str]]) -> Frame:
+    height, width = _size(header)
     columns = {name: values for name, values in columns.items() if not name.startswith("_ ")}
     _unpack_colors(columns)
     info = comments.find_info(lines) | ({"height": height, "width": width} if height > 1 else {})
@@ -68,8 +90,10 @@ def write(
         encoding = "ascii" if wide else "binary"
     options.choice("encoding", encoding, _ENCODINGS)
     if "red" in columns:
-        red, green, blue = (columns.pop(name).astype(np.uint32) for name in cols.COLORS)
-        packed = red << 16 | green << 8 | blue
+        packed = np.zeros(len(frame), np.uint32)
+        for name in cols.COLORS:
+            packed <<= 8
+            packed |= columns.pop(name)
         # As PCL does: a float's bits in binary, but a whole number in text.
         columns["rgb"] = packed if encoding == "ascii" else packed.view(np.float32)
     has_grid = organized is None and frame.info.get("height", 1) > 1 and "width" in frame.info
@@ -106,9 +130,9 @@ def write(
     lines += [" ".join(map(str, [key, *values])) for key, values in header.items()]  # type: ignore[misc]
     file.write("\n".join([*lines, ""]).encode())
     if encoding == "ascii":
-        write_rows(file, list(columns.values()))
+        rows.write_rows(file, list(columns.values()))
     elif encoding == "binary":
-        file.write(cols.to_records(columns).view(np.uint8).data)
+        cols.write_records(file, columns)
     else:
         plain = b"".join(part.tobytes() for part in columns.values())
         if len(plain) >= 2**31:
@@ -132,17 +156,16 @@ def _row_type(header: dict[str, list[str]]) -> np.dtype[Any]:
     )
 
 
-def _read_body(file: BinaryIO, encoding: str, row: np.dtype[Any], count: int) -> cols.Columns:
+def _read_body(
+    file: BinaryIO, header: int, encoding: str, row: np.dtype[Any], count: int
+) -> cols.Columns:
     if encoding not in _ENCODINGS:
         raise ValueError(f"its DATA is {encoding!r}")
     if encoding == "ascii":
         bodies.check_room(file, count * row.itemsize // 8)
-        lines = lines_of(file.read())
-        if len(lines) != count:
-            raise ValueError(f"its header claims {count:,} rows, but it has {len(lines):,}")
-        return parse_columns(lines, row)
+        return rows.read_columns(file, header, row, count)
     if encoding == "binary" or count == 0:
-        return cols.from_records(bodies.read_records(file, row, count))
+        return bodies.read_columns(file, row, count)
     packed, size = struct.unpack("<II", file.read(8))
     bodies.check_room(file, packed)
     if size != count * row.itemsize or size > packed * _MAX_LZF_RATIO:

@@ -54,6 +54,21 @@ def read(path: Path, *, max_points: int) -> Frame:
     return _read(path, max_points)[0]
 
 
+def outline(path: Path) -> bodies.Outline:
+    """Read the header alone."""
+    header, elements = _header_of(path)
+    if (vertex := elements.get("vertex")) is None:
+        raise ValueError("it has no vertex element")
+    plain = {name: np.zeros(0, t) for name, t in vertex.types.items() if name not in vertex.lists}
+    return bodies.Outline(_to_frame(plain, header), vertex.count)
+
+
+def has_faces(path: Path) -> bool:
+    """Tell from the header whether there are any."""
+    faces = _header_of(path)[1].get("face")
+    return faces is not None and faces.count > 0
+
+
 def read_mesh(path: Path, *, max_points: int) -> Mesh:
     """Read the vertex and face elements, and triangulate polygons."""
     frame, elements, header = _read(path, max_points)
@@ -83,6 +98,7 @@ def write_mesh(file: BinaryIO, path: Path, mesh: Mesh, *, encoding: str = "binar
 
 def _read(path: Path, max_points: int) -> tuple[Frame, dict[str, _Body], list[str]]:
     """Read the frame of the vertices, the elements by name, and the header's lines."""
+    found: dict[str, _Body]
     with path.open("rb") as file:
         header = bodies.read_header(file, "end_header".__eq__)
         encoding, elements = _parse_header(header)
@@ -91,7 +107,10 @@ def _read(path: Path, max_points: int) -> tuple[Frame, dict[str, _Body], list[st
             if element.name == "vertex":
                 check_count(element.count, max_points)
         elements = [each for each in elements if each.count or each.name == "vertex"]
-        if encoding == "ascii":
+        if encoding == "ascii" and len(elements) == 1 and not (only := elements[0]).lists:
+            row = np.dtype(list(only.types.items()))
+            found = {only.name: (rows.read_columns(file, len(header), row, only.count), {})}
+        elif encoding == "ascii":
             found = dict(_parse_text(rows.lines_of(file.read()), elements))
         else:
             found = {element.name: _read_binary(file, element) for element in elements}
@@ -99,8 +118,17 @@ def _read(path: Path, max_points: int) -> tuple[Frame, dict[str, _Body], list[st
                 raise ValueError("it holds more than its header says")
     if "vertex" not in found:
         raise ValueError("it has no vertex element")
-    notes, info = comments.find(header, "attribute"), comments.find_info(header)
-    return cols.to_frame(found["vertex"][0], notes, info), found, header
+    return _to_frame(found["vertex"][0], header), found, header
+
+
+def _to_frame(columns: cols.Columns, header: list[str]) -> Frame:
+    return cols.to_frame(columns, comments.find(header, "attribute"), comments.find_info(header))
+
+
+def _header_of(path: Path) -> tuple[list[str], dict[str, _Element]]:
+    with path.open("rb") as file:
+        header = bodies.read_header(file, "end_header".__eq__)
+    return header, {element.name: element for element in _parse_header(header)[1]}
 
 
 def _parse_header(lines: list[str]) -> tuple[str, list[_Element]]:
@@ -167,7 +195,7 @@ def _read_binary(file: BinaryIO, element: _Element) -> _Body:
     row = _first_row(element, take)
     file.seek(start)
     if not element.lists or element.count * row.itemsize <= bodies.bytes_left(file):
-        columns = cols.from_records(bodies.read_records(file, row, element.count))
+        columns = bodies.read_columns(file, row, element.count)
         if body := _split_lists(columns, element):
             return body
     file.seek(start)
@@ -233,4 +261,4 @@ def _write(file: BinaryIO, frame: Frame, mesh: Mesh | None, encoding: str) -> No
         if text:
             rows.write_rows(file, list(table.values()))
         else:
-            file.write(cols.to_records(table).view(np.uint8).data)
+            cols.write_records(file, table)

@@ -1,14 +1,17 @@
 """Lines of numbers in text: NumPy parses them, and `decimals` writes them."""
 
 import codecs
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import islice
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamgeo.io.formats import columns as cols
+from streamgeo.io.formats import pieces
 
 _VALUES_A_WRITE = 2**16
 # Metres that a coordinate may lose to float32.
@@ -22,13 +25,34 @@ def lines_of(data: bytes) -> list[bytes]:
 
 def parse_columns(lines: Sequence[bytes], row: np.dtype[Any]) -> cols.Columns:
     """Parse a line for each record of the structured type `row`, into a column for each field."""
+    return _columns([lines], row, len(lines)) if lines else cols.from_records(np.zeros(0, row))
+
+
+def read_columns(file: BinaryIO, header: int, row: np.dtype[Any], count: int) -> cols.Columns:
+    """Do `parse_columns` for the `count` lines that end a file, after its `header` lines."""
+    lines = filter(bytes.strip, file)
+    if count > pieces.ROWS:
+        batches = (list(islice(lines, pieces.ROWS)) for _ in pieces.slices(count + 1, "Reading"))
+        return _columns(filter(None, batches), row, count)
+    if not any(lines):
+        return cols.gathered([parse_columns([], row)], count)
+    # NumPy is quickest when it reads the file itself.
+    return _columns([Path(file.name)], row, count, skiprows=header)
+
+
+def _columns(sources: Iterable[Any], row: np.dtype[Any], count: int, **where: Any) -> cols.Columns:
     types = {name: row[name].base for name in row.names or ()}
-    if not lines:
-        return cols.from_records(np.zeros(0, row))
     # Writers put "255.0" among whole numbers, and more digits in a float32 than it holds.
     wide = [(name, t if t.itemsize == 8 else "f8", row[name].shape) for name, t in types.items()]
-    records = np.loadtxt(lines, wide, comments=None, ndmin=1)
-    return {name: as_declared(name, records[name], dtype) for name, dtype in types.items()}
+
+    def declared(columns: cols.Columns, *, axes: bool) -> cols.Columns:
+        names = [name for name in types if (name.lower() in cols.XYZ) == axes]
+        return columns | {name: as_declared(name, columns[name], types[name]) for name in names}
+
+    tables = (np.loadtxt(one, wide, None, ndmin=1, encoding="latin-1", **where) for one in sources)
+    parts = (declared(cols.from_records(table), axes=False) for table in tables)
+    # One coordinate with more digits keeps all of them wide, so those are judged together.
+    return declared(cols.gathered(parts, count), axes=True)
 
 
 def parse_ragged(lines: Sequence[bytes], dtype: Any = float) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -48,12 +72,20 @@ def as_declared(name: str, values: NDArray[Any], dtype: np.dtype[Any]) -> NDArra
             raise ValueError(f"its {name} has values that are not {dtype.name}")
         return whole
     with np.errstate(all="ignore"):
-        cast = values.astype(dtype)
-        if name.lower() in cols.XYZ and (rounded := abs(cast - values) > _NEGLIGIBLE).any():
-            # A float32 that was written with nine digits is within half of the last.
-            digit = 10 ** (np.floor(np.log10(abs(values[rounded]))) - 8)
-            return values if (abs(cast - values)[rounded] > 0.501 * digit).any() else cast
-    return cast
+        cast = values.astype(dtype, copy=False)
+        if name.lower() not in cols.XYZ or cast is values:
+            return cast
+        parts = pieces.slices(len(cast))
+        return values if any(_is_rounded(values[rows], cast[rows]) for rows in parts) else cast
+
+
+def _is_rounded(values: NDArray[Any], cast: NDArray[Any]) -> bool:
+    if abs(cast).max(initial=0) * np.finfo(cast.dtype).eps / 2 < _NEGLIGIBLE:
+        return False
+    rounded = (errors := abs(cast - values)) > _NEGLIGIBLE
+    # A float32 that was written with nine digits is within half of the last.
+    digit = 10 ** (np.floor(np.log10(abs(values[rounded]))) - 8)
+    return bool((errors[rounded] > 0.501 * digit).any())
 
 
 def write_rows(
@@ -73,9 +105,10 @@ def write_rows(
     step = max(min(_VALUES_A_WRITE // len(columns), len(columns[0])), 1)
     words = np.empty((step, len(columns)), np.uint64)
     text = np.empty(step * (len(prefix) + len(columns) * decimals.MAX_WIDTH), np.uint8)
-    for start in range(0, len(columns[0]), step):
-        piece = words[: len(columns[0]) - start]
-        for number, part in enumerate(columns):
-            wide = piece.view(np.float64 if part.dtype.kind == "f" else np.int64)
-            wide[:, number] = part[start : start + step]
-        file.write(text[: decimals.format_table(piece, *layout, text)].data)
+    for rows in pieces.slices(len(columns[0]), "Writing"):
+        for start in range(rows.start, rows.stop, step):
+            piece = words[: rows.stop - start]
+            for number, part in enumerate(columns):
+                wide = piece.view(np.float64 if part.dtype.kind == "f" else np.int64)
+                wide[:, number] = part[start : start + len(piece)]
+            file.write(text[: decimals.format_table(piece, *layout, text)].data)

@@ -3,10 +3,12 @@
 import json
 import re
 import warnings
-from collections.abc import Sequence
-from contextlib import suppress
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext, suppress
+from functools import partial
 from io import BytesIO
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -17,8 +19,9 @@ from streamgeo.core import options
 from streamgeo.core.disk import check_count
 from streamgeo.core.errors import FormatError, InputError
 from streamgeo.core.frame import Frame
+from streamgeo.core.progress import progress_bar
 from streamgeo.io.formats import columns as cols
-from streamgeo.io.formats import comments, dialects
+from streamgeo.io.formats import comments, dialects, pieces
 from streamgeo.io.formats.rows import write_rows
 
 # The columns after x, y, z in the formats that fix them.
@@ -40,6 +43,8 @@ _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _DECIMAL_COMMA = re.compile(r",(?!\d{3}\b)|\b(0|\d{4,}),")
 # float64 holds every whole number below this.
 _EXACT_LIMIT = 2**53
+# In letters, and bytes.
+_BLOCK, _LARGE_FILE = 2**20, 2**26
 
 
 def read(
@@ -63,17 +68,30 @@ def read(
     return frame
 
 
-def _text(path: Path, lines: int | None = None) -> str:
-    """Decode the file, or only its first `lines` lines."""
-    with path.open(encoding="utf-8-sig") as file:
-        text = file.read() if lines is None else "".join(islice(file, lines))
+def _blocks(path: Path, skipped: int = 0) -> Iterator[str]:
+    """Decode the file after its first `skipped` lines, in blocks of whole lines."""
+    size = path.stat().st_size
+    bar = progress_bar("Reading", size) if size > _LARGE_FILE else nullcontext(lambda **_: None)
+    with path.open(encoding="utf-8-sig") as file, bar as update:
+        deque(islice(file, skipped), maxlen=0)
+        while block := file.read(_BLOCK) + file.readline():
+            yield _normalised(block.removesuffix("\n"))
+            update(advance=len(block))
+
+
+def _lines(blocks: Iterable[str]) -> Iterator[str]:
+    return chain.from_iterable(block.split("\n") for block in blocks)
+
+
+def _normalised(text: str) -> str:
     if "\0" in text:
         raise UnicodeError
     return text.replace("\N{MINUS SIGN}", "-")
 
 
 def _read(path: Path, max_points: int, columns: Sequence[str] | None, decimal: str | None) -> Frame:
-    lines = _text(path, dialects.MAX_PREAMBLE + 9).split("\n")
+    with path.open(encoding="utf-8-sig") as file:
+        lines = _normalised("".join(islice(file, dialects.MAX_PREAMBLE + 9))).split("\n")
     dialect = dialects.sniff(lines, columns)
     scales = dialect.scales()
     check_count(dialect.count or 0, max_points)
@@ -86,10 +104,13 @@ def _read(path: Path, max_points: int, columns: Sequence[str] | None, decimal: s
         raise ValueError(f"its count line says {dialect.count:,} points, but it has {count:,}")
     values = _to_values(cells, dialect, decimal, path)
     for column, scale in zip(dialect.axes, scales, strict=True):
-        values[column] = values[column].astype(np.float64, copy=False) * scale
+        values[column] = values[column].astype(np.float64, copy=False)
+        if scale != 1:
+            values[column] *= scale
     names = dialect.names or [*cols.XYZ]
     if not dialect.names and values[3:]:
-        numbers = [np.full(count, 0.5) if part.dtype == object else part for part in values]
+        sample = [part[:: max(1, count // 1000)] for part in values]
+        numbers = [np.full(len(part), 0.5) if part.dtype == object else part for part in sample]
         fixed = _FIXED.get((path.suffix.lower(), len(values)))
         names = [*cols.XYZ, *fixed] if fixed else cols.name_extras(cols.stack(numbers))
     named, words = {}, {}
@@ -105,8 +126,11 @@ def _read(path: Path, max_points: int, columns: Sequence[str] | None, decimal: s
     return frame.with_info(**{name: value for name, value in found.items() if value})
 
 
-def _cleaned(body: str, dialect: dialects.Dialect) -> list[str]:
-    """Blank the lines that hold no point, and strip trailing comments from the others."""
+def _cleaned(path: Path, dialect: dialects.Dialect) -> Iterator[str]:
+    """Blank the lines that hold no point, and strip trailing comments from the others.
+
+    The counts that it passes are added to the dialect's.
+    """
 
     def emptied(match: re.Match[str]) -> str:
         if match[1].strip().isdecimal():
@@ -115,15 +139,17 @@ def _cleaned(body: str, dialect: dialects.Dialect) -> list[str]:
             dialect.count += int(match[1])  # A PTS file may hold several scans.
         return match[0] if dialects.is_row(match[1], dialect) else "\n"
 
-    text = _NON_DATA_LINE.sub(emptied, f"\n{body}\n")[1:]
-    text = re.sub(r'(?m)(?<=\d)[ \t]+# [^"\n]*$', "", text) if "# " in text else text
-    # NumPy knows a quote only at the very start of a cell.
-    text = re.sub(r'([,;|\t]) +"', r'\1"', text) if dialect.delimiter and ' "' in text else text
-    return text.split("\n")
+    def cleaned(block: str) -> str:
+        text = _NON_DATA_LINE.sub(emptied, f"\n{block}\n")[1:-1]
+        text = re.sub(r'(?m)(?<=\d)[ \t]+# [^"\n]*$', "", text) if "# " in text else text
+        # NumPy knows a quote only at the very start of a cell.
+        return re.sub(r'([,;|\t]) +"', r'\1"', text) if dialect.delimiter and ' "' in text else text
+
+    return _lines(map(cleaned, _blocks(path, dialect.first)))
 
 
 def _load(
-    source: Path | list[str], first: list[str], is_float: list[bool], dialect: dialects.Dialect
+    source: Path | Iterable[str], first: list[str], is_float: list[bool], dialect: dialects.Dialect
 ) -> NDArray[Any] | None:
     """Parse (N,) records like the `first`; None if a row does not fit, or would be rounded."""
     row = [("", np.float64 if each else object) for each in is_float]
@@ -139,10 +165,13 @@ def _load(
             encoding="utf-8-sig",
             quotechar='"',
         )
-    except ValueError:
+    except ValueError as error:
+        if isinstance(error, UnicodeError):
+            raise
         return None
     wholes = (table[f"f{n}"] for n, cell in enumerate(first) if is_float[n] and _is_whole(cell))
-    return None if any((abs(part) >= _EXACT_LIMIT).any() for part in wholes) else table
+    parts = (whole[rows] for whole in wholes for rows in pieces.slices(len(table)))
+    return None if any((abs(part) >= _EXACT_LIMIT).any() for part in parts) else table
 
 
 def _parse(
@@ -153,21 +182,30 @@ def _parse(
     is_numeric = all(map(dialects.is_number, first))
     has_commas = decimal == "," or "," in "".join(first)
     # Most files are nothing but numbers, and need no cleaning.
-    table = None
+    table, body, stated = None, partial(_blocks, path, dialect.first), dialect.count
     if is_numeric and not has_commas:
-        table = _load(path, first, [True] * len(first), dialect)
+        # NumPy is quickest when it reads the file itself, but then no progress can be shown.
+        source = path if path.stat().st_size <= _LARGE_FILE else _lines(body())
+        table = _load(source, first, [True] * len(first), dialect)
+    may_swap = table is None and is_numeric and decimal != "." and dialect.delimiter != ","
+    if (
+        may_swap
+        and not any("." in block for block in body())
+        and (decimal or any(map(_DECIMAL_COMMA.search, body())))
+    ):
+        swapped = _lines(block.replace(",", ".") for block in body())
+        table = _load(swapped, first, [True] * len(first), dialect)
+
+    def lines() -> Iterator[str]:
+        dialect.count = stated
+        return _cleaned(path, dialect)
+
     if table is None:
-        body = _text(path).split("\n", dialect.first)[-1]
-        may_swap = is_numeric and decimal != "." and dialect.delimiter != "," and "." not in body
-        if may_swap and (decimal or _DECIMAL_COMMA.search(body)):
-            table = _load(body.replace(",", ".").split("\n"), first, [True] * len(first), dialect)
-    if table is None:
-        lines = _cleaned(body, dialect)
-        first = dialects.split(lines[0], dialect.delimiter)
+        first = dialects.split(next(lines()), dialect.delimiter)
         plain = [decimal != "," and "," not in cell and dialects.is_number(cell) for cell in first]
-        table = _load(lines, first, plain, dialect)
-    if table is None and (table := _load(lines, first, [False] * len(first), dialect)) is None:
-        for number, line in enumerate(lines, dialect.first + 1):
+        table = _load(lines(), first, plain, dialect)
+    if table is None and (table := _load(lines(), first, [False] * len(first), dialect)) is None:
+        for number, line in enumerate(lines(), dialect.first + 1):
             if line and len(dialects.split(line, dialect.delimiter)) != len(first):
                 raise ValueError(f"line {number}, {line!r:.80}, does not have {len(first)} columns")
         raise ValueError("its quotes do not pair up")
@@ -176,7 +214,7 @@ def _parse(
         if part.dtype == object:
             cells[number] = np.array([cell.strip() for cell in part], object)
         elif _is_whole(first[number]):
-            cells[number] = part if (part != part.round()).any() else part.astype(np.int64)
+            cells[number] = _as_whole(part)
     # A separator at the end of each row makes a column of nothing.
     width = max((n + 1 for n, name in enumerate(dialect.names) if name), default=3)
     while len(cells) > width and cells[-1].dtype == object and not any(cells[-1]):
@@ -186,6 +224,16 @@ def _parse(
             f"line {dialect.first + 1} does not have the {width} columns of its header"
         )
     return cells
+
+
+def _as_whole(values: NDArray[Any]) -> NDArray[Any]:
+    """Turn (N,) float64 `values` into int64, in their own memory, unless any has a fraction."""
+    cuts, whole = pieces.slices(len(values)), values.view(np.int64)
+    if any((values[rows] != values[rows].round()).any() for rows in cuts):
+        return values
+    for rows in cuts:
+        whole[rows] = values[rows].astype(np.int64)
+    return whole
 
 
 def _is_whole(cell: str) -> bool:
@@ -224,7 +272,7 @@ def _to_values(
                     cell.replace(".", "?").replace(",", ".") if mark == "," else cell
                 )
             except ValueError:
-                rows = islice(enumerate(_text(path).split("\n"), 1), dialect.first, None)
+                rows = enumerate(_lines(_blocks(path, dialect.first)), dialect.first + 1)
                 line = next((n for n, row in rows if cell in row), "?")
                 raise ValueError(
                     f"line {line} has {cell!r:.40}, which is not a number with {mark!r} for its "
@@ -266,16 +314,21 @@ def write(file: BinaryIO, path: Path, frame: Frame) -> None:
     if not categories:
         return write_rows(file, list(named.values()), delimiter=delimiter)
     # Between blanks, NumPy passes over an empty pair of quotes.
-    spelled, empty = [], " " * (delimiter == " ")
-    for name, values in named.items():
-        if words := categories.get(owners.get(name, "")):
-            spelled.append(
-                np.array([_quoted(word or empty).encode() for word in words], object)[values]
-            )
-        else:
-            write_rows(digits := BytesIO(), [values])
-            spelled.append(np.array(digits.getvalue().split(), object))
-    file.writelines(delimiter.encode().join(row) + b"\n" for row in zip(*spelled, strict=True))
+    empty = " " * (delimiter == " ")
+    quoted = {
+        name: np.array([_quoted(word or empty).encode() for word in words], object)
+        for name in named
+        if (words := categories.get(owners.get(name, "")))
+    }
+    for rows in pieces.slices(len(frame), "Writing"):
+        spelled: list[Any] = []
+        for name, values in named.items():
+            if name in quoted:
+                spelled.append(quoted[name][values[rows]])
+            else:
+                write_rows(digits := BytesIO(), [values[rows]])
+                spelled.append(digits.getvalue().split())
+        file.writelines(delimiter.encode().join(row) + b"\n" for row in zip(*spelled, strict=True))
 
 
 def _is_own(name: str, frame: Frame) -> bool:

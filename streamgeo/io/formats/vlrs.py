@@ -4,10 +4,14 @@ laspy parses and rewrites them, which shortens names, changes dates and refuses 
 """
 
 import base64
+import os
 import struct
 import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from io import BytesIO
+from functools import partial
+from types import SimpleNamespace
 from typing import Any, BinaryIO
 
 import lazrs
@@ -120,51 +124,94 @@ def _read_records(file: BinaryIO, envelope: Envelope, count: int, is_extended: b
 
 
 def write_file(
-    file: BinaryIO, envelope: Envelope, points: Any, grid: NDArray[Any], compress: bool
+    file: BinaryIO,
+    envelope: Envelope,
+    layout: Any,
+    parts: Iterable[Any],
+    grid: NDArray[Any],
+    compress: bool,
 ) -> None:
-    """Write laspy's record of `points`, whose (2, 3) `grid` is their scales and offsets."""
-    layout, header = points.point_format, bytearray(envelope.header)
+    """Write laspy's records of the point format `layout`, with (2, 3) scales and offsets `grid`."""
+    header, summary = bytearray(envelope.header), _Summary()
     records = [record for record in envelope.records if not record.is_extended]
     if compress:
-        # Seen in lazrs 0.8: they do not read back as they were written.
-        if layout.id in (9, 10) and len(np.unique(np.asarray(points["scanner_channel"]))) > 1:
-            raise InputError("LAZ would spoil the waveform fields of several channels. Use .las.")
         laszip = lazrs.LazVlr.new_for_compression(layout.id, layout.num_extra_bytes)
         records.append(Record.of(*_LASZIP, "http://laszip.org", laszip.record_data()))
-    before = b"".join(record.head + record.data for record in records) + envelope.padding
-    offset, body = len(header) + len(before), points.array.view(np.uint8).data
-    if compress:
-        # In memory, since lazrs hides why a write to the disk failed. It notes places in the file.
-        (buffer := BytesIO()).seek(offset)
-        compressor = lazrs.ParLasZipCompressor(buffer, laszip)
-        compressor.compress_many(body)
-        compressor.done()
-        body = buffer.getbuffer()[offset:]
-    kind = layout.id | _COMPRESSED * compress
+    file.writelines([header, *(each.head + each.data for each in records), envelope.padding])
+    offset, channels = file.tell(), set()
+    with _compressing(file, laszip) if compress else nullcontext(file.write) as write:
+        for points in parts:
+            # Seen in lazrs 0.8: they do not read back as they were written.
+            if compress and layout.id in (9, 10):
+                channels.update(np.unique(np.asarray(points["scanner_channel"])).tolist())
+            if len(channels) > 1:
+                raise InputError(
+                    "LAZ would spoil the waveform fields of several channels. Use .las."
+                )
+            summary.add(points)
+            write(points.array.view(np.uint8).data)
+    kind, end = layout.id | _COMPRESSED * compress, file.seek(0, os.SEEK_END)
     struct.pack_into("<IIBH", header, 96, offset, len(records), kind, layout.size)
-    _put_summary(header, points, grid)
+    summary.put(header, grid)
     after = [record for record in envelope.records if record.is_extended]
-    places = np.cumsum([offset + len(body), *(len(each.head) + len(each.data) for each in after)])
+    places = np.cumsum([end, *(len(each.head) + len(each.data) for each in after)])
     if header[25] >= 3:
         waveforms = [at for at, each in zip(places, after, strict=False) if each.key == _WAVEFORMS]
         struct.pack_into("<Q", header, 227, *waveforms[:1] or [0])
         header[6] &= 0xFF if waveforms else ~2
     if header[25] >= 4:
         struct.pack_into("<QI", header, 235, places[0] if after else 0, len(after))
-    file.writelines([header, before, body, *(each.head + each.data for each in after)])
+    file.writelines(each.head + each.data for each in after)
+    file.seek(0)
+    file.write(header)
 
 
-def _put_summary(header: bytearray, points: Any, grid: NDArray[Any]) -> None:
-    """Put the counts, the grid and the bounds of `points` into `header`."""
-    counts = len(points), *np.bincount(points["return_number"], minlength=16)[1:]
-    if header[25] >= 4:
-        struct.pack_into("<16Q", header, 247, *counts)
-    # LAS 1.4 may leave the counts of the older versions at zero.
-    if header[25] < 4 or any(header[107:111]):
-        struct.pack_into("<6I", header, 107, *counts[:6])
-    steps = [(points[n].max(), points[n].min()) if len(points) else (0, 0) for n in "XYZ"]
-    bounds = np.array(steps) * grid[0, :, None] + grid[1, :, None]
-    stated = np.reshape(struct.unpack_from("<6d", header, 179), (3, 2))
-    # Writers differ in whether they take the bounds before or after rounding.
-    bounds = np.where(abs(stated - bounds) <= grid[0, :, None] / 2, stated, bounds)
-    struct.pack_into("<12d", header, 131, *grid.ravel(), *bounds.ravel())
+@contextmanager
+def _compressing(file: BinaryIO, laszip: Any) -> Iterator[Callable[[Any], object]]:
+    """Yield a function that compresses points' bytes into `file`."""
+    errors: list[BaseException] = []
+
+    def watched(method: Callable[..., Any], *args: Any) -> Any:
+        try:
+            return method(*args)
+        except BaseException as error:
+            errors.append(error)
+            raise
+
+    methods = {name: partial(watched, getattr(file, name)) for name in ("write", "seek", "flush")}
+    try:
+        compressor = lazrs.ParLasZipCompressor(SimpleNamespace(**methods), laszip)
+        yield compressor.compress_many
+        compressor.done()
+    finally:
+        # lazrs hides why a write failed, be it a full disk or Ctrl-C.
+        for error in errors:
+            raise error
+
+
+class _Summary:
+    """The counts and bounds of the points that have been written."""
+
+    def __init__(self) -> None:
+        self._returns = np.zeros(16, np.int64)
+        self._ends: list[list[int]] = []
+
+    def add(self, points: Any) -> None:
+        if len(points):
+            self._returns += np.bincount(points["return_number"], minlength=16)
+            self._ends += [[end(points[name]) for name in "XYZ"] for end in (np.min, np.max)]
+
+    def put(self, header: bytearray, grid: NDArray[Any]) -> None:
+        """Put the counts, the grid and the bounds into `header`."""
+        counts = self._returns.sum(), *self._returns[1:]
+        if header[25] >= 4:
+            struct.pack_into("<16Q", header, 247, *counts)
+        # LAS 1.4 may leave the counts of the older versions at zero.
+        if header[25] < 4 or any(header[107:111]):
+            struct.pack_into("<6I", header, 107, *counts[:6])
+        steps = np.sort(self._ends or [[0, 0, 0]], axis=0)[[-1, 0]].T
+        bounds = steps * grid[0, :, None] + grid[1, :, None]
+        stated = np.reshape(struct.unpack_from("<6d", header, 179), (3, 2))
+        # Writers differ in whether they take the bounds before or after rounding.
+        bounds = np.where(abs(stated - bounds) <= grid[0, :, None] / 2, stated, bounds)
+        struct.pack_into("<12d", header, 131, *grid.ravel(), *bounds.ravel())
