@@ -14,7 +14,7 @@ from streamgeo import kernels
 from streamgeo.core.frame import Frame
 from streamgeo.core.graph import Graph
 from streamgeo.core.tensors import true_indices
-from streamgeo.denoise.spatial.sensors import across_scan_lines
+from streamgeo.denoise.spatial.sensors import across_scan_lines, scan_reaches
 from streamgeo.denoise.spatial.settings import SETTINGS, PriorSettings
 from streamgeo.geometry.placement import ranges
 from streamgeo.graph.knn import SEARCH_TREE
@@ -43,6 +43,7 @@ class Noise:
     Attributes:
         deviation: (N,) thickness of the surface around each point, in metres.
         radius: (N,) that of its narrowest neighbourhood.
+        reaches: (N, 3) offsets to its farthest point, if the frame is a scan.
         roughness: (N,) that neighbourhood's thickness over its radius.
         variances: (N, 3) its variances, that along the normal first.
         certainty: (N,) from 0 where the thickness is detail to 1 where it is noise.
@@ -53,6 +54,7 @@ class Noise:
 
     deviation: Tensor
     radius: Tensor
+    reaches: Tensor | None
     roughness: Tensor
     variances: Tensor
     certainty: Tensor
@@ -65,8 +67,9 @@ def estimate_noise(frame: Frame, graph: Graph, settings: PriorSettings = SETTING
     """Estimate the noise at each point of a frame, from its graph of 16 neighbours."""
     near, radius = graph.indices, graph.distances[:, -1].contiguous()
     planes = planes_of(frame, graph)
-    if frame.sensor.kind == "lidar":
-        planes = across_scan_lines(frame, graph, planes)
+    reaches = scan_reaches(frame, graph, radius)
+    if reaches is not None and frame.sensor.kind == "lidar":
+        planes = across_scan_lines(frame, reaches, planes)
     scatter = _scatter(frame.points, planes.normals, near, radius, settings)
     thickness, roughness = _thickness_and_roughness(planes.variances, radius)
     thickness, roughness, scatter = _pool((thickness, roughness, scatter), near, near)
@@ -83,6 +86,7 @@ def estimate_noise(frame: Frame, graph: Graph, settings: PriorSettings = SETTING
     noise = Noise(
         deviation,
         radius,
+        reaches,
         roughness,
         planes.variances,
         certainty,

@@ -70,7 +70,7 @@ def denoise_graph(
     prior = _Prior(frame, graph, noise, settings)
     surface = prior.smooth(_Surface(frame.points, noise.normals), rounds)
     surface = prior.smooth_coarse_scale(surface, rounds)
-    surface = _limit_moves(frame, graph, surface, noise, settings)
+    surface = _limit_moves(frame, surface, noise, settings)
     if even:
         surface = prior.even_out(surface)
     return _with_surface(frame, surface, noise, given_normals)
@@ -175,11 +175,13 @@ class _Prior:
 
 
 def _limit_moves(
-    frame: Frame, graph: Graph, surface: _Surface, noise: Noise, settings: PriorSettings
+    frame: Frame, surface: _Surface, noise: Noise, settings: PriorSettings
 ) -> _Surface:
     """Move the frame's points toward `surface` only as its sensor's noise can have moved them."""
     moves = along_rays(frame, surface.points - frame.points, surface.normals, settings)
-    trust = noise.certainty * off_poles(frame, graph, noise.variances, settings.pole_breadth)
+    trust = noise.certainty
+    if noise.reaches is not None:
+        trust = trust * off_poles(frame, noise.reaches, noise.variances, settings.pole_breadth)
     (moves,) = _clamp_displacement(moves, trust, settings.longest_move * noise.deviation)
     return _Surface(frame.points + moves, surface.normals)
 

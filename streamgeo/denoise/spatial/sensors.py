@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from streamgeo.core.frame import Frame
@@ -10,7 +9,6 @@ from streamgeo.core.graph import Graph
 from streamgeo.denoise.spatial.settings import PriorSettings
 from streamgeo.geometry.placement import from_sensor
 from streamgeo.graph.whole import NOISE_SAMPLE, settled, whole_sample
-from streamgeo.kernels.devices import constant
 from streamgeo.kernels.formulas import (
     at_least,
     at_most,
@@ -33,13 +31,23 @@ EDGE_ON = 0.03
 _SCAN_SPREAD = 2.5
 
 
-def across_scan_lines(frame: Frame, graph: Graph, planes: Planes) -> Planes:
+def scan_reaches(frame: Frame, graph: Graph, radii: Tensor) -> Tensor | None:
+    """Give (N, 3) offsets to the last neighbours, at (N,) `radii`; None if the cloud is no scan."""
+    if frame.sensor.kind == "unknown" and not settled(
+        frame, "is scan", lambda: is_scan(radii[whole_sample(frame, NOISE_SAMPLE)])
+    ):
+        return None
+    return frame.points.index_select(0, graph.indices[:, -1].contiguous()).sub_(frame.points)
+
+
+def across_scan_lines(frame: Frame, reaches: Tensor, planes: Planes) -> Planes:
     """Mend the planes where all of a LiDAR point's neighbours share a beam.
 
     Such points lie exactly in the beam's cone, and their noise is within it, across their line.
     """
-    along = frame.points.index_select(0, graph.indices[:, -1]) - frame.points
-    normals, variances = _across_lines(planes.normals, planes.variances, along, from_sensor(frame))
+    normals, variances = _across_lines(
+        planes.normals, planes.variances, reaches, from_sensor(frame)
+    )
     return Planes(normals, variances, planes.kurtosis)
 
 
@@ -50,19 +58,13 @@ def is_scan(radii: Tensor) -> bool:
     return bool(high >= _SCAN_SPREAD * low)
 
 
-def off_poles(frame: Frame, graph: Graph, variances: Tensor, breadth: float) -> Tensor:
+def off_poles(frame: Frame, reaches: Tensor, variances: Tensor, breadth: float) -> Tensor:
     """Score (N,) points from 1 down to 0 where their neighbours form an upright line.
 
     A pole or a distant person is a few columns wide. No plane fits it, so its width would be taken
     for noise.
     """
-    if frame.sensor.kind == "unknown" and not settled(
-        frame, "is scan", lambda: is_scan(graph.distances[whole_sample(frame, NOISE_SAMPLE), -1])
-    ):
-        return torch.ones(len(frame), device=frame.device)
-    along = frame.points.index_select(0, graph.indices[:, -1]) - frame.points
-    up = constant(tuple(frame.sensor.up), along.dtype, frame.device)
-    return _off_poles(variances, along @ up, graph.distances[:, -1], breadth)[0]
+    return _off_poles(variances, reaches, *frame.sensor.up, breadth)[0]
 
 
 def along_rays(frame: Frame, moves: Tensor, normals: Tensor, settings: PriorSettings) -> Tensor:
@@ -72,9 +74,8 @@ def along_rays(frame: Frame, moves: Tensor, normals: Tensor, settings: PriorSett
     """
     if frame.sensor.kind == "unknown":
         return moves
-    up = constant(tuple(frame.sensor.up), normals.dtype, frame.device)
     limits = settings.across_rays, settings.across_walls
-    return _along_rays(moves, normals, from_sensor(frame), normals @ up, *limits)[0]
+    return _along_rays(moves, normals, from_sensor(frame), *frame.sensor.up, *limits)[0]
 
 
 @pointwise
@@ -86,17 +87,27 @@ def _across_lines(normal: Any, variances: Any, along: Any, view: Any) -> tuple[A
 
 
 @pointwise
-def _off_poles(variances: Any, rise: Any, length: Any, breadth: Any) -> tuple[Any]:
+def _off_poles(
+    variances: Any, reach: Any, up_x: Any, up_y: Any, up_z: Any, breadth: Any
+) -> tuple[Any]:
+    rise = dot(reach, (up_x, up_y, up_z))
     middle = at_least(variances[0], variances[1])
     broad = at_least(safe_divide(middle, variances[2]) / breadth - 1, 0.0)
-    return (where(magnitude(rise) > 0.7 * length, at_most(broad, 1.0), 1.0),)
+    return (where(rise * rise > 0.49 * dot(reach, reach), at_most(broad, 1.0), 1.0),)
 
 
 @pointwise
 def _along_rays(
-    move: Any, normal: Any, view: Any, level: Any, on_floors: Any, on_walls: Any
+    move: Any,
+    normal: Any,
+    view: Any,
+    up_x: Any,
+    up_y: Any,
+    up_z: Any,
+    on_floors: Any,
+    on_walls: Any,
 ) -> tuple[Any]:
-    ray = unit(view)
+    ray, level = unit(view), dot(normal, (up_x, up_y, up_z))
     cosine = dot(normal, ray)
     across = on_walls + (on_floors - on_walls) * level * level
     return (scaled(ray, dot(move, normal) * cosine / at_least(cosine * cosine, across)),)

@@ -5,7 +5,15 @@ import torch
 from torch import Tensor
 
 from streamgeo.kernels.cpu.arrays import Array, empty, index_array
-from streamgeo.kernels.cpu.lanes import LANES, gather, gather3, load, scatter, store, where
+from streamgeo.kernels.cpu.lanes import (
+    LANES,
+    gather,
+    gather3,
+    load,
+    scatter,
+    store,
+    where,
+)
 from streamgeo.kernels.cpu.vectors import load_neighborhoods, offsets_from, zero
 from streamgeo.kernels.edges import NORMAL_SCALE
 from streamgeo.kernels.formulas import add_scaled, align_sign, dot, safe_divide, scaled
@@ -41,7 +49,7 @@ def _costs(
     costs: Array,
 ) -> None:
     k, size = indices.shape[1], len(upper)
-    table, steps = np.empty((k + 2, LANES), np.int32), np.empty((size, LANES), np.float32)
+    table, steps = np.empty((k + 1, LANES), np.int32), np.empty((size, LANES), np.float32)
     for group in range(start, stop):
         load_neighborhoods(table, group, indices, rows)
         centre, mine = gather3(points, table, k), gather3(normals, table, k)

@@ -6,8 +6,20 @@ import numpy as np
 from torch import Tensor
 
 from streamgeo.kernels.cpu.arrays import Array, empty, index_array
-from streamgeo.kernels.cpu.lanes import LANES, gather, gather3, scatter
-from streamgeo.kernels.cpu.vectors import load_neighborhoods, offsets_from, scatter3, zero
+from streamgeo.kernels.cpu.lanes import (
+    LANES,
+    gather,
+    gather3,
+    gather3_each,
+    load,
+    store,
+    store_group,
+)
+from streamgeo.kernels.cpu.vectors import (
+    difference,
+    load_neighborhoods,
+    zero,
+)
 from streamgeo.kernels.formulas import add_scaled, align_sign, approx_exp_neg, height_and_cost, unit
 from streamgeo.kernels.jit import inline, parallel
 
@@ -53,25 +65,30 @@ def _mean_heights(
     means: Array,
 ) -> None:
     k = indices.shape[1]
-    table = np.empty((k + 2, LANES), np.int32)
+    table = np.empty((k + 1, LANES), np.int32)
+    attribute_costs = np.zeros((k, LANES), np.float32)
     metrics = _block(metric, 0), _block(metric, 3)
     for group in range(start, stop):
         load_neighborhoods(table, group, indices, rows)
+        # Apart from the loop below, whose indices would otherwise outgrow the registers.
+        for column in range(len(attributes)):
+            values = attributes[column]
+            own = gather(values, table, k)
+            for rank in range(k):
+                step = gather(values, table, rank) - own
+                earlier = load(attribute_costs, rank) if column else zero()
+                store(attribute_costs, rank, earlier + step * step)
         centre, mine = gather3(points, table, k), gather3(normals, table, k)
         bandwidth, tolerance = gather(bandwidths, table, k), gather(tolerances, table, k)
         reciprocals = 1 / max(bandwidth, 1e-18), 1 / max(tolerance, 1e-18)
         total, height_sum, mean = zero(), zero(), mine
         for rank in range(k):
-            offset = offsets_from(centre, points, table, rank)
-            theirs = align_sign(gather3(normals, table, rank), mine)
+            point, normal = gather3_each((points, normals), table, rank)
+            offset, theirs = difference(point, centre), align_sign(normal, mine)
             height, cost = height_and_cost(offset, mine, theirs, metrics, reciprocals)
-            for column in range(len(attributes)):
-                values = attributes[column]
-                step = gather(values, table, rank) - gather(values, table, k)
-                cost += step * step
-            weight = approx_exp_neg(cost)
+            weight = approx_exp_neg(cost + load(attribute_costs, rank))
             total += weight
             height_sum += weight * height
             mean = add_scaled(mean, theirs, weight)
-        scatter(heights, table, k + 1, 0, height_sum / (total + inertia))
-        scatter3(means, table, k + 1, unit(mean))
+        store_group(heights, group, height_sum / (total + inertia))
+        store_group(means, group, unit(mean))

@@ -4,8 +4,20 @@ import numpy as np
 from torch import Tensor
 
 from streamgeo.kernels.cpu.arrays import Array, empty, index_array
-from streamgeo.kernels.cpu.lanes import LANES, gather3, load, scatter, sqrt, store
-from streamgeo.kernels.cpu.vectors import load_neighborhoods, offsets_from, scatter3, single, zero
+from streamgeo.kernels.cpu.lanes import (
+    LANES,
+    gather3,
+    load,
+    sqrt,
+    store,
+    store_group,
+)
+from streamgeo.kernels.cpu.vectors import (
+    load_neighborhoods,
+    offsets_from,
+    single,
+    zero,
+)
 from streamgeo.kernels.formulas import (
     TINY,
     add_outer,
@@ -42,7 +54,7 @@ def _fit_planes(
     kurtosis: Array,
 ) -> None:
     k = indices.shape[1]
-    table = np.empty((k + 2, LANES), np.int32)
+    table = np.empty((k + 1, LANES), np.int32)
     offsets = np.empty((3 * k, LANES), np.float32)
     weight = 1 / (k + 1)
     for group in range(start, stop):
@@ -59,8 +71,8 @@ def _fit_planes(
         view = viewpoint[0] - centre[0], viewpoint[1] - centre[1], viewpoint[2] - centre[2]
         normal = align_sign(least_axis(covariance), single(view))
         spreads = eigenvalues(covariance, normal)
-        scatter3(normals, table, k + 1, normal)
-        scatter3(variances, table, k + 1, spreads)
+        store_group(normals, group, normal)
+        store_group(variances, group, spreads)
 
         # Heights in units of the neighbourhood's size, so that their fourth powers fit float32.
         axis = scaled(normal, 1 / sqrt(max(spreads[2], TINY)))
@@ -76,4 +88,4 @@ def _fit_planes(
             height = dot(offset, axis) - level
             square = height * height
             second, fourth = second + square, fourth + square * square
-        scatter(kurtosis, table, k + 1, 0, fourth * (k + 1) / max(second * second, TINY))
+        store_group(kurtosis, group, fourth * (k + 1) / max(second * second, TINY))

@@ -4,8 +4,12 @@ import numpy as np
 from torch import Tensor
 
 from streamgeo.kernels.cpu.arrays import Array, empty, index_array
-from streamgeo.kernels.cpu.lanes import LANES, gather, gather3
-from streamgeo.kernels.cpu.vectors import allow_in_kernels, load_neighborhoods, scatter3, zero
+from streamgeo.kernels.cpu.lanes import LANES, gather, gather3, store_group
+from streamgeo.kernels.cpu.vectors import (
+    allow_in_kernels,
+    load_neighborhoods,
+    zero,
+)
 from streamgeo.kernels.formulas import add_outer, add_scaled, scaled
 from streamgeo.kernels.jit import parallel
 from streamgeo.kernels.sightlines import ray_axes, sighted
@@ -35,7 +39,7 @@ def _moments(
     moments: Array,
 ) -> None:
     k = indices.shape[1]
-    table = np.empty((k + 2, LANES), np.int32)
+    table = np.empty((k + 1, LANES), np.int32)
     for group in range(start, stop):
         load_neighborhoods(table, group, indices, rows)
         axes, soft = ray_axes(gather3(points, table, k)), gather(softness, table, k)
@@ -45,6 +49,6 @@ def _moments(
             seen, weight = sighted(axes, gather3(others, table, rank), soft)
             total += weight
             first, second = add_scaled(first, seen, weight), add_outer(second, seen, weight)
-        scatter3(moments[0], table, k, scaled(first, 1 / total))
-        scatter3(moments[1], table, k, scaled(second[:3], 1 / total))
-        scatter3(moments[2], table, k, scaled(second[3:], 1 / total))
+        store_group(moments[0], group, scaled(first, 1 / total))
+        store_group(moments[1], group, scaled(second[:3], 1 / total))
+        store_group(moments[2], group, scaled(second[3:], 1 / total))

@@ -4,8 +4,12 @@ import numpy as np
 from torch import Tensor
 
 from streamgeo.kernels.cpu.arrays import Array, empty, index_array
-from streamgeo.kernels.cpu.lanes import LANES, gather, gather3, scatter
-from streamgeo.kernels.cpu.vectors import load_neighborhoods, offsets_from, scatter3, zero
+from streamgeo.kernels.cpu.lanes import LANES, gather, gather3, store_group
+from streamgeo.kernels.cpu.vectors import (
+    load_neighborhoods,
+    offsets_from,
+    zero,
+)
 from streamgeo.kernels.formulas import add_scaled, push_from
 from streamgeo.kernels.jit import parallel
 
@@ -27,19 +31,19 @@ def repulsion(points: Tensor, indices: Tensor, reaches: Tensor) -> Tensor:
 @parallel
 def _mean(start: int, stop: int, values: Array, indices: Array, rows: Array, means: Array) -> None:
     k = indices.shape[1]
-    table = np.empty((k + 2, LANES), np.int32)
+    table = np.empty((k + 1, LANES), np.int32)
     for group in range(start, stop):
         load_neighborhoods(table, group, indices, rows)
         if values.ndim == 1:
             total = zero()
             for rank in range(k):
                 total += gather(values, table, rank)
-            scatter(means, table, k, 0, total / k)
+            store_group(means, group, total / k)
         else:
             mean = zero(), zero(), zero()
             for rank in range(k):
                 mean = add_scaled(mean, gather3(values, table, rank), 1 / k)
-            scatter3(means, table, k, mean)
+            store_group(means, group, mean)
 
 
 @parallel
@@ -47,7 +51,7 @@ def _repel(
     start: int, stop: int, points: Array, indices: Array, rows: Array, reaches: Array, pushes: Array
 ) -> None:
     k = indices.shape[1]
-    table = np.empty((k + 2, LANES), np.int32)
+    table = np.empty((k + 1, LANES), np.int32)
     for group in range(start, stop):
         load_neighborhoods(table, group, indices, rows)
         centre, mine = gather3(points, table, k), gather(reaches, table, k)
@@ -55,4 +59,4 @@ def _repel(
         for rank in range(k):
             offset = offsets_from(centre, points, table, rank)
             push = add_scaled(push, offset, push_from(offset, mine, gather(reaches, table, rank)))
-        scatter3(pushes, table, k, push)
+        store_group(pushes, group, push)

@@ -14,7 +14,6 @@ from streamgeo.kernels.cpu.lanes import (
     convert,
     gather3,
     load_from,
-    scatter,
     splat,
     store,
     transpose,
@@ -41,9 +40,9 @@ for _name, _function in getmembers(formulas, isfunction):
 
 @inline
 def load_neighborhoods(table: Array, group: int, indices: Array, rows: Array) -> None:
-    """Lay out 16 rows of (M, k) `indices` for gathering, in a (k + 2, 16) table.
+    """Lay out 16 rows of (M, k) `indices` for gathering, in a (k + 1, 16) table.
 
-    Row k takes the points' own `rows` (if empty, their places), and row k + 1 their places.
+    Row k takes the points' own `rows`, or if that is empty, their places.
     """
     count, k = indices.shape
     whole = k // LANES * LANES
@@ -57,28 +56,24 @@ def load_neighborhoods(table: Array, group: int, indices: Array, rows: Array) ->
         for rank in range(whole, k):
             table[rank, lane] = indices[place, rank]
         table[k, lane] = rows[place] if len(rows) else place
-        table[k + 1, lane] = place
 
 
 @inline
 def offsets_from(centre: Any, points: Array, table: Array, row: int) -> Any:
-    """Gather points minus `centre`. Subtracting first keeps float64's precision in float32."""
-    x, y, z = gather3(points, table, row)
-    return single((x - centre[0], y - centre[1], z - centre[2]))
+    """Gather points minus `centre`, as float32."""
+    return difference(gather3(points, table, row), centre)
+
+
+@inline
+def difference(a: Any, b: Any) -> Any:
+    """Subtract three-vectors. Converting only afterwards keeps float64's precision in float32."""
+    return single((a[0] - b[0], a[1] - b[1], a[2] - b[2]))
 
 
 @inline
 def single(a: Any) -> Any:
     """Convert a three-vector of lanes to float32."""
     return convert(a[0], np.float32), convert(a[1], np.float32), convert(a[2], np.float32)
-
-
-@inline
-def scatter3(values: Array, table: Array, row: int, a: Any) -> None:
-    """Write the three-vector `a` to (N, 3) `values` at the indices `table[row]`."""
-    scatter(values, table, row, 0, a[0])
-    scatter(values, table, row, 1, a[1])
-    scatter(values, table, row, 2, a[2])
 
 
 @inline
