@@ -1,4 +1,4 @@
-"""Half an hour of a faulty live sensor through the whole chain, with recorder and viewer."""
+"""Half an hour of a faulty live sensor through a whole chain, with recorder and viewer."""
 
 import argparse
 import logging
@@ -15,10 +15,12 @@ import streamgeo as sg
 import numpy as np
 import psutil
 
-from benchmarks.harness import own_memory_mb, print_table
+from benchmarks.chain import main_chain
+from benchmarks.harness import DATA, own_memory_mb, print_table
 from benchmarks.interfaces import watched
-from streamgeo import ops, sim
+from streamgeo import ops
 
+DRIVE = DATA / "real/drives/kitti_city"
 TIMEOUT = 0.5
 PERIODS = 10
 
@@ -49,16 +51,15 @@ OUTAGES = ("pause", "silence", "fault", "absent", "burst", "restart")
 
 
 class FaultySensor:
-    """Cycles through scans, each cut to a new size, with every flaw and outage in turn.
+    """Cycles through scans, each thinned to a new size, with every flaw and outage in turn.
 
     Attributes:
         sizes: How many finite points each frame had. `info["serial"]` counts along it.
         injected: How often each flaw and outage came.
     """
 
-    def __init__(self, lidar, seconds, *, rate=10, flaw_every=10, outage_every=150):
-        scenes = [sim.scene(name, seed=1) for name in ("street", "corridor")]
-        self._scans = [lidar.scan(scenes[seed % 2], seed=seed) for seed in range(8)]
+    def __init__(self, scans, seconds, *, rate=10, flaw_every=10, outage_every=150):
+        self._scans = list(scans)
         self._seconds, self._period = seconds, 1 / rate
         self._flaw_every, self._outage_every = flaw_every, outage_every
         self._flaws, self._outages = cycle(FLAWS), cycle(OUTAGES)
@@ -99,7 +100,8 @@ class FaultySensor:
     def _next_frame(self):
         serial = len(self.sizes)
         scan = self._scans[serial % len(self._scans)]
-        points = scan.points.numpy()[: int(len(scan) * self._random.uniform(0.3, 1))]
+        scan = scan.select(self._random.random(len(scan)) < self._random.uniform(0.5, 1))
+        points = scan.points.numpy()
         flaw = next(self._flaws) if (serial + 1) % self._flaw_every == 0 else None
         if flaw:
             self.injected[flaw] += 1
@@ -141,16 +143,35 @@ def resources():
     return own_memory_mb(), process.num_threads(), process.num_fds()
 
 
-def endure(sensor, path, viewer=None, on_frame=lambda: None):
+def denoising_numbers(frame):
+    return frame.points, frame.signature, frame.prediction.probabilities
+
+
+def obstacle_numbers(frame):
+    boxes = [(one.box.center, one.box.size, one.track.velocity) for one in frame.objects]
+    return frame.points, frame.pose, *(numbers for box in boxes for numbers in box)
+
+
+# Each chain's operators, and the numbers of a result that must be finite. The ground is marked
+# and not removed, so that the points can be counted.
+CHAINS = {
+    "obstacles": (
+        [ops.odometry(), ops.ground(), ops.split_objects(), ops.classify("objects"), ops.track()],
+        obstacle_numbers,
+    ),
+    "denoising": (main_chain(), denoising_numbers),
+}
+
+
+def endure(sensor, chain, path, viewer=None, on_frame=lambda: None):
     """Run `sensor` to its end. Returns rows of a name, what was counted and what it must be."""
     live = sg.live(sensor, record=path, timeout=TIMEOUT, reconnect=True)
-    chain = [ops.knn_graph(), ops.learn_metric(), ops.denoise(), ops.persistence(), ops.classify()]
+    chain, numbers_of = CHAINS[chain]
     results = unsound = disordered = 0
     last = -1
     for frame in sg.iterate(live.pipe(*chain, *[] if viewer is None else [ops.view(viewer)])):
         serial, results = frame.info["serial"], results + 1
-        parts = frame.points, frame.signature, frame.prediction.probabilities
-        is_finite = all(part.isfinite().all() for part in parts)
+        is_finite = all(part.isfinite().all() for part in numbers_of(frame))
         unsound += not is_finite or len(frame) != sensor.sizes[serial]
         disordered += frame.sequence <= last
         last = frame.sequence
@@ -174,11 +195,11 @@ def endure(sensor, path, viewer=None, on_frame=lambda: None):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--duration", type=float, default=1800, help="seconds")
-    parser.add_argument("--beams", type=int, default=32, help="of the LiDAR")
-    parser.add_argument("--columns", type=int, default=512, help="of the LiDAR")
+    parser.add_argument("--chain", choices=CHAINS, default="obstacles")
+    parser.add_argument("--scans", default=DRIVE, help="anything that sg.replay takes")
     given = parser.parse_args()
-    lidar = sim.Lidar(beams=given.beams, columns=given.columns)
-    sensor = FaultySensor(lidar, given.duration, outage_every=min(150, int(given.duration)))
+    scans = sg.replay(given.scans, device="cpu")
+    sensor = FaultySensor(scans, given.duration, outage_every=min(150, int(given.duration)))
     complaints, periods = Complaints(), []
     logging.getLogger("streamgeo").addHandler(complaints)
     with (
@@ -198,7 +219,7 @@ def main():
             if int(elapsed) not in periods[-1]:
                 periods[-1][int(elapsed)] = resources()
 
-        rows = endure(sensor, Path(folder) / "run.zarr", viewer, sample)
+        rows = endure(sensor, given.chain, Path(folder) / "run.zarr", viewer, sample)
     rows.append((f"Errors logged, in {viewer.drawn} pictures", complaints.counts.total(), 0))
     medians = np.array([np.median(list(period.values()), axis=0) for period in periods]).T
     for name, values in zip(("Memory, MB", "Threads", "File handles"), medians, strict=True):

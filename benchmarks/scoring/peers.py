@@ -52,17 +52,25 @@ def open3d_poses(depths, camera):
     return np.array(poses)
 
 
-def patchwork_ground(scans):
+def patchwork():
+    """A function from each scan of a drive to the mask of its ground."""
     import pypatchworkpp
 
     options = pypatchworkpp.Parameters()
     options.verbose, options.enable_RNR = False, False
-    patchwork, masks = pypatchworkpp.patchworkpp(options), []
-    for scan in scans:
-        patchwork.estimateGround(np.c_[scan, np.zeros(len(scan))])
-        masks.append(np.zeros(len(scan), bool))
-        masks[-1][patchwork.getGroundIndices().ravel()] = True
-    return masks
+    estimator = pypatchworkpp.patchworkpp(options)
+
+    def ground(scan):
+        estimator.estimateGround(np.c_[scan, np.zeros(len(scan))])
+        mask = np.zeros(len(scan), bool)
+        mask[estimator.getGroundIndices().ravel()] = True
+        return mask
+
+    return ground
+
+
+def patchwork_ground(scans):
+    return list(map(patchwork(), scans))
 
 
 def open3d_table_objects(points):

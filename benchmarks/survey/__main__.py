@@ -21,7 +21,7 @@ from reactivex import compose
 from reactivex.subject import Subject
 
 from benchmarks.harness import peak_mb, print_table
-from benchmarks.survey import clouds, files, shapes  # noqa: F401  They register their jobs.
+from benchmarks.survey import clouds, files, sensors, shapes  # noqa: F401  They register their jobs.
 from benchmarks.survey.inputs import KINDS, Case
 from benchmarks.survey.jobs import JOBS
 from streamgeo.core.progress import shown

@@ -15,14 +15,14 @@ from benchmarks.harness import DATA
 from streamgeo import graph
 
 SENSORS = DATA / "sensors"
+DEPTH_IMAGE = SENSORS / "depth/realsense_848x480/depth_camera_image_200.png"
 CAMERA = sg.Intrinsics(width=848, height=480, fx=425.773, fy=425.773, cx=427.202, cy=237.662)
 
 
 @cache
 def _captured(name):
     if name == "depth":
-        path = SENSORS / "depth/realsense_848x480/depth_camera_image_200.png"
-        return sg.read(path, intrinsics=CAMERA).points.numpy()
+        return sg.read(DEPTH_IMAGE, intrinsics=CAMERA).points.numpy()
     if name == "map":
         return sg.read(SENSORS / "formats/las/laspy_autzen_trim.laz").points.numpy()
     return sg.read(min((SENSORS / "lidar/semantickitti/points").iterdir())).points.numpy()

@@ -107,7 +107,9 @@ class Odometry:
         points = points if to_sensor is None else affine_map(points, to_sensor)
         times = frame.attrs["time"][::step].float() if has_times else None
         if len(points) > 1 and float(points[:64].abs().amax(dim=1).min()) > _FARTHEST:
-            raise _too_far(frame, points)
+            if self._map is None:
+                raise _too_far(frame, points)
+            return None
         scan = extract_surfels(points.float(), times, self._model)
         # Only at the start: later, one far view must not end a stream that is in metres.
         if scan is not None and self._map is None and median_range(points) > self._model.reach:
