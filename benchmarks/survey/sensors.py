@@ -34,10 +34,12 @@ def posed(case):
     return scan(case).replace(pose=torch.from_numpy(MOTION))
 
 
-def depth_frame(case):
-    """The real depth image, with about as many pixels as the case has points."""
-    image = sg.to_depth(sg.read(DEPTH_IMAGE, intrinsics=CAMERA)).numpy()
-    step = (image.size / len(case.points)) ** 0.5
+def depth_frame(case, reach=65.0):
+    """The real depth image up to `reach` metres, resampled to about the case's number of points."""
+    image = sg.to_depth(
+        geometry.crop(sg.read(DEPTH_IMAGE, intrinsics=CAMERA), max_range=reach)
+    ).numpy()
+    step = (np.count_nonzero(image) / len(case.points)) ** 0.5
     rows, columns = (np.arange(0, size, step).astype(int) for size in image.shape)
     lens = np.array([CAMERA.fx, CAMERA.fy, CAMERA.cx, CAMERA.cy]) / step
     return sg.from_depth(np.rint(1000 * image[rows][:, columns]).astype(np.uint16), lens)
@@ -145,7 +147,7 @@ def to_depth(case):
 
 @of_a_scan
 def split_parts(case):
-    frame = geometry.crop(depth_frame(case), max_range=1.5)
+    frame = depth_frame(case, reach=1.5)
     steps = reactivex.compose(ops.remove_plane(), ops.split_objects(touching=True))
     against = {"Open3D": partial(peers.open3d_table_objects, frame.points.numpy())}
     return Calls(None, steps, against, frame)

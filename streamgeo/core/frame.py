@@ -302,7 +302,7 @@ class Frame:
         change = Depends.COORDINATES | (Depends.NOTHING if is_rigid(matrix) else Depends.POINTS)
         # A file's coordinate reference system describes the old coordinates.
         info = {name: value for name, value in self.info.items() if not name.startswith("crs_")}
-        frame = self._with_coordinates(points, normals).replace(info=info)
+        frame = self._with_coordinates(points, normals)._with_fields(info=MappingProxyType(info))
         return frame._outdated(change, matrix=matrix)
 
     def select(self, rows: Any) -> "Frame":

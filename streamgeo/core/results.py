@@ -131,10 +131,13 @@ def to_device(value: Any, device: torch.device) -> Any:
 
 def uniform_scale(matrix: NDArray[Any]) -> float | None:
     """Find the factor by which a (4, 4) `matrix` scales all lengths; None if there is no one."""
-    linear = matrix[:3, :3]
-    gram = linear.T @ linear
-    mean = gram.trace() / 3
-    return math.sqrt(mean) if np.abs(gram - mean * np.eye(3)).max() <= 1e-6 * mean else None
+    # In plain Python, which for one small matrix is several times as fast as NumPy.
+    (a, b, c), (d, e, f), (g, h, i) = matrix[:3, :3].tolist()
+    squares = a * a + d * d + g * g, b * b + e * e + h * h, c * c + f * f + i * i
+    products = a * b + d * e + g * h, a * c + d * f + g * i, b * c + e * f + h * i
+    mean = sum(squares) / 3
+    faults = *(square - mean for square in squares), *products
+    return math.sqrt(mean) if max(map(abs, faults)) <= 1e-6 * mean else None
 
 
 def is_rigid(matrix: NDArray[Any]) -> bool:

@@ -1,6 +1,8 @@
 """What is known of the sensor behind a frame."""
 
-from dataclasses import dataclass, replace
+import math
+from copy import copy
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -47,13 +49,6 @@ class Sensor:
         pose = options.affine("pose", np.eye(4) if pose is None else pose)
         if up is None:
             up = -pose[:3, 1] if kind == "depth" else pose[:3, 2]
-        up = options.array("up", up, (3,))
-        length = np.linalg.norm(up)
-        if length == 0:
-            raise InputError("up must be a direction, such as (0, 0, 1), not a zero vector.")
-        # A unit vector is kept to the bit, so that a saved sensor comes back equal.
-        if abs(length - 1) > 1e-12:
-            up = options.array("up", up / length, (3,))
         if not isinstance(intrinsics, Intrinsics | None):
             raise InputError(f"intrinsics must be an sg.Intrinsics, not {intrinsics!r}.")
         vars(self).update(
@@ -61,7 +56,7 @@ class Sensor:
             kind=options.choice("kind", kind, KINDS),
             coordinate_frame=options.text("coordinate_frame", coordinate_frame),
             pose=pose,
-            up=up,
+            up=_direction(up),
             intrinsics=intrinsics,
         )
 
@@ -74,12 +69,17 @@ class Sensor:
         self, matrix: NDArray[Any], coordinate_frame: str | None = None, up: ArrayLike | None = None
     ) -> "Sensor":
         """Move the sensor by the (4, 4) `matrix` that its points went through; set any new `up`."""
-        return replace(
-            self,
-            pose=matrix @ self.pose,
-            up=matrix[:3, :3] @ self.up if up is None else options.array("up", up, (3,)),
-            coordinate_frame=coordinate_frame or self.coordinate_frame,
+        # Not through the constructor, whose checks would take longer than moving a small cloud.
+        sensor, pose = copy(self), matrix @ self.pose
+        pose.flags.writeable = False
+        vars(sensor).update(
+            pose=pose,
+            up=_direction(matrix[:3, :3] @ self.up if up is None else up),
+            coordinate_frame=options.text(
+                "coordinate_frame", coordinate_frame or self.coordinate_frame
+            ),
         )
+        return sensor
 
     def __repr__(self) -> str:
         place, up = ((np.round(vector, 3) + 0).tolist() for vector in (self.viewpoint, self.up))
@@ -93,3 +93,12 @@ class Sensor:
         return isinstance(other, Sensor) and all(
             np.array_equal(mine, vars(other)[name]) for name, mine in vars(self).items()
         )
+
+
+def _direction(up: ArrayLike) -> NDArray[Any]:
+    up = options.array("up", up, (3,))
+    length = math.hypot(*up.tolist())
+    if length == 0:
+        raise InputError("up must be a direction, such as (0, 0, 1), not a zero vector.")
+    # A unit vector is kept to the bit, so that a saved sensor comes back equal.
+    return options.array("up", up / length, (3,)) if abs(length - 1) > 1e-12 else up

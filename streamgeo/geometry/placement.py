@@ -34,18 +34,19 @@ def transform(
     frame = as_frame(frame)
     affine = options.affine("matrix", matrix)
     linear, shift = affine[:3, :3], affine[:3, 3]
-    is_far = np.abs(shift).max() > _FLOAT32_REACH * np.abs(linear).max()
+    largest = max(map(abs, linear.flat))
+    is_far = max(map(abs, shift.tolist())) > _FLOAT32_REACH * largest
     points = frame.points.double() if is_far else frame.points
     points = affine_map(points, affine)
     normals = frame.attrs.get("normals")
     if normals is not None:
         normals = normals if normals.is_floating_point() else normals.float()
-        normals = normals @ normals.new_tensor(np.linalg.inv(linear) * np.abs(linear).max())
+        normals = normals @ normals.new_tensor(np.linalg.inv(linear) * largest)
         normals = torch.nn.functional.normalize(normals, dim=1)
     sensor = frame.sensor.transformed(affine, coordinate_frame, up)
     frame = frame.transformed(affine, points, normals)
     unnamed = frame.result(UNNAMED_TRANSFORM)
-    unnamed = torch.tensor(affine) if unnamed is None else unnamed
+    unnamed = torch.from_numpy(affine.copy()) if unnamed is None else unnamed
     return frame.replace(sensor=sensor, unnamed_transform=None if coordinate_frame else unnamed)
 
 

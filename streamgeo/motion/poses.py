@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
-from streamgeo.core.results import DESKEWED, SWEEP, UNNAMED_TRANSFORM
+from streamgeo.core.results import DESKEWED, POSE, SWEEP, UNNAMED_TRANSFORM
 from streamgeo.core.tensors import Array
 from streamgeo.core.threads import serial_torch
 from streamgeo.geometry.deskew import look_up_sweep, scan_span, undo_sweep
@@ -37,7 +37,8 @@ def required_pose(frame: Frame, user: str) -> Array:
 def to_world(frame: Frame) -> Frame:
     """Transform a frame by its `pose`, which then becomes the identity."""
     pose = required_pose(frame, "to_world")
-    return transform(frame, pose, coordinate_frame="world").replace(pose=torch.eye(4).double())
+    moved = transform(frame.with_result(POSE, None), pose, coordinate_frame="world")
+    return moved.with_result(POSE, torch.eye(4, dtype=torch.float64))
 
 
 def with_pose(frame: Frame, pose: ArrayLike) -> Frame:

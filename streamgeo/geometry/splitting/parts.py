@@ -136,7 +136,7 @@ def _face_axes(normals: Array, points: Array) -> Array:
         across = np.linalg.svd(first[None])[2][1:]
         angles = np.radians(np.arange(0, 180, 1.0))
         directions = np.c_[np.cos(angles), np.sin(angles)] @ across
-        widths = np.ptp(points @ directions.T, axis=0)
+        widths = np.ptp(directions @ points.T, axis=1)
         second = directions[(widths[:90] * widths[90:]).argmin()]
     second = second / np.linalg.norm(second)
     return np.c_[first, second, np.cross(first, second)]

@@ -1,13 +1,16 @@
 """Cutting the things on a table into patches that have no concave crease."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from streamgeo import kernels
 from streamgeo.core.frame import Frame
+from streamgeo.core.tensors import take_indices
 from streamgeo.geometry.placement import from_sensor
+from streamgeo.kernels.formulas import add_scaled, at_least, dot, where
+from streamgeo.kernels.pointwise import pointwise
 from streamgeo.kernels.sampling import stratified_indices
 
 # A voxel is this fraction of the range, and at least this many times the points' spacing.
@@ -77,20 +80,38 @@ def convex_patches(voxels: Voxels, usable: Tensor) -> Tensor:
 def grow(voxels: Voxels, labels: Tensor, usable: Tensor) -> Tensor:
     """Give each `usable` voxel with an (M,) label of -1 that of the surface which it continues."""
     labels = labels.clone()
+    waiting = (usable & (labels < 0)).nonzero()[:, 0]
+    near, distances = voxels.neighbors[waiting].long(), voxels.distances[waiting]
+    points, normals = (
+        take_indices(values, near.flatten()).view(*near.shape, 3)
+        for values in (voxels.points, voxels.normals)
+    )
+    heights = ((voxels.points[waiting, None] - points) * normals) @ points.new_ones(3)
+    costs = (distances + 3 * heights.abs()).where(distances < _REACH, torch.inf)
     for _ in range(_GROWTH_ROUNDS):
-        waiting = (usable & (labels < 0)).nonzero()[:, 0]
-        near, distances = voxels.neighbors[waiting].long(), voxels.distances[waiting]
-        offsets = voxels.points[waiting, None] - voxels.points[near]
-        costs = distances + 3 * (offsets * voxels.normals[near]).sum(dim=2).abs()
-        cost, best = costs.where((labels[near] >= 0) & (distances < _REACH), torch.inf).min(dim=1)
-        labels[waiting] = labels[near.gather(1, best[:, None])[:, 0]].where(cost.isfinite(), -1)
+        theirs = labels[near]
+        cost, best = costs.where(theirs >= 0, torch.inf).min(dim=1)
+        is_left = cost.isinf()
+        labels[waiting] = theirs.gather(1, best[:, None])[:, 0].where(~is_left, -1)
+        waiting, near, costs = waiting[is_left], near[is_left], costs[is_left]
     return labels
 
 
 def _concavity(voxels: Voxels) -> Tensor:
     """Measure (M,) how fast the normals turn towards each other, where they most do."""
-    near = voxels.neighbors[:, _LINKS::2].long()
-    offsets = voxels.points[near] - voxels.points[:, None]
-    turns = ((voxels.normals[:, None] - voxels.normals[near]) * offsets).sum(dim=2)
-    rates = turns / voxels.distances[:, _LINKS::2].square().clamp(min=1)
-    return rates.topk(min(2, rates.shape[1]), dim=1).values.mean(dim=1)
+    first = second = voxels.points.new_full((len(voxels.points),), -torch.inf)
+    for near in voxels.neighbors[:, _LINKS::2].T.contiguous():
+        theirs = (take_indices(values, near) for values in (voxels.points, voxels.normals))
+        first, second = _two_fastest(voxels.points, voxels.normals, *theirs, first, second)
+    return (first + second) / 2
+
+
+@pointwise
+def _two_fastest(
+    point: Any, normal: Any, other: Any, other_normal: Any, first: Any, second: Any
+) -> tuple[Any, ...]:
+    """Keep the two highest of `first`, `second` and the rate of the turn to another voxel."""
+    offset = add_scaled(other, point, -1.0)
+    rate = dot(add_scaled(normal, other_normal, -1.0), offset) / at_least(dot(offset, offset), 1.0)
+    is_first = rate > first
+    return where(is_first, rate, first), where(is_first, first, where(rate > second, rate, second))

@@ -4,12 +4,15 @@ Lengths are in voxels, about the sensor, with z up.
 """
 
 from functools import cached_property
-from itertools import permutations
+from typing import Any
 
 import numpy as np
+import torch
 from scipy.sparse.csgraph import connected_components
-from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
+from torch import Tensor
 
+from streamgeo import kernels
 from streamgeo.core.tensors import Array
 
 _SAMPLES = 48
@@ -32,7 +35,8 @@ class Patch:
     def __init__(self, points: Array, normals: Array, floor: float) -> None:
         picks = np.linspace(0, len(points) - 1, _SAMPLES).astype(int)
         self.area, self.points, self.normals = len(points), points[picks], normals[picks]
-        self.low, self.high = points.min(axis=0), points.max(axis=0)
+        self.levels = np.vecdot(self.points, self.normals)
+        self.low, self.high = (extreme(points.T.copy(), axis=1) for extreme in (np.min, np.max))
         self.bottom, self.top = self.low[2] - floor, self.high[2] - floor
         self.rise = float(np.sort(self.points[:, 2])[_SAMPLES * 3 // 4]) - floor
         self.range = float(np.linalg.norm(self.points[_SAMPLES // 2]))
@@ -62,15 +66,15 @@ def rejoin(patches: list[Patch], touching: set[tuple[int, int]], everything: Arr
     view, claims = _View(everything), np.zeros((len(patches), len(patches)))
     lows, highs = (np.array([getattr(p, side) for p in patches]) for side in ("low", "high"))
     is_near = (lows[:, None] - highs).max(axis=2) < _WIDEST_GAP
-    for pair in permutations(range(len(patches)), 2):
-        if is_near[pair] and is_near[pair[::-1]]:
-            body, part = (patches[number] for number in pair)
-            if _is_same_vessel(body, part) or (
-                part.area <= body.area and _continues_behind(body, part, view)
-            ):
-                claims[pair] = body.area
-            elif pair in touching and _is_handle(body, part):
-                claims[pair] = 1 - 1 / body.area
+    np.fill_diagonal(is_near, False)
+    for first, second in np.argwhere(is_near & is_near.T).tolist():
+        body, part, pair = patches[first], patches[second], (first, second)
+        if _is_same_vessel(body, part) or (
+            part.area <= body.area and _continues_behind(body, part, view)
+        ):
+            claims[pair] = body.area
+        elif pair in touching and _is_handle(body, part):
+            claims[pair] = 1 - 1 / body.area
     # A scrap between two things goes to one of them, and does not unite them.
     is_small = np.array([patch.area < _LARGEST_HANDLE for patch in patches])
     claims[(claims < claims.max(axis=0)) & is_small] = 0
@@ -82,25 +86,30 @@ class _View:
         self._points = points
 
     @cached_property
-    def _rays(self) -> tuple[KDTree, Array]:
-        ranges = np.linalg.norm(self._points, axis=1) + 1e-9
-        return KDTree(self._points / ranges[:, None], balanced_tree=False), ranges
+    def _rays(self) -> tuple[Tensor, Any, Array]:
+        ranges = np.sqrt(np.vecdot(self._points, self._points)) + 1e-9
+        rays = torch.from_numpy(self._points / ranges[:, None])
+        return rays, kernels.search_tree(rays), ranges
 
     def hides(self, places: Array) -> Array:
         """Tell for each of (K, 3) `places` whether a voxel lies well in front of it."""
-        (tree, ranges), reach = self._rays, np.linalg.norm(places, axis=1) + 1e-9
-        angles, nearest = tree.query(places / reach[:, None])
+        (rays, tree, ranges), reach = self._rays, np.linalg.norm(places, axis=1) + 1e-9
+        queries = torch.from_numpy(places / reach[:, None])
+        found = kernels.nearest_neighbors(rays, 1, queries, tree=tree)
+        nearest, angles = (column.numpy()[:, 0] for column in found)
         return (angles * reach < 2.5) & (ranges[nearest] < reach - 1.5)
 
 
 def _continues_behind(body: Patch, part: Patch, view: _View) -> bool:
     """Tell whether two patches make one convex thing, whose middle is hidden."""
-    offsets = part.points - body.points[:, None]
-    lengths = np.sqrt((offsets**2).sum(axis=2))
-    over_body = (offsets * body.normals[:, None]).sum(axis=2)
-    over_part = -(offsets * part.normals).sum(axis=2)
+    is_parallel = body.normals @ part.normals.T > 0.95
+    if (np.count_nonzero(is_parallel, axis=0) >= 2).mean() < _CONTINUED:
+        return False
+    lengths = cdist(body.points, part.points)
+    over_body = body.normals @ part.points.T - body.levels[:, None]
+    over_part = body.points @ part.normals.T - part.levels
     is_level = abs(over_body - over_part) / 2 < 1 + 0.04 * lengths
-    is_continued = (is_level & (body.normals @ part.normals.T > 0.95)).sum(axis=0) >= 2
+    is_continued = np.count_nonzero(is_level & is_parallel, axis=0) >= 2
     protrudes = np.maximum(over_body, over_part) > 1.5 + 0.3 * lengths
     if is_continued.mean() < _CONTINUED or protrudes.mean() > _PROTRUDING:
         return False
@@ -111,12 +120,13 @@ def _continues_behind(body: Patch, part: Patch, view: _View) -> bool:
 
 def _is_same_vessel(inside: Patch, part: Patch) -> bool:
     """Tell whether `part` is the outer wall, the floor or more of the inside of a vessel."""
-    if inside.hollow is None:
+    if part.top > inside.top + 3 or inside.hollow is None:
         return False
     axis, radius = inside.hollow
     offsets = part.points[:, :2] - axis
-    distances = np.linalg.norm(offsets, axis=1)
-    if np.quantile(distances, 0.8) > 1.3 * radius + 2 or part.top > inside.top + 3:
+    distances, reach = np.hypot(*offsets.T), 1.3 * radius + 2
+    # The minimum only saves time.
+    if distances.min() > reach or np.quantile(distances, 0.8) > reach:
         return False
     is_wall = part.top > inside.top - 4 and np.median(distances) > 0.6 * radius
     is_floor = part.top < inside.bottom + 4 and part.top - part.bottom < 4
