@@ -1,10 +1,12 @@
 """Boxes of the parts on a table: standing on it or tilted, and measured to their faces."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import torch
-from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
+from streamgeo import kernels
 from streamgeo.core.obstacles import Box, Members
 from streamgeo.core.tensors import Array
 from streamgeo.geometry.splitting.levelled import Levelled
@@ -34,10 +36,11 @@ def measure_parts(view: Levelled, members: Members, upright: Box, table: float, 
     """
     boxes = Box(upright.center.clone(), upright.size.clone(), upright.rotation.clone())
     indices, counts = group_samples(*members, _SAMPLES), members.sizes
-    for number in (counts >= _MIN_POINTS).nonzero()[:_MAX_PARTS, 0].tolist():
-        points = view.points[indices[number].unique()].cpu().double().numpy()
+    measured = (counts >= _MIN_POINTS).nonzero()[:_MAX_PARTS, 0].tolist()
+    parts = [view.points[indices[number].unique()].cpu().double().numpy() for number in measured]
+    for number, points, facets in zip(measured, parts, _facets(parts), strict=True):
         start = view.axes @ upright.rotation[number].numpy()
-        axes, low, high = _measure(points, start, is_scan=view.is_scan)
+        axes, low, high = _measure(points, *facets, start, is_scan=view.is_scan)
         if axes[2, 2] == 1 and low[2] < table + 2.5 * cut:
             low[2] = min(table, high[2])
         order = [0, 1, 2] if high[0] - low[0] >= high[1] - low[1] else [1, 0, 2]
@@ -50,9 +53,10 @@ def measure_parts(view: Levelled, members: Members, upright: Box, table: float, 
     return boxes
 
 
-def _measure(points: Array, upright: Array, *, is_scan: bool) -> tuple[Array, Array, Array]:
+def _measure(
+    points: Array, places: Array, normals: Array, upright: Array, *, is_scan: bool
+) -> tuple[Array, Array, Array]:
     """Find the (3, 3) axes as columns of (N, 3) `points`, and their bounds along those."""
-    places, normals = _normals(points)
     axes = _face_axes(normals, points)
     is_carton = (abs(normals @ axes).max(axis=1) > _ON_FACE).mean() > _CARTON
     if not is_carton:
@@ -118,12 +122,19 @@ class _Faces:
         return np.divide(self.levels, along, np.zeros_like(along), where=along * self.levels > 0)
 
 
-def _normals(points: Array) -> tuple[Array, Array]:
-    """Give some of the points' neighbourhood means, and their normals of either sign."""
-    few = points[np.linspace(0, len(points) - 1, _NORMALS).astype(int)]
-    near = points[KDTree(points).query(few, _NEIGHBORS)[1]]
-    offsets = near - near.mean(axis=1, keepdims=True)
-    return near.mean(axis=1), np.linalg.eigh(offsets.mT @ offsets)[1][..., 0]
+def _facets(parts: list[Array]) -> Iterable[tuple[Array, Array]]:
+    """Give the means of some neighbourhoods in each (N, 3) part, and normals of either sign."""
+    if not parts:
+        return []
+    points, counts = np.concatenate(parts), np.array([len(part) for part in parts])
+    picks = np.linspace(counts.cumsum() - counts, counts.cumsum() - 1, _NORMALS, axis=1, dtype=int)
+    # One search serves all the parts, once they are set too far apart to be neighbours.
+    shifts = np.repeat(np.arange(len(parts)), counts) * 4 * np.ptp(points)
+    apart, rows = torch.from_numpy(points + shifts[:, None]), torch.from_numpy(picks.ravel())
+    near = kernels.nearest_neighbors(apart, _NEIGHBORS - 1, rows=rows)[0]
+    normals = kernels.fit_planes(apart, near, (0.0, 0.0, 0.0), rows).normals.double().numpy()
+    places = (points[rows] + np.einsum("nkj->nj", points.take(near, axis=0))) / _NEIGHBORS
+    return zip(*(both.reshape(len(parts), -1, 3) for both in (places, normals)), strict=True)
 
 
 def _face_axes(normals: Array, points: Array) -> Array:

@@ -40,7 +40,10 @@ class Patch:
         self.bottom, self.top = self.low[2] - floor, self.high[2] - floor
         self.rise = float(np.sort(self.points[:, 2])[_SAMPLES * 3 // 4]) - floor
         self.range = float(np.linalg.norm(self.points[_SAMPLES // 2]))
-        self.is_strip = bool(np.linalg.eigvalsh(np.cov(self.points.T))[1] < _STRIP**2)
+        offsets = self.points - self.points.mean(axis=0)
+        self.is_strip = bool(
+            np.linalg.eigvalsh(offsets.T @ offsets)[1] < _STRIP**2 * (_SAMPLES - 1)
+        )
 
     @cached_property
     def hollow(self) -> tuple[Array, float] | None:
@@ -103,15 +106,17 @@ class _View:
 def _continues_behind(body: Patch, part: Patch, view: _View) -> bool:
     """Tell whether two patches make one convex thing, whose middle is hidden."""
     is_parallel = body.normals @ part.normals.T > 0.95
-    if (np.count_nonzero(is_parallel, axis=0) >= 2).mean() < _CONTINUED:
+    if np.count_nonzero(is_parallel.sum(axis=0) >= 2) < _CONTINUED * _SAMPLES:
         return False
     lengths = cdist(body.points, part.points)
     over_body = body.normals @ part.points.T - body.levels[:, None]
     over_part = body.points @ part.normals.T - part.levels
     is_level = abs(over_body - over_part) / 2 < 1 + 0.04 * lengths
-    is_continued = np.count_nonzero(is_level & is_parallel, axis=0) >= 2
+    is_continued = (is_level & is_parallel).sum(axis=0) >= 2
+    if np.count_nonzero(is_continued) < _CONTINUED * _SAMPLES:
+        return False
     protrudes = np.maximum(over_body, over_part) > 1.5 + 0.3 * lengths
-    if is_continued.mean() < _CONTINUED or protrudes.mean() > _PROTRUDING:
+    if np.count_nonzero(protrudes) > _PROTRUDING * protrudes.size:
         return False
     nearest = lengths.argmin(axis=0)
     ends = np.argsort(lengths.min(axis=0))[: _SAMPLES // 3]
