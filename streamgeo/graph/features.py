@@ -93,6 +93,18 @@ def scaled_attributes(frame: Frame, graph: Graph, names: tuple[str, ...]) -> Ten
     return torch.cat(columns, dim=1) if columns else graph.distances[:, :0]
 
 
+def weighted_attributes(frame: Frame, graph: Graph) -> Tensor:
+    """Give (A, N) attributes whose squared differences are their cost in the frame's metric.
+
+    There are none if the frame has lost one since the metric was learned.
+    """
+    names = frame.metric_attrs
+    if frame.metric is None or not names or not frame.attrs.keys() >= set(names):
+        return graph.distances.new_empty(0, len(frame))
+    root = torch.linalg.cholesky(frame.metric[ATTRIBUTES, ATTRIBUTES])
+    return (scaled_attributes(frame, graph, names) @ root).T
+
+
 def _standardised(frame: Frame, graph: Graph, name: str) -> Tensor:
     values = columns_of(attribute(frame, name)).double()
     indices = stratified_indices(len(values), 1024, values.device)

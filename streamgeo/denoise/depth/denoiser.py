@@ -14,7 +14,7 @@ from streamgeo.core.tensors import take_indices
 from streamgeo.denoise.depth.prior import DepthPrior, Restored
 from streamgeo.geometry.placement import from_sensor
 from streamgeo.graph.depth_grid import DepthGrid, measure_spectrum
-from streamgeo.graph.features import ATTRIBUTES, scaled_attributes
+from streamgeo.graph.features import weighted_attributes
 from streamgeo.graph.knn import own_graph
 from streamgeo.kernels.devices import Replicas
 from streamgeo.kernels.facets import BLOCK, Facets
@@ -107,11 +107,8 @@ def _shipped() -> Replicas:
 
 def _guides(frame: Frame, grid: DepthGrid) -> Tensor | None:
     """Average the attributes of the frame's metric, scaled by it, over each block: (A, H, W)."""
-    names = frame.metric_attrs
-    if frame.metric is None or not names or any(name not in frame.attrs for name in names):
+    if not frame.metric_attrs or not len(values := weighted_attributes(*own_graph(frame))):
         return None
-    root = torch.linalg.cholesky(frame.metric[ATTRIBUTES, ATTRIBUTES])
-    values = (scaled_attributes(*own_graph(frame), names) @ root).T
     counts = Facets(*grid.windows[0]).fill * BLOCK**2
     sums = values.new_zeros(len(values), counts.numel()).index_add_(
         1, grid.blocks_of_points(), values

@@ -21,7 +21,7 @@ from streamgeo.denoise.spatial.noise import WIDEST, Neighborhoods, Noise, estima
 from streamgeo.denoise.spatial.sensors import along_rays, off_poles
 from streamgeo.denoise.spatial.settings import SETTINGS, PriorSettings
 from streamgeo.denoise.spatial.spacing import spread_evenly
-from streamgeo.graph.features import ATTRIBUTES, NORMAL, NORMAL_SCALE, scaled_attributes
+from streamgeo.graph.features import ATTRIBUTES, NORMAL, NORMAL_SCALE, weighted_attributes
 from streamgeo.graph.knn import DEFAULT_K, graph_of
 from streamgeo.graph.metric import learn_metric
 from streamgeo.graph.whole import NOISE_SAMPLE, own_rows, settled, whole_count, whole_sample
@@ -93,11 +93,7 @@ class _Prior:
         self.metric = torch.linalg.inv_ex(geometric).inverse.contiguous()
         reach = settings.bandwidth + settings.rough_bandwidth * noise.roughness.square()
         self.scales = reach * noise.radius, settings.gap * noise.deviation
-        self.attributes = noise.radius.new_empty(0, len(frame))
-        # An attribute that the frame has lost since the metric was learned can weigh nothing.
-        if frame.metric_attrs and all(name in frame.attrs for name in frame.metric_attrs):
-            root = torch.linalg.cholesky(frame.metric[ATTRIBUTES, ATTRIBUTES])
-            self.attributes = (scaled_attributes(frame, graph, frame.metric_attrs) @ root).T
+        self.attributes = weighted_attributes(frame, graph)
 
     def smooth(self, surface: _Surface, rounds: int) -> _Surface:
         """Run the rounds over each point's widest neighbourhood."""
