@@ -20,7 +20,7 @@ _SCAN_FIELDS = {
 _SAMPLE_SIZE = 1024
 _LEAST_POINTS = 32
 # Stereo cameras reach 40 m, but most of what they see is nearer than this.
-_CAMERA_RANGE = 25.0
+_CAMERA_RANGE, _LIDAR_RANGE = 25.0, 400.0
 # The tangent of 75 degrees from the axis: past the corner of any rectified image.
 _CAMERA_SLOPE = 3.7
 _OPTICAL_UP, _LEVEL_UP = np.array([0.0, -1.0, 0.0]), np.array([0.0, 0.0, 1.0])
@@ -55,6 +55,24 @@ def recognize_sensor(frame: Frame, *, guess: bool = False) -> Sensor:
         return replace(sensor, kind="depth", up=_OPTICAL_UP)
     is_rgbd = "colors" in fields and "intensity" not in fields and _is_near(rays)
     return replace(sensor, kind="depth" if is_rgbd else "lidar")
+
+
+def is_in_sweep_order(frame: Frame) -> bool:
+    """Tell by a few pairs of successive points whether a spinning LiDAR drew them, beam by beam."""
+    if len(frame) < 2 * _SAMPLE_SIZE:
+        return False
+    points, step = frame.points.detach(), len(frame) // _LEAST_POINTS
+    pairs = np.stack([points[first::step][:_LEAST_POINTS].cpu().numpy() for first in (0, 1)])
+    x, y, z = np.moveaxis(pairs - frame.sensor.viewpoint, 2, 0)
+    across = np.hypot(x, y)
+    nearest, farthest = across.min(), across.max()
+    if not 0 < 2 * nearest < farthest < _LIDAR_RANGE:
+        return False
+    azimuths, elevations = np.arctan2(y, x), np.arctan2(z, across)
+    turns, rises = abs(azimuths[1] - azimuths[0]), abs(elevations[1] - elevations[0])
+    # The rows of a shape that was turned on a lathe keep their elevation too, but also their range.
+    is_step = (turns < 0.03) & (rises < 0.25 * turns) & (abs(across[1] / across[0] - 1) > 2e-6)
+    return bool(is_step.mean() > 0.7 and np.ptp(azimuths) > 1 and np.ptp(elevations) > 0.05)
 
 
 def check_sensor(sensor: Any) -> Sensor | str | None:

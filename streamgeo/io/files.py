@@ -15,7 +15,7 @@ from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.core.mesh import Mesh
 from streamgeo.core.sensor import Sensor
 from streamgeo.core.text import suggestion
-from streamgeo.geometry.recognition import check_sensor, with_sensor
+from streamgeo.geometry.recognition import check_sensor, is_in_sweep_order, with_sensor
 from streamgeo.io.formats.bodies import Outline
 from streamgeo.kernels.devices import DeviceLike, resolve_device
 
@@ -64,7 +64,10 @@ def read(
             `columns`; for a depth PNG, `intrinsics`, `depth_unit` (metres a step) and `color`.
     """
     device, sensor = resolve_device(device), check_sensor(sensor)
-    return with_sensor(_read(CLOUDS, path, max_points, options), sensor).to(device)
+    frame = _read(CLOUDS, path, max_points, options)
+    if sensor is None and frame.sensor.kind == "unknown" and is_in_sweep_order(frame):
+        sensor = "lidar"
+    return with_sensor(frame, sensor).to(device)
 
 
 def outline(path: Path) -> Outline | None:

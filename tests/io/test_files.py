@@ -311,3 +311,23 @@ def test_a_failure_of_numba_is_not_called_damage():
 
     with pytest.raises(RuntimeError, match="no locator"), sg.core.disk.reading("good.png"):
         numba.njit(cache=True)(eval("lambda: 0"))
+
+
+def test_a_scan_in_the_order_of_its_sweeps_is_known_for_a_lidars(tmp_path):
+    def kind_of(points, **options):
+        sg.write(tmp_path / "cloud.ply", sg.Frame(points))
+        return sg.read(tmp_path / "cloud.ply", **options).sensor.kind
+
+    scan = sg.sim.Lidar(beams=16, columns=512).scan(sg.sim.scene("street")).points.numpy()
+    assert kind_of(scan) == "lidar" and kind_of(scan, sensor="unknown") == "unknown"
+    turns, heights = np.meshgrid(np.linspace(0, 6.28, 400), np.linspace(-1, 1, 21))
+    radii = 2 + 1.5 * np.sin(4 * heights)
+    vase = np.stack([radii * np.cos(turns), radii * np.sin(turns), heights], axis=2).reshape(-1, 3)
+    for other in vase, scan + 30, np.random.default_rng(0).permutation(scan):
+        assert kind_of(other) == "unknown"
+
+
+@pytest.mark.parametrize("folder", ["drives/kitti_ramp", "streets/kitti"])
+def test_real_scans_in_laz_are_known_for_a_lidars(data, folder):
+    paths = sorted((data / "real" / folder).glob("*.laz"))[::15]
+    assert {sg.read(path).sensor.kind for path in paths} == {"lidar"}
