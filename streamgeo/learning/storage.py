@@ -21,6 +21,7 @@ from streamgeo.core.errors import (
     InputError,
     MissingFileError,
 )
+from streamgeo.learning.preparation import Prepared, checked_chain
 
 Model = TypeVar("Model")
 Module = TypeVar("Module", bound=torch.nn.Module)
@@ -55,6 +56,8 @@ class Saved:
     def save(self, path: disk.PathLike, *, overwrite: bool = False) -> None:
         """Write one safetensors file that `models.load` reads: whole, or not at all."""
         description, weights = self.contents()
+        if isinstance(self, Prepared):
+            description = {**description, "chain": self.chain}
         write_model(path, {"kind": self.kind, **description}, weights, overwrite=overwrite)
 
     @classmethod
@@ -122,7 +125,10 @@ def read_model(
     try:
         model = json.loads(metadata["model"])
         if model["kind"] in builders:
-            return builders[model["kind"]](model, weights)
+            built = builders[model["kind"]](model, weights)
+            if isinstance(built, Prepared):
+                built.chain = checked_chain(model.get("chain"))
+            return built
     except (
         ArithmeticError,
         AttributeError,

@@ -13,8 +13,8 @@ from torch import Generator, Tensor
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.progress import shown
+from streamgeo.learning.preparation import Steps, Witness
 from streamgeo.models.classifier.inputs import Batch, Preprocessing, prepare
-from streamgeo.models.classifier.preparation import Steps, preparation_of
 
 _END = object()
 
@@ -65,12 +65,10 @@ def gather(
         _classes(map(_name, labels))
     # Twice the points that the network sees, so that each step can take another sample of them.
     roomy = replace(settings, points=min(2 * settings.points, settings.candidates, 16384))
-    parts, names, kept, chains = [], [], [], {}
+    parts, names, kept, witness = [], [], [], Witness()
     for frame, name, group in labelled(frames, labels, groups):
         names.append(name)
-        chain = preparation_of(frame)
-        chains[repr(chain)] = chain
-        batch = prepare(frame, roomy)
+        batch = prepare(witness(frame), roomy)
         if batch.usable(settings.min_points):
             parts.append(Batch(*(values.cpu() for values in batch)))
             kept.append((name, group))
@@ -83,8 +81,8 @@ def gather(
         )
     numbers = {name: number for number, name in enumerate([*classes, None])}
     examples = Examples(*Batch.joined(parts)[:2], torch.tensor([numbers[n] for n, _ in kept]))
-    chain = chain if len(chains) == 1 else None
-    return Gathered(examples, [group for _, group in kept], classes, len(names) - len(kept), chain)
+    sources, skipped = [group for _, group in kept], len(names) - len(kept)
+    return Gathered(examples, sources, classes, skipped, witness.chain)
 
 
 def labelled(

@@ -1,7 +1,6 @@
 """A network with its classes and preprocessing, applied to frames."""
 
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import asdict
@@ -18,10 +17,14 @@ from streamgeo.core.prediction import Prediction
 from streamgeo.core.threads import serial_torch
 from streamgeo.geometry.splitting.api import object_count
 from streamgeo.kernels.devices import Replicas, by_device
+from streamgeo.learning.preparation import (
+    Prepared,
+    Steps,
+    checked_chain,
+)
 from streamgeo.learning.storage import Description, Saved, Weights, assembled
 from streamgeo.models.classifier.inputs import Batch, Preprocessing, prepare
 from streamgeo.models.classifier.network import Network
-from streamgeo.models.classifier.preparation import Steps, difference, preparation_of
 from streamgeo.models.classifier.summary import summary
 from streamgeo.objects.completion import with_labels
 
@@ -29,7 +32,7 @@ from streamgeo.objects.completion import with_labels
 _FIRST_DESIGN = {"unknowns": 1, "anchors": 64, "neighbors": 1}
 
 
-class Classifier(Saved):
+class Classifier(Saved, Prepared):
     """Labels frames or their objects. `train_classifier` and `load` make one, or wrap your own.
 
     Args:
@@ -65,9 +68,8 @@ class Classifier(Saved):
         self.preprocessing = preprocessing or Preprocessing(points=1024, signature=False)
         self.min_confidence = options.number("min_confidence", min_confidence, least=0, most=1)
         self.report = dict(report or {})
-        self.chain = None if chain is None else [{"operator": s["operator"], **s} for s in chain]
+        self.chain = checked_chain(chain)
         self.max_novelty = 1.0
-        self._differences: set[str] = set()
         self._replicas = Replicas(self.module)
         self._chosen: list[int] | None = None
 
@@ -124,15 +126,7 @@ class Classifier(Saved):
 
     def _prepared(self, frame: Frame, objects: int | None = None) -> Batch:
         batch = prepare(_checked(frame), self.preprocessing, objects)
-        if self.chain is not None and (used := preparation_of(frame)) is not None:
-            found = difference(self.chain, used)
-            if found and found not in self._differences:
-                self._differences.add(found)
-                warnings.warn(
-                    f"The model was trained on frames prepared otherwise: {found}. Its answers may "
-                    "be wrong. Prepare frames with sg.Chain(model.chain), or train it again.",
-                    stacklevel=2,
-                )
+        self.check_preparation(frame)
         return batch
 
     def predict_batch(self, batch: Batch) -> tuple[Prediction, ...]:
@@ -181,7 +175,6 @@ class Classifier(Saved):
             "settings": network.encoder.settings,
             "strict": network.strict,
             **{name: getattr(network, name) for name in _FIRST_DESIGN},
-            "chain": self.chain,
             "min_confidence": self.min_confidence,
             "report": self.report,
         }
@@ -199,7 +192,6 @@ class Classifier(Saved):
             preprocessing=preprocessing,
             min_confidence=description["min_confidence"],
             report=description["report"],
-            chain=description.get("chain"),
         )
 
     def logits(self, clouds: Tensor, signatures: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Shape
 from streamgeo.kernels.devices import Replicas
+from streamgeo.learning.preparation import Prepared
 from streamgeo.learning.storage import Description, Saved, Weights, assembled
 from streamgeo.models.dictionary.network import (
     AtomNetwork,
@@ -29,7 +30,7 @@ MODES = ("parts", "keypoints")
 _PEAK = 0.25
 
 
-class Dictionary(Saved):
+class Dictionary(Saved, Prepared):
     """Gives each shape K functions, its atoms, in an order that holds from shape to shape.
 
     `train_dictionary` and `load` make one. A shape has N points, or N faces if it is a mesh.
@@ -56,6 +57,7 @@ class Dictionary(Saved):
 
         They are all zero for a shape of too few points.
         """
+        self.check_preparation(shape)
         frame = sites_of(shape)
         sample = sampled(frame)
         if sample is None:
@@ -72,6 +74,7 @@ class Dictionary(Saved):
     def keypoints(self, shape: Shape) -> Tensor:
         """Locate each atom's keypoint, as (K, 3) coordinates; (0, 3) for too few points."""
         self.require("keypoints")
+        self.check_preparation(shape)
         frame = sites_of(shape)
         sample = sampled(frame)
         if sample is None:

@@ -14,6 +14,7 @@ from streamgeo.kernels.sampling import grouped_farthest_points
 from streamgeo.learning.checkpoints import Checkpoint
 from streamgeo.learning.fitting import check_limits, fit
 from streamgeo.learning.muon import optimizers_for
+from streamgeo.learning.preparation import Witness
 from streamgeo.models.classifier.augmentation import Augmentation
 from streamgeo.models.dictionary.model import MODES, Dictionary
 from streamgeo.models.dictionary.network import MAX_ATOMS, POINTS, AtomNetwork, activated
@@ -70,7 +71,8 @@ def train_dictionary(
     if atoms is not None:
         atoms = options.integer("atoms", atoms, least=2, most=MAX_ATOMS)
     seed, device = check_seed(seed), resolve_device(device)
-    probes = gather(shapes, functions, mode)
+    witness = Witness()
+    probes = gather(witness.each(shapes), functions, mode)
     if atoms is None:
         atoms = min(max(10, 3 * probes.functions.shape[2] // 2), MAX_ATOMS)
     with seeded(seed):
@@ -86,7 +88,9 @@ def train_dictionary(
     taken = fit(optimizers_for(network, RATE), loss, steps, seconds=limit, checkpoint=saved)
     groups = twin_groups(network.eval(), probes, mode)
     report = {"steps": taken, "trained_on": len(probes.clouds)}
-    return Dictionary(network.cpu(), mode, groups, report)
+    model = Dictionary(network.cpu(), mode, groups, report)
+    model.chain = witness.chain
+    return model
 
 
 def span_loss(atoms: Tensor, functions: Tensor, penalty: float) -> Tensor:

@@ -9,6 +9,7 @@ from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.learning.layers import perceptron
+from streamgeo.learning.preparation import Prepared
 from streamgeo.learning.storage import Description, Saved, Weights, assembled
 from streamgeo.models.embedding.places import BY_ROWS, SIGNATURES
 from streamgeo.models.embedding.transitions import as_states
@@ -20,7 +21,7 @@ _WIDTH = 128
 _MIN_EIGENVALUE = 1e-5
 
 
-class Embedding(nn.Module, Saved):
+class Embedding(nn.Module, Saved, Prepared):
     """Maps states to coordinates in which distance follows the routes. See `train_embedding`.
 
     A call takes (..., F) states or a frame, and gives (..., d) float32. After "allo" those are
@@ -79,6 +80,7 @@ class Embedding(nn.Module, Saved):
 
     def embedding_of(self, frame: Frame) -> Tensor:
         """Embed a frame as (d,), for `ops.embed`."""
+        self.check_preparation(frame)
         return self(frame)
 
     def contents(self) -> tuple[Description, Weights]:

@@ -11,6 +11,7 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.seeds import check_seed, seeded, torch_generator
 from streamgeo.learning.fitting import check_limits, fit
 from streamgeo.learning.muon import optimizers_for
+from streamgeo.learning.preparation import Witness
 from streamgeo.models.embedding.model import OBJECTIVES, Embedding
 from streamgeo.models.embedding.places import SIGNATURES
 from streamgeo.models.embedding.transitions import Transitions
@@ -53,9 +54,9 @@ def train_embedding(
     discount = options.number("discount", discount, least=0, most=0.999)
     steps, limit = check_limits(steps, seconds)
     seed = check_seed(seed)
-    moves = Transitions(
-        trajectories, SIGNATURES[options.choice("signature", signature, ("ranges", "persistence"))]
-    )
+    describe = SIGNATURES[options.choice("signature", signature, ("ranges", "persistence"))]
+    witness = Witness()
+    moves = Transitions(trajectories, lambda frame: describe(witness(frame)))
     if len(moves.states) <= dimensions or len(moves.starts) < 4 * dimensions:
         raise InputError(
             f"The trajectories are too short to learn {dimensions} dimensions from: that needs "
@@ -66,6 +67,7 @@ def train_embedding(
     with seeded(seed):
         sizes = moves.states.shape[1], dimensions, outputs
         model = Embedding(*sizes, objective, signature if moves.of_frames else None)
+    model.chain = witness.chain
     spread, model.centre = torch.std_mean(moves.states, dim=0)
     # A signature's entries share a unit, and the rare ones must not be blown up.
     spread = spread.square().sum().sqrt().expand_as(spread) / 4 if moves.of_frames else spread / 3

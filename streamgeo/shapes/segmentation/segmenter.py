@@ -15,6 +15,7 @@ from streamgeo.core.seeds import check_seed, seeded
 from streamgeo.graph.cuts import expand_labels
 from streamgeo.learning.fitting import fit
 from streamgeo.learning.layers import perceptron
+from streamgeo.learning.preparation import Prepared, Witness
 from streamgeo.learning.storage import Description, Saved, Weights, assembled
 from streamgeo.shapes.segmentation.examples import Example, examples_of
 from streamgeo.shapes.surfaces.cleaning import NoSurfaceError
@@ -24,7 +25,7 @@ from streamgeo.shapes.surfaces.surface import SAMPLES, Surface, check_samples
 _BATCH = 256
 
 
-class Segmenter(Saved):
+class Segmenter(Saved, Prepared):
     """Learns the parts of one kind of shape from a few labelled ones.
 
     Args:
@@ -57,7 +58,10 @@ class Segmenter(Saved):
 
         A negative label means unknown.
         """
-        return self.learn(examples_of(shapes, labels, self.samples, self.seed))
+        witness = Witness()
+        self.learn(examples_of(witness.each(shapes), labels, self.samples, self.seed))
+        self.chain = witness.chain
+        return self
 
     def learn(self, examples: Iterable[Example]) -> "Segmenter":
         """Fit to prepared examples, which several segmenters may share."""
@@ -78,6 +82,7 @@ class Segmenter(Saved):
         A frame with too little surface, such as an empty one, gets -1 throughout.
         """
         self._check_fitted()
+        self.check_preparation(shape)
         shape = as_shape(shape)
         try:
             surface = Surface(shape, self.samples)
