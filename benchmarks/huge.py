@@ -41,6 +41,9 @@ def write_survey(path, count):
         # Another program's file, of which every standard field becomes an attribute.
         data = laspy.read(path)
         data.header.vlrs = [one for one in data.header.vlrs if one.user_id != "streamgeo"]
+        for name in ("return_number", "number_of_returns", "scan_direction_flag", "classification"):
+            data[name] = np.ones(count, np.uint8)
+        data.scan_angle, data.point_source_id = x.astype(np.int16), 1 + (y / 100).astype(np.uint16)
         data.write(path)
 
 

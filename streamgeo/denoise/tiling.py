@@ -5,8 +5,7 @@ cells, with a halo of more. The halo is counted in hops between sites, not metre
 near and far parts of a scan.
 """
 
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import torch
@@ -17,7 +16,6 @@ from streamgeo.core import results
 from streamgeo.core.frame import Frame
 from streamgeo.core.progress import shown
 from streamgeo.core.tensors import true_indices
-from streamgeo.core.threads import serial_torch
 from streamgeo.graph.whole import PART, SAMPLE_SIZES, Part
 from streamgeo.kernels.neighbors import search_tree, sort_along_longest_axis
 from streamgeo.kernels.sampling import stratified_indices
@@ -26,7 +24,7 @@ from streamgeo.kernels.sampling import stratified_indices
 MOST_WHOLE, TILE = 1_500_000, 2**18
 
 _SITE_STRIDE, _LINKS, _HALO = 16, 16, 4
-_POINTS_A_PASS = 2**19
+_A_PASS = 2**18
 
 
 class Tile(NamedTuple):
@@ -47,7 +45,7 @@ def draws(indices: Tensor) -> Tensor:
 def tiles_of(points: Tensor, most: int) -> Iterator[Tile]:
     """Cut (N, 3) points into tiles that own about `most` or fewer, and show the progress."""
     if len(points) > most:
-        return _one_by_one(_Cells(points).tiles(most))
+        return _Cells(points).tiles(most)
     indices = torch.arange(len(points), device=points.device)
     return iter([Tile(indices, torch.ones_like(indices, dtype=torch.bool))])
 
@@ -63,7 +61,7 @@ def in_tiles(method: Callable[[Frame], Frame], frame: Frame) -> Frame:
     part, metric, tiles = _prepared(method, frame)
     changed: dict[str | None, Tensor] = {}
     means: dict[str, float] = {}
-    for indices, own in _one_by_one(tiles):
+    for indices, own in tiles:
         rows, tile = true_indices(own), frame.select(indices).replace(**metric)
         done = method(tile.with_result(PART, part._replace(indices=indices, own=own)))
         before, after = ({None: one.points, **one.attrs} for one in (tile, done))
@@ -82,86 +80,94 @@ def in_tiles(method: Callable[[Frame], Frame], frame: Frame) -> Frame:
 
 def _prepared(
     method: Callable[[Frame], Frame], frame: Frame
-) -> tuple[Part, dict[str, object], deque[Tile]]:
+) -> tuple[Part, dict[str, object], Iterator[Tile]]:
     """Run `method` around the samples, for its facts of the whole and its metric; and cut tiles."""
     cells = _Cells(frame.points)
     samples = [stratified_indices(len(frame), n, frame.device) for n in SAMPLE_SIZES]
-    indices, tiles = cells.around(torch.cat(samples)), cells.tiles(TILE)
+    indices, tiles = cells.around(frame.points[torch.cat(samples)]), cells.tiles(TILE)
     del cells
     part = Part(len(frame), indices, torch.ones_like(indices, dtype=torch.bool), {})
     done = method(frame.select(indices).with_result(PART, part))
     return part, {"metric": done.metric, "metric_attrs": done.result(results.METRIC_ATTRS)}, tiles
 
 
-def _one_by_one(tiles: deque[Tile]) -> Iterator[Tile]:
-    for _ in shown(range(len(tiles)), "Denoising tiles"):
-        indices, own = tiles.popleft()
-        yield Tile(indices.long(), own)
-
-
 class _Cells:
-    """The sites of (N, 3) points, each one's nearest others, and each point's site."""
+    """The sites of (N, 3) points, each one's nearest others, and the points of each one's cell."""
 
     def __init__(self, points: Tensor) -> None:
-        starts = range(0, len(points), _POINTS_A_PASS)
-        self._passes = [slice(start, start + _POINTS_A_PASS) for start in starts]
-        self._numbers = torch.arange(len(points), dtype=torch.int32, device=points.device)
-        self._sites = torch.cat(
-            [points[part][draws(self._numbers[part]) < 1 / _SITE_STRIDE] for part in self._passes]
-        )
-        tree = search_tree(self._sites)
-        self._links, lengths = kernels.nearest_neighbors(self._sites, _LINKS, tree=tree)
-        self._cells, reaches, lonely = torch.empty_like(self._numbers), lengths.mean(dim=1), []
-        for part in shown(self._passes, "Cutting tiles"):
-            nearest, distances = kernels.nearest_neighbors(self._sites, 1, points[part], tree=tree)
-            self._cells[part] = nearest[:, 0]
-            lonely.append(self._numbers[part][distances[:, 0] > reaches[nearest[:, 0]]])
+        passes = torch.arange(len(points), dtype=torch.int32, device=points.device).split(_A_PASS)
+        self._sites = torch.cat([points[rows[draws(rows) < 1 / _SITE_STRIDE]] for rows in passes])
+        self._tree = search_tree(self._sites)
+        self._links, reaches = kernels.nearest_neighbors(self._sites, _LINKS, tree=self._tree)
+        cells, reaches, lonely = self._links.new_empty(len(points)), reaches.mean(dim=1), []
+        for rows in shown(passes, "Cutting tiles"):
+            nearest, distances = self._nearest(points.index_select(0, rows), 1)
+            cells[rows] = nearest[:, 0]
+            lonely.append(rows[distances[:, 0] > reaches[nearest[:, 0]]])
         # A point far from its site has neighbours that the site's own links do not lead to.
         rows = torch.cat(lonely)
-        self._lonely_cells = self._cells[rows]
-        self._bridges = kernels.nearest_neighbors(self._sites, _LINKS, points[rows], tree=tree)[0]
+        self._lonely_cells, self._bridges = cells[rows], self._nearest(points[rows], _LINKS)[0]
+        self._members = _Members(cells, passes, len(self._sites))
 
-    def around(self, rows: Tensor) -> Tensor:
-        """Find the rising indices of the points within a hop of (M,) `rows`."""
-        return true_indices(self._grown(self._cells[rows], 1).index_select(0, self._cells))
+    def around(self, places: Tensor) -> Tensor:
+        """Find the rising indices of the points within a hop of (M, 3) `places`."""
+        return self._members.of(self._grown(self._nearest(places, 1)[0][:, 0], 1))[0]
 
-    @serial_torch
-    def tiles(self, most: int) -> deque[Tile]:
-        """Cut tiles that own about `most` points or fewer, with int32 indices."""
-        groups = self._halved(self._numbers[: len(self._sites)], most)
-        owners = torch.empty_like(self._links[:, 0])
-        for number, sites in enumerate(groups):
-            owners[sites] = number
-        # Each tile's own points, so that a tile need look only among those of the tiles beside it.
-        members: list[list[Tensor]] = [[] for _ in groups]
-        for part in self._passes:
-            numbers, order = owners.index_select(0, self._cells[part]).sort(stable=True)
-            sizes = numbers.bincount(minlength=len(groups)).tolist()
-            for own, found in zip(members, self._numbers[part][order].split(sizes), strict=True):
-                own.append(found)
-        tiles: deque[Tile] = deque()
-        for number, sites in enumerate(groups):
-            seen = self._grown(sites, _HALO)
-            beside = owners[seen].unique().tolist()
-            # Pass by pass, which leaves them nearly in order.
-            near = torch.cat([members[n][at] for at in range(len(self._passes)) for n in beside])
-            indices = near[seen.index_select(0, self._cells.index_select(0, near))].sort().values
-            own_points = owners.index_select(0, self._cells.index_select(0, indices)) == number
-            if own_points.any():  # Of sites that coincide, one has all the points.
-                tiles.append(Tile(indices, own_points))
-        return tiles
+    def tiles(self, most: int) -> Iterator[Tile]:
+        """Cut tiles that own about `most` points or fewer. They do not keep the links alive."""
+        groups = self._halved(torch.arange(len(self._sites), device=self._sites.device), most)
+        return self._members.tiles([(sites, self._grown(sites, _HALO)) for sites in groups])
+
+    def _nearest(self, places: Tensor, k: int) -> tuple[Tensor, Tensor]:
+        return kernels.nearest_neighbors(self._sites, k, places, tree=self._tree)
 
     def _grown(self, sites: Tensor, hops: int) -> Tensor:
-        """Mark the sites within so many hops of (M,) `sites`."""
+        """List the sites within so many hops of (M,) `sites`."""
         seen = torch.zeros(len(self._sites), dtype=torch.bool, device=sites.device)
         seen.index_fill_(0, sites.long(), True)
         for _ in range(hops):
-            for reached in (self._links[seen], self._bridges[seen[self._lonely_cells]]):
+            links = self._links.index_select(0, true_indices(seen))
+            for reached in (links, self._bridges[seen[self._lonely_cells]]):
                 seen.index_fill_(0, reached.flatten().long(), True)
-        return seen
+        return true_indices(seen)
 
     def _halved(self, sites: Tensor, most: int) -> list[Tensor]:
         if len(sites) * _SITE_STRIDE <= most:
             return [sites]
         halves = sort_along_longest_axis(self._sites, sites).chunk(2)
         return [group for half in halves for group in self._halved(half, most)]
+
+
+class _Members:
+    """The indices of N points, in the order of their (N,) `cells`, of which there are `count`."""
+
+    def __init__(self, cells: Tensor, passes: Sequence[Tensor], count: int) -> None:
+        self._sizes = cells.bincount(minlength=count)
+        self._starts, self._order = self._sizes.cumsum(0) - self._sizes, torch.empty_like(cells)
+        # A counting sort, pass by pass, since a sort of the whole takes 24 bytes a point.
+        free = self._starts.clone()
+        for rows in passes:
+            numbers, order = cells.index_select(0, rows).sort()
+            present, sizes = numbers.unique_consecutive(return_counts=True)
+            self._order[_ranges(free[present], sizes)] = rows[order]
+            free[present] += sizes
+
+    def of(self, sites: Tensor) -> tuple[Tensor, Tensor]:
+        """Give the rising indices of the points of (M,) `sites`, and the site of each."""
+        sizes = self._sizes[sites]
+        indices, order = self._order[_ranges(self._starts[sites], sizes)].sort()
+        return indices.long(), sites.repeat_interleave(sizes)[order]
+
+    def tiles(self, groups: Sequence[tuple[Tensor, Tensor]]) -> Iterator[Tile]:
+        """Yield a tile for each pair of its own sites, and those with its halo's."""
+        for own, seen in shown(groups, "Denoising tiles"):
+            if self._sizes[own].any():  # Of sites that coincide, one has all the points.
+                indices, sites = self.of(seen)
+                is_own = torch.zeros_like(self._sizes, dtype=torch.bool).index_fill_(0, own, True)
+                yield Tile(indices, is_own[sites])
+
+
+def _ranges(starts: Tensor, sizes: Tensor) -> Tensor:
+    """Join the ranges of whole numbers that have these (M,) `starts` and `sizes`."""
+    shifts = (starts - sizes.cumsum(0) + sizes).repeat_interleave(sizes)
+    return shifts + torch.arange(len(shifts), device=starts.device)

@@ -44,7 +44,9 @@ def gathered(
         elif filled + size <= count:
             whole = whole or _room(piece, count, groups(piece))
             for name, values in piece.items():
-                whole[name][filled : filled + size] = values
+                # Half of a LAS point's flags are never set, and so need take no memory.
+                if values.itemsize > 1 or values.any():
+                    whole[name][filled : filled + size] = values
         filled += size
     if filled != count:
         raise ValueError(f"its header claims {count:,} rows, but it has {filled:,}")
@@ -59,8 +61,8 @@ def _room(
     shared: dict[str, NDArray[Any]] = {}
     for names in groups:
         if {types[name] for name in names} == {(dtype := types[names[0]][0], ())}:
-            shared |= zip(names, np.empty((count, len(names)), dtype).T, strict=True)
+            shared |= zip(names, np.zeros((count, len(names)), dtype).T, strict=True)
     return {
-        name: shared[name] if name in shared else np.empty((count, *shape), dtype)
+        name: shared[name] if name in shared else np.zeros((count, *shape), dtype)
         for name, (dtype, shape) in types.items()
     }
