@@ -215,7 +215,8 @@ def denoise(
     given = Input.parse(
         source, topic, intrinsics, depth_unit, settings, device=device, limit=frames
     )
-    stages = [ops.denoise_temporal()] * temporal + [ops.remove_outliers()] * outliers
+    stages = [ops.denoise_temporal()] if temporal else []
+    stages += [ops.remove_outliers()] if outliers else []
     stages.append(ops.denoise(method, even=even, strength=strength, model=model))
     converting.convert(
         given,

@@ -5,6 +5,8 @@ from contextlib import suppress
 from typing import Any
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 _njit: Callable[..., Any] = numba.njit
 INLINE: Any = {"error_model": "numpy", "forceinline": True}
@@ -16,9 +18,21 @@ intrinsic: Callable[..., Any] = numba.extending.intrinsic
 """Makes a function for kernels to call from one that emits LLVM instructions."""
 
 
+class _Cache(FunctionCache):
+    """numba's cache, less its first import of all that compiling needs, scipy's BLAS included.
+
+    That takes a fifth of a second. Cached code needs only the runtime, and a miss imports the rest.
+    """
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
 def serial(body: Callable[..., Any]) -> Any:
     """Compile a kernel that runs on the calling thread, and cache it if any folder can hold it."""
     kernel = _njit(nogil=True, error_model="numpy")(body)
     with suppress(RuntimeError):  # The install and the home folder are both read-only.
-        kernel.enable_caching()
+        kernel._cache = _Cache(body)
     return kernel

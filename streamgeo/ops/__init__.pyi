@@ -34,7 +34,6 @@ from .objects import track as track
 from .recording import record as record
 from .registration import register as register
 from .restoration import denoise as denoise
-from .restoration import denoise_temporal as denoise_temporal
 from .restoration import fill_holes as fill_holes
 from .restoration import upsample as upsample
 from .shapes import animate as animate
@@ -44,4 +43,5 @@ from .shapes import spectrum as spectrum
 from .sinks import save_results as save_results
 from .sinks import save_trajectory as save_trajectory
 from .sinks import write as write
+from .temporal import denoise_temporal as denoise_temporal
 from .viewing import view as view

@@ -11,9 +11,7 @@ from streamgeo.core.frame import Frame
 from streamgeo.core.mesh import Mesh
 from streamgeo.io import files
 from streamgeo.io.formats import ply
-from streamgeo.ops import recording
 from streamgeo.stream.drivers.plugins import is_sensor_url
-from streamgeo.stream.sources.live import live
 from streamgeo.stream.sources.replay import replay
 
 
@@ -25,11 +23,16 @@ def open_stream(
     Args:
         record: A recording that gets every frame of either kind. `append` and `overwrite` apply.
     """
+    # Each part is imported when it is needed, so that a command on a file starts sooner.
     if is_sensor_url(source):
+        from streamgeo.stream.sources.live import live
+
         check_options(source, live, source, record, **options)
         return live(str(source), record, **options)
     if record is None:
         return replay(source, **options)
+    from streamgeo.ops import recording
+
     modes = {name: options.pop(name, False) for name in ("append", "overwrite")}
     return replay(source, **options).pipe(recording.record(record, **modes))
 

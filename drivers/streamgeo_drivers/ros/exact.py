@@ -14,8 +14,7 @@ import safetensors.numpy
 import torch
 from numpy.typing import NDArray
 
-from streamgeo import Frame, Prediction
-from streamgeo.io import decode_record, encode_record, from_runs, to_json, to_runs
+from streamgeo import Frame, Prediction, io
 from streamgeo_drivers.ros.cdr import Message
 from streamgeo_drivers.ros.messages import fields_of, nanoseconds
 from streamgeo_drivers.ros.publishing import Columns
@@ -35,7 +34,7 @@ def pack(frame: Frame, columns: Columns, stamp_ns: int) -> Message:
         fields = _SEVERAL.get(name, (name[5:],) if name.startswith("attr_") else ())
         if fields and _holds(columns, fields, values):
             return {"fields": fields, "dtype": values.dtype.str, "shape": values.shape}
-        runs, key = to_runs(values) if name == "index" else None, str(len(arrays))
+        runs, key = io.to_runs(values) if name == "index" else None, str(len(arrays))
         arrays[key] = values if runs is None else runs
         return {"array" if runs is None else "runs": key, "dtype": values.dtype.str}
 
@@ -46,8 +45,8 @@ def pack(frame: Frame, columns: Columns, stamp_ns: int) -> Message:
     if len({(one.classes, one.probabilities.dtype, one.novelty is None) for one in answers}) == 1:
         record["answers"] = _tabulated(answers, arrays)
         frame = frame.replace(object_predictions=None)
-    record |= encode_record(frame, put)
-    arrays["record"] = np.frombuffer(to_json("The frame's info", record).encode(), np.uint8)
+    record |= io.encode_record(frame, put)
+    arrays["record"] = np.frombuffer(io.to_json("The frame's info", record).encode(), np.uint8)
     return Message().put("I", 0, 0).blob(safetensors.numpy.save(arrays))
 
 
@@ -101,10 +100,10 @@ def unpack(message: Any, cloud: Any) -> Frame | None:
         if "array" in place:
             return arrays[place["array"]].astype(place["dtype"])
         if "runs" in place:
-            return from_runs(arrays[place["runs"]], record["count"]).astype(place["dtype"])
+            return io.from_runs(arrays[place["runs"]], record["count"]).astype(place["dtype"])
         values = np.stack([columns[name] for name in place["fields"]], axis=1)
         return values.astype(place["dtype"], copy=False).reshape(place["shape"])
 
     if "answers" in record:
         record["object_predictions"] = _answers(record["answers"], arrays)
-    return decode_record(record, get)
+    return io.decode_record(record, get)

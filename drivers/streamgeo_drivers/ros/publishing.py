@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 import streamgeo as sg
-from streamgeo.geometry import to_quaternions
 from streamgeo.stream import options
 from streamgeo_drivers.ros.cdr import Message, header_field, padded, row_bytes, text_field
 
@@ -107,7 +106,7 @@ def to_tf(frame: sg.Frame, *, parent: str = WORLD, stamp_ns: int | None = None) 
         return bytes(Message().put("I", 0))
     message = Message().put("I", 1).words(header_field(_stamp(frame, stamp_ns), parent))
     message.words(text_field(child))
-    return bytes(message.put("d", *pose[:3, 3], *to_quaternions(pose[None, :3, :3])[0]))
+    return bytes(message.put("d", *pose[:3, 3], *sg.geometry.to_quaternions(pose[None, :3, :3])[0]))
 
 
 def to_detections(frame: sg.Frame, *, stamp_ns: int | None = None) -> bytes:
