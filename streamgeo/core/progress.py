@@ -17,7 +17,8 @@ _lock = RLock()
 @contextmanager
 def progress_bar(task: str, total: float | None) -> Iterator[Callable[..., None]]:
     """Show a bar, and yield a function that takes `advance=`, `completed=` or `description=`."""
-    if sys.stderr is None or not sys.stderr.isatty():
+    # While a bar shows, standard error is a stand-in that does not call itself a terminal.
+    if not _displays and (sys.stderr is None or not sys.stderr.isatty()):
         yield lambda **_: None
         return
     with _lock:

@@ -15,6 +15,7 @@ from streamgeo import kernels
 from streamgeo.core import results
 from streamgeo.core.frame import Frame
 from streamgeo.core.progress import shown
+from streamgeo.core.stopping import while_wanted
 from streamgeo.core.tensors import true_indices
 from streamgeo.graph.whole import PART, SAMPLE_SIZES, Part
 from streamgeo.kernels.neighbors import search_tree, sort_along_longest_axis
@@ -100,7 +101,7 @@ class _Cells:
         self._tree = search_tree(self._sites)
         self._links, reaches = kernels.nearest_neighbors(self._sites, _LINKS, tree=self._tree)
         cells, reaches, lonely = self._links.new_empty(len(points)), reaches.mean(dim=1), []
-        for rows in shown(passes, "Cutting tiles"):
+        for rows in while_wanted(shown(passes, "Cutting tiles")):
             nearest, distances = self._nearest(points.index_select(0, rows), 1)
             cells[rows] = nearest[:, 0]
             lonely.append(rows[distances[:, 0] > reaches[nearest[:, 0]]])
@@ -160,7 +161,7 @@ class _Members:
 
     def tiles(self, groups: Sequence[tuple[Tensor, Tensor]]) -> Iterator[Tile]:
         """Yield a tile for each pair of its own sites, and those with its halo's."""
-        for own, seen in shown(groups, "Denoising tiles"):
+        for own, seen in while_wanted(shown(groups, "Denoising tiles")):
             if self._sizes[own].any():  # Of sites that coincide, one has all the points.
                 indices, sites = self.of(seen)
                 is_own = torch.zeros_like(self._sizes, dtype=torch.bool).index_fill_(0, own, True)

@@ -1,5 +1,8 @@
 """Seeds and progress bars."""
 
+import io
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -32,9 +35,21 @@ def test_other_seeds_are_refused(make, seed):
 def test_a_bar_shows_only_on_a_terminal_and_leaves_piped_output_alone(
     terminal, capsys, monkeypatch
 ):
-    monkeypatch.setattr("rich.console.Console.is_terminal", terminal)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: terminal)
     monkeypatch.setenv("TERM", "xterm")
     for item in shown("ab", "Counting"):
         print(item)
     printed, bar = capsys.readouterr()
     assert printed == "a\nb\n" and ("Counting" in bar) == terminal
+
+
+def test_a_bar_within_another_shows_under_it(monkeypatch):
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr("sys.stderr", screen := Terminal())
+    for _ in shown([1], "outer"):
+        assert list(shown([1, 2], "inner")) == [1, 2]
+    assert re.search("outer.*\n.*inner", screen.getvalue())

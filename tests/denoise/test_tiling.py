@@ -1,10 +1,18 @@
 """A cloud that is denoised in tiles comes out as it does whole."""
 
+import threading
+from functools import partial
+
 import numpy as np
 import pytest
+import reactivex
 import torch
+from reactivex import operators
+from reactivex.scheduler import NewThreadScheduler
 
 import streamgeo as sg
+from streamgeo import ops
+from streamgeo.core import stopping
 from streamgeo.denoise import denoise, tiling
 from streamgeo.graph import learn_metric
 
@@ -57,3 +65,24 @@ def test_each_point_is_one_tiles_own_even_among_duplicates():
     own = torch.cat([indices[own] for indices, own in tiles])
     assert own.sort().values.equal(torch.arange(len(points)))
     assert np.median([len(tile.indices) for tile in tiles]) < 6000
+
+
+def test_a_stream_that_is_stopped_does_not_finish_its_tiles(monkeypatch):
+    monkeypatch.setattr(tiling, "MOST_WHOLE", 6000)
+    monkeypatch.setattr(tiling, "TILE", 2000)
+    parts, has_begun = [], threading.Event()
+
+    def slow(part):
+        parts.append(len(part))
+        if len(parts) == 2:
+            has_begun.set()
+            assert stopping.cancelled.get().wait(10)
+        return part
+
+    tiles = reactivex.of(terrain(0.002)).pipe(ops.lift("slow", partial(tiling.in_tiles, slow)))
+    other = reactivex.of(0).pipe(
+        operators.subscribe_on(NewThreadScheduler()), operators.map(lambda _: has_begun.wait(10))
+    )
+    for _ in sg.iterate(reactivex.merge(other, tiles)):
+        break
+    assert len(parts) == 2

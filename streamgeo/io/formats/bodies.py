@@ -55,16 +55,13 @@ def read_columns(file: BinaryIO, row: np.dtype[Any], count: int) -> cols.Columns
     """Read `count` binary records of the structured type `row`, into a column for each field."""
     check_room(file, count * row.itemsize)
 
-    def read(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
-        values = np.empty(shape, dtype)
-        if file.readinto(values.ravel().view(np.uint8)) != values.nbytes:  # type: ignore[attr-defined]
+    def read(rows: slice) -> cols.Columns:
+        records = np.empty(rows.stop - rows.start, row)
+        if file.readinto(records.view(np.uint8)) != records.nbytes:  # type: ignore[attr-defined]
             raise ValueError("it was cut short while being read")
-        return values
+        return cols.from_records(records)
 
-    if row.names == cols.XYZ and row[0] == row[1] == row[2] and not row[0].shape:
-        return dict(zip(cols.XYZ, read((count, 3), row[0]).T, strict=True))
-    records = (read((rows.stop - rows.start,), row) for rows in pieces.slices(count, "Reading"))
-    return cols.gathered(map(cols.from_records, records), count)
+    return cols.gathered(map(read, pieces.slices(count, "Reading")), count)
 
 
 def to_mesh(

@@ -342,13 +342,16 @@ def _find(columns: Columns, names: Sequence[str]) -> list[str]:
 
 
 def _table_of(parts: Sequence[NDArray[Any]]) -> NDArray[Any] | None:
-    """Find the (N, C) array whose very columns `parts` are, if there is one."""
-    table = parts[0].base
-    if not isinstance(table, np.ndarray) or table.shape != (len(parts[0]), len(parts)):
+    """View C (N,) `parts` as (N, C), if they lie in memory as the columns of such a table."""
+    table, shape = parts[0].base, (len(parts[0]), len(parts))
+    if not isinstance(table, np.ndarray) or not table.flags.c_contiguous:
         return None
+    if table.dtype.hasobject or not 0 < table.nbytes == math.prod(shape) * parts[0].itemsize:
+        return None
+    table = table.reshape(-1).view(parts[0].dtype).reshape(shape)
     pairs = zip(parts, table.T, strict=True)
     is_same = all(part.__array_interface__ == own.__array_interface__ for part, own in pairs)
-    return table if is_same and table.dtype.isnative and table.flags.c_contiguous else None
+    return table if is_same and table.dtype.isnative else None
 
 
 def _full_color(colors: NDArray[Any]) -> int:

@@ -12,6 +12,7 @@ from reactivex import Observable, abc
 from reactivex.disposable import CompositeDisposable, Disposable
 from reactivex.scheduler import CurrentThreadScheduler
 
+from streamgeo.core import stopping
 from streamgeo.stream.runtime.channel import Channel
 from streamgeo.stream.runtime.route import Parcel, route_of, send
 from streamgeo.stream.runtime.stages import Stage
@@ -95,6 +96,7 @@ def spawn(
     groups = [_DEVICES if device else _CHAINS, *filter(None, [group])]
 
     def main() -> None:
+        stopping.cancelled.set(job.cancelled)
         try:
             work()
         except BaseException as error:
