@@ -42,7 +42,7 @@ MESHES = {
     ".off": "off:{}_mesh",
     ".stl": "stl:{}_mesh",
 }
-_WITH_HEADER = (".las", ".laz", ".ply", ".pcd")
+_WITH_HEADER = (".las", ".laz", ".ply", ".pcd", *TEXT)
 # The endings that have a place for a CRS, besides LAS's own.
 _WITH_CRS = (".ply", ".pcd", ".obj", ".xyz", ".txt", ".asc")
 
@@ -71,7 +71,7 @@ def read(
 
 
 def outline(path: Path) -> Outline | None:
-    """Read what the header of a LAS, LAZ, PLY or PCD file says; None for any other kind."""
+    """Read the header of a LAS, LAZ, PLY, PCD or text file; None for any other kind."""
     if path.suffix.lower() not in _WITH_HEADER:
         return None
     with disk.reading(path):

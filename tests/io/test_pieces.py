@@ -107,6 +107,20 @@ def test_info_on_a_large_file_needs_only_its_header(monkeypatch, capsys, name):
     assert np.allclose(*bounds, rtol=0, atol=1e-5) if ".la" in name else bounds[1] is None
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "1.5 2 3 10 20 30\n\n# note\n4 5 6 40 50 60\n",
+        "Site 4\nid;X (mm);Y (mm);Z (mm);kind;\n1;1,5;2;3;oak;\n;;;;;\n2;4;5;6;ash;\n",
+        "1\n1 2 3 0.5\n1\n4 5 6 0.25",
+    ],
+)
+def test_the_outline_of_text_has_the_count_and_attributes_that_reading_gives(content):
+    (path := Path("a.txt")).write_text(content)
+    found, frame = text.outline(path), sg.read(path)
+    assert (found.total, list(found.frame.attrs)) == (2, list(frame.attrs))
+
+
 @pytest.mark.parametrize("name", ["b.ply", "b.laz", "b.xyz"])
 def test_an_interrupted_command_leaves_no_half_file(monkeypatch, in_pieces, name):
     def interrupted(cuts, task):

@@ -22,6 +22,7 @@ from streamgeo.core.frame import Frame
 from streamgeo.core.progress import progress_bar
 from streamgeo.io.formats import columns as cols
 from streamgeo.io.formats import comments, dialects, pieces
+from streamgeo.io.formats.bodies import Outline
 from streamgeo.io.formats.rows import write_rows
 
 # The columns after x, y, z in the formats that fix them.
@@ -68,6 +69,43 @@ def read(
     return frame
 
 
+def outline(path: Path) -> Outline:
+    """Name the attributes by the first rows, and count all the rows without parsing them."""
+    dialect = dialects.sniff(_head(path), None)
+    rows = filter(None, _cleaned(path, dialect))
+    first = [dialects.split(row.rstrip(",;|\t "), dialect.delimiter) for row in islice(rows, 1000)]
+    sample = [
+        np.array([cell.replace(",", ".") if _is_plain(cell) else 0.5 for cell in column], float)
+        for column in zip(*first, strict=False)
+    ]
+    names = _names(path, dialect, sample)
+    frame = cols.to_frame(dict.fromkeys(names, np.zeros(0)))
+    return Outline(frame, len(first) + sum(1 for _ in rows))
+
+
+def _is_plain(cell: str) -> bool:
+    return dialects.is_number(cell) and cell.count(",") + cell.count(".") < 2
+
+
+def _head(path: Path) -> list[str]:
+    with path.open(encoding="utf-8-sig") as file:
+        return _normalised("".join(islice(file, dialects.MAX_PREAMBLE + 9))).split("\n")
+
+
+def _names(path: Path, dialect: dialects.Dialect, values: list[NDArray[Any]]) -> list[str]:
+    """Give each of the (N,) columns `values` a name of its own: the header's, or a guess."""
+    names = dialect.names or [*cols.XYZ]
+    if not dialect.names and values[3:]:
+        sample = [part[:: max(1, len(part) // 1000)] for part in values]
+        numbers = [np.full(len(part), 0.5) if part.dtype == object else part for part in sample]
+        fixed = _FIXED.get((path.suffix.lower(), len(values)))
+        names = [*cols.XYZ, *fixed] if fixed else cols.name_extras(cols.stack(numbers))
+    return [
+        name if name and name not in names[:number] else f"column_{number}"
+        for number, name in enumerate(names[: len(values) or None])
+    ]
+
+
 def _blocks(path: Path, skipped: int = 0) -> Iterator[str]:
     """Decode the file after its first `skipped` lines, in blocks of whole lines."""
     size = path.stat().st_size
@@ -90,8 +128,7 @@ def _normalised(text: str) -> str:
 
 
 def _read(path: Path, max_points: int, columns: Sequence[str] | None, decimal: str | None) -> Frame:
-    with path.open(encoding="utf-8-sig") as file:
-        lines = _normalised("".join(islice(file, dialects.MAX_PREAMBLE + 9))).split("\n")
+    lines = _head(path)
     dialect = dialects.sniff(lines, columns)
     scales = dialect.scales()
     check_count(dialect.count or 0, max_points)
@@ -107,15 +144,8 @@ def _read(path: Path, max_points: int, columns: Sequence[str] | None, decimal: s
         values[column] = values[column].astype(np.float64, copy=False)
         if scale != 1:
             values[column] *= scale
-    names = dialect.names or [*cols.XYZ]
-    if not dialect.names and values[3:]:
-        sample = [part[:: max(1, count // 1000)] for part in values]
-        numbers = [np.full(len(part), 0.5) if part.dtype == object else part for part in sample]
-        fixed = _FIXED.get((path.suffix.lower(), len(values)))
-        names = [*cols.XYZ, *fixed] if fixed else cols.name_extras(cols.stack(numbers))
     named, words = {}, {}
-    for number, (name, part) in enumerate(zip(names, values, strict=False)):
-        name = name if name and name not in named else f"column_{number}"
+    for name, part in zip(_names(path, dialect, values), values, strict=False):
         if part.dtype == object:
             part, words[name] = cols.to_categories(part)
         named[name] = part
