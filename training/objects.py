@@ -109,14 +109,14 @@ if __name__ == "__main__":
     train(
         "objects",
         examples,
-        count=1250,
-        steps=20000,
+        count=1200,
+        steps=22000,
         batch=128,
         # The simulated streets are crowded, and the batches favour rare classes.
-        odds={"person": 1 / 3, "cyclist": 1 / 3},
+        odds={"person": 1 / 3, "cyclist": 1 / 6},
         preprocessing=models.Preprocessing(
             points=128, candidates=512, min_points=16, signature=False, surroundings=True
         ),
         augmentation=models.Augmentation(stretch=0.05, warp=0.12, noise=0.05),
-        settings={"width": 64, "radii": (0.25, 0.5, 1.0, 2.5), "levels": 0, "centres": 32},
+        settings={"width": 80, "radii": (0.25, 0.5, 1.0, 2.5), "levels": 0, "centres": 32},
     )

@@ -26,7 +26,7 @@ def car(rng):
             (2.75, 1.56, 1.54, 0.01, 0.06, 0.14, 0.22),
         ]
     )
-    style = rng.choice(len(styles), p=[0.2, 0.28, 0.1, 0.15, 0.12, 0.075, 0.04, 0.02, 0.015])
+    style = rng.choice(len(styles), p=[0.19, 0.26, 0.1, 0.14, 0.12, 0.095, 0.06, 0.02, 0.015])
     spread = 0.05, 0.025, 0.035, 0.15, 0.25, 0.12, 0.15
     length, width, height, boot, back, bonnet, screen = styles[style] * rng.normal(1, spread)
     belt, floor = min(height * rng.uniform(0.6, 0.7), 1.3), rng.uniform(0.17, 0.32)
@@ -215,6 +215,41 @@ def shrub(rng, size=None):
         core = ball((0, 0, 0.36), 0.4) if size[0] < 2 * size[1] else box((0, 0, 0), (0.9, 0.7, 0.8))
         parts.append(core.scaled(size * (1 - wild)))
     return merge(parts)
+
+
+def thicket(rng, size=None):
+    """Generate a bush or hedge so dense that it has a surface: lumpy, and uneven in height."""
+    size = rng.uniform((1, 0.8, 0.7), (5.5, 2.6, 2.4)) if size is None else size
+    levels = np.linspace(0, 1, 8)[:, None, None]
+    ring = surfaces.circle(24)
+    ring = np.sign(ring) * np.abs(ring) ** rng.uniform(0.3, 1)
+    bulge = (1 - (0.97 * levels) ** rng.uniform(2, 8)) * (
+        1 - rng.uniform(0, 0.5) * (1 - levels) ** 2
+    )
+    skin = (ring * bulge / 2 + levels * (0, 0, 1)) * size
+    skin[..., 2] *= 1 + rng.uniform(0, 0.22) * surfaces.waves(rng, skin[..., :2], 0.8)
+    lumps = np.stack([surfaces.waves(rng, skin, 2.5) for _ in range(3)], axis=-1)
+    shell = surfaces.loft(skin + log_uniform(rng, 0.02, 0.15) * lumps)
+    twigs = rng.choice(shell.vertices, rng.integers(5, 150))
+    return merge([shell, surfaces.flakes(rng, rng.normal(twigs, 0.12), 0.1)])
+
+
+def outbuilding(rng):
+    """Generate a shed, tent, ramp, stack or corner of walls that is about as large as a car."""
+    size = rng.uniform((1.4, 1.2, 0.9), (6, 3, 2.6))
+    if rng.random() < 0.35:
+        ends = 0.5 - rng.uniform(0, 0.5, 2) * (rng.random(2) < 0.4)
+        back = box((0, size[1] / 2, 0), (size[0], 0.2, size[2]))
+        sides = [
+            box((s * size[0] * end, 0, 0), (0.2, size[1], size[2] * rng.uniform(0.6, 1.1)))
+            for s, end in zip(SIDES, ends, strict=True)
+        ]
+        return merge([back, *sides[: rng.integers(1, 3)]])
+    eaves, ring = rng.uniform(0.05, 0.9), surfaces.circle(4) * 0.5**0.5
+    scales = np.array([(*rng.uniform(0.7, 1, 2), 1), (1, 1, 1), (*rng.uniform(0.02, 1, 2) ** 2, 1)])
+    rings = ring * scales[:, None] + np.array([0, eaves, 1])[:, None, None] * (0, 0, 1)
+    rings[2, :, :2] += (1 - scales[2, :2]) * rng.uniform(-0.5, 0.5, 2)
+    return surfaces.loft(rings).scaled(size)
 
 
 def mound(rng):

@@ -27,8 +27,9 @@ KINDS = {
     "pole": ("pole", MATTE, [things.sign, objects.pole]),
     "pillar": (None, MATTE, [things.pillar]),
     "furniture": (None, MATTE, [things.furniture]),
+    "outbuilding": (None, MATTE, [things.outbuilding]),
     "mound": (None, LEAF, [things.mound]),
-    "shrub": ("bush or tree", LEAF, [things.shrub] * 4 + [objects.bush]),
+    "shrub": ("bush or tree", LEAF, [things.shrub] * 4 + [things.thicket] * 3 + [objects.bush]),
     "tree": ("bush or tree", LEAF, [things.sapling, objects.tree]),
     **{kind: (kind, MATTE, [objects.MAKERS[kind]]) for kind in ("box", "chair", "table", "wall")},
 }
@@ -145,12 +146,15 @@ def street(rng):
                 )
                 is_hedge = rng.random() < 0.45
                 if layout.claim(at, 0, (length, size[1] if is_hedge else 0.2)):
+                    hedge = things.shrub if rng.random() < 0.5 else things.thicket
                     made = (
-                        (LEAF, things.shrub(rng, size))
-                        if is_hedge
-                        else (MATTE, things.fence(rng, length))
+                        (LEAF, hedge(rng, size)) if is_hedge else (MATTE, things.fence(rng, length))
                     )
                     layout.add("bush or tree" if is_hedge else "wall", [made], at)
+            if garden and rng.random() < 0.4:
+                at = spot(x, side * (edge + garden / 2))
+                if layout.claim(at, np.pi / 2, (garden - 0.6, 0.2)):
+                    layout.add("wall", [(MATTE, things.fence(rng, garden))], at, np.pi / 2)
             x += length + rng.choice([0, rng.uniform(1, 8)])
         for kind, chance, least, most in (
             ("bollard", 0.4, 1.5, 5),
@@ -161,6 +165,7 @@ def street(rng):
             for x in row(least, most) if rng.random() < chance else ():
                 layout.place(kind, spot(x, side * y))
         beside = {
+            "outbuilding": 4,
             "mound": 5,
             "furniture": 12,
             "pillar": 6,
@@ -226,14 +231,26 @@ def lidar_scan(rng, scene, count, stop, lowest):
     limits = np.exp(rng.uniform(np.log([45, 14, 2, 50]), np.log([200, 160, 12, 120]), (count, 4)))
     limits = limits[owners, materials] * cosines ** np.array([0.3, 0.7, 1, 0.1])[materials]
     kept = rng.random(len(points)) * (1 + (ranges / (limits + 1e-3)) ** 4) < rng.uniform(0.88, 1)
-    errors = rng.normal(0, rng.uniform(0, 0.025), beams)[frame.attrs["ring"].numpy()]
-    errors += (materials == LEAF) * rng.normal(0, 0.04, len(points))
+    rings = frame.attrs["ring"].numpy()
+    errors = rng.normal(0, rng.uniform(0, 0.035), beams)[rings]
+    # A ray goes some way into leaves, and now and then into a grille or a lamp.
+    depths = np.exp(rng.uniform(np.log(0.02), np.log(0.2), count))[owners]
+    enters = (materials == LEAF) | ((materials == PAINT) & (rng.random(len(points)) < 0.1))
+    errors += enters * depths * rng.exponential(size=len(points))
     # A beam that straddles an edge gives a range between the two sides.
     jumps = np.roll(ranges, rng.choice(SIDES)) - ranges
     errors += (
         (np.abs(jumps) < 1.5) * jumps * rng.random(len(points)) * (rng.random(len(points)) < 0.3)
     )
     points = points * (1 + errors / ranges)[:, None].astype(np.float32)
+    # Each beam is a little off in bearing, and no land is level.
+    turns = rng.normal(0, rng.uniform(0, 0.002), beams)[rings]
+    points[:, :2] += turns[:, None] * points[:, 1::-1] * (-1, 1)
+    swell = log_uniform(rng, 0.02, 0.4) * (rng.random() < 0.7)
+    phases = points[:, :2] @ rng.normal(0, 0.05, (2, 3)) + rng.uniform(0, 7, 3)
+    points[:, 2] += (
+        np.sin(phases.astype(np.float32)) @ np.full(3, swell) * (ranges / 20).clip(max=1)
+    )
     return sg.Frame(points[kept], {"owner": owners[kept]}, sensor=frame.sensor), pose
 
 
