@@ -4,12 +4,14 @@ Its accuracy is measured by python -m benchmarks.scoring ground objects tracks p
 """
 
 import argparse
+import gc
 import time
 from functools import partial
 
 from benchmarks.harness import DATA, print_table
 from benchmarks.scoring import lidar, peers, sets
 from streamgeo import ops
+from streamgeo.objects.evidence import ROAD_USERS
 
 REAL = DATA / "real"
 STAGES = {
@@ -24,6 +26,7 @@ STAGES = {
 def each_ms(clock, job, inputs, repeats=1):
     """The job's result, and its least milliseconds for each input, after a short run to warm it."""
     job(inputs[:3])
+    gc.collect()  # what earlier jobs left
     times = []
     for _ in range(repeats):
         start = clock()
@@ -62,6 +65,21 @@ def chain(timer, rows):
     yield "Their sum over the whole chain (target 2)", sum(times.values()) / ours
 
 
+def phantoms():
+    """Count the sightings of all but road users, and those of them that read over 0.5 m/s."""
+    for folder in sorted((REAL / "drives").iterdir()):
+        frames = through(*STAGES.values())(sets.lidar_frames(sets.scans(folder)))
+        moves = [
+            bool(velocity.norm() > 0.5)
+            for frame in frames
+            for answer, velocity in zip(
+                frame.object_predictions, frame.object_tracks.velocities, strict=True
+            )
+            if answer.label not in ROAD_USERS
+        ]
+        yield folder.name, len(moves), sum(moves), 100 * sum(moves) / len(moves)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--cpu-time", action="store_true", help="for a machine that is busy")
@@ -72,3 +90,4 @@ if __name__ == "__main__":
     print_table("remove_ground", columns, list(ground(timer)))
     drive = sets.scans(REAL / "drives/kitti_city")[: given.frames]
     print_table("KITTI's city drive", ["", "ms a scan"], list(chain(timer, drive)))
+    print_table("Phantom speeds", ["drive", "sightings", "over 0.5 m/s", "%"], list(phantoms()))

@@ -51,8 +51,8 @@ def firmed(frame: Frame, rows: Array, sums: Array, resting: Array, to_world: Arr
     # One that rests is where it has been, as long as that still covers what is seen of it.
     mean_center = center + (parked[:, :2] - place) @ linear
     mean_turn = turns[rows] @ turns_about_z(np.arctan2(parked[:, 3], parked[:, 2]) / 2 - heading)
-    corners = seen.corners.numpy()[rows, :4]
-    middles = (corners + np.roll(corners, 1, axis=1)) / 2
+    halves = seen.rotation.numpy()[rows, :, :2].mT * seen.size.numpy()[rows, :2, None] / 2
+    middles = seen.center.numpy()[rows, None] + np.concatenate([halves, -halves], axis=1)
     outside = np.abs((middles - mean_center[:, None]) @ mean_turn[..., :2]) - means[:, None] / 2
     stays = resting[which] & (outside.max(axis=(1, 2), initial=0) < _SLACK)
     centers[rows[stays]], turns[rows[stays]] = mean_center[stays], mean_turn[stays]

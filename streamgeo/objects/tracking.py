@@ -227,9 +227,10 @@ class Tracker:
         old = self._table or _rows(seen, slice(0))
         matches = self._matches(seen, axes, old)
         found = np.flatnonzero(matches >= 0)
-        known, new = _rows(old, matches[found]), _rows(seen, found)
-        pairs = zip(known.outlines, new.outlines, strict=True)
-        outlines = Outlines(*(np.concatenate([a[:, 1:], b[:, -1:]], axis=1) for a, b in pairs))
+        known = _rows(old, matches[found])
+        outlines = known.outlines
+        for kept, latest in zip(outlines, seen.outlines, strict=True):
+            kept[:, :-1], kept[:, -1] = kept[:, 1:], latest[found, -1]
         outlines.times[~known.is_comparable, :-1] = -np.inf
         velocities, variances = updated_velocity(
             outlines, axes[found], known.velocities, known.variances
@@ -240,22 +241,20 @@ class Tracker:
         steps *= known.is_comparable
         motion = np.where(moves, known.motion.clip(-_PROOF) + steps, known.motion - steps * rests)
         continued = known._replace(
-            outlines=outlines,
-            is_comparable=new.is_comparable,
-            levels=new.levels,
+            is_comparable=seen.is_comparable[found],
+            levels=seen.levels[found],
             velocities=velocities,
             variances=variances,
             motion=motion.clip(-2 * _PROOF, 10 * _PROOF),
-            votes=known.votes + new.votes,
+            votes=known.votes + seen.votes[found],
         )
         fresh = np.flatnonzero(matches < 0)
         seen.ids[fresh] = self._next_id + np.arange(len(fresh))
         self._next_id += len(fresh)
         # Those out of sight stay, the most lately seen first, as far as there is room.
         missed = np.delete(np.arange(len(old.ids)), matches[found])[: MAX_TRACKS - len(matches)]
-        order = np.argsort(np.concatenate([found, fresh]))
-        current = _rows(_joined(continued, _rows(seen, fresh)), order)
-        self._table = _joined(current, _rows(old, missed))
+        _put(seen, found, continued)
+        self._table = _joined(seen, _rows(old, missed))
         return _rows(self._table, slice(len(matches)))
 
     def _matches(self, seen: _Table, axes: Array, old: _Table) -> Array:
@@ -298,7 +297,7 @@ class Tracker:
 
     def _displaced(self, frame: Frame, tracks: _Table, points: Array, asked: Array) -> Array | None:
         """Update `tracks.displaced` and give it; None if the frame is no sensor's view."""
-        found = self._views.displaced(frame, self._time, tracks.ids, points, asked)
+        found = self._views.displaced(frame, self._time, tracks.ids, points[:, ::2], asked)
         return found if found is None else np.maximum(tracks.displaced, found, out=tracks.displaced)
 
     def _relabelled(
@@ -339,6 +338,15 @@ def _unit(vectors: Array) -> Array:
 def _rows(table: Any, rows: Array | slice) -> Any:
     """Take rows of a table, and of the tables in it."""
     return type(table)(*(_rows(x, rows) if isinstance(x, tuple) else x[rows] for x in table))
+
+
+def _put(table: Any, rows: Array, values: Any) -> None:
+    """Overwrite rows of a table with another's."""
+    for column, new in zip(table, values, strict=True):
+        if isinstance(column, tuple):
+            _put(column, rows, new)
+        else:
+            column[rows] = new
 
 
 def _joined(first: Any, second: Any) -> Any:

@@ -27,24 +27,24 @@ def mixed_nodes(
 
 def _folded(layer: nn.Module) -> Array:
     """Join a layer's linear map and normalisations in an (I + 1, O) matrix, with the bias last."""
-    before, after = (np.float32(1), np.float32(0)), None
+    before, matrix = None, np.empty((0, 0), np.float32)
     for part in layer.modules():
         if isinstance(part, nn.Linear):
             weight = part.weight.detach().numpy().T
-            after = np.empty((len(weight) + 1, weight.shape[1]), np.float32)
-            after[:-1] = np.reshape(before[0], (-1, 1)) * weight
-            after[-1] = np.broadcast_to(before[1], len(weight)) @ weight
+            matrix = np.empty((len(weight) + 1, weight.shape[1]), np.float32)
+            matrix[:-1] = weight if before is None else before[0][:, None] * weight
+            matrix[-1] = 0 if before is None else before[1] @ weight
         elif isinstance(part, nn.BatchNorm1d):
             values = part.weight, part.bias, part.running_mean, part.running_var
             gain, bias, mean, variance = (x.detach().numpy() for x in values if x is not None)
             scales = gain / np.sqrt(variance + part.eps)
-            if after is None:
-                before = scales, bias - scales * mean
+            shifts = bias - scales * mean
+            if len(matrix):
+                matrix *= scales
+                matrix[-1] += shifts
             else:
-                after *= scales
-                after[-1] += bias - scales * mean
-    assert after is not None
-    return after
+                before = scales, shifts
+    return matrix
 
 
 @inline
