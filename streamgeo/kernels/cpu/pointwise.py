@@ -29,14 +29,16 @@ def apply(first: Tensor, formula: Formula, inputs: tuple[Any, ...]) -> tuple[Ten
 
 @cache
 def _compiled(formula: Formula, count: int) -> Any:
-    return parallel(copy_for(formula, _loop, _formula=allow_in_kernels(formula), _INPUTS=count))
+    return parallel(
+        copy_for(formula, _each_group, _formula=allow_in_kernels(formula), _INPUTS=count)
+    )
 
 
 _formula: Any = None
 _INPUTS = 0
 
 
-def _loop(start: int, stop: int, *arrays: Array) -> None:
+def _each_group(start: int, stop: int, *arrays: Array) -> None:
     inputs, results = arrays[:_INPUTS], arrays[_INPUTS:]
     for group in range(start, stop):
         _store_all(results, group, _formula(*_load_all(inputs, group)))
