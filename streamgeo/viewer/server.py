@@ -19,7 +19,7 @@ PORT = 8080
 
 _MAX_RATE = 30
 # Fractions of one core for drawing, beside a chain and where the picture is the whole point.
-_MODEST, EAGER = 0.03, 0.5
+_MODEST, EAGER = 0.02, 0.5
 _MAX_REST_SECONDS = 2.0
 _STATUS_SECONDS = 0.5
 
