@@ -62,6 +62,11 @@ def start(folder):
     path = record(folder / "start.zarr", 500)
     yield "streamgeo --help, s", median_ms(lambda: call(COMMAND, "--help")) / 1e3, "under 0.3"
     yield "info on 500 frames, s", median_ms(lambda: call(COMMAND, "info", path)) / 1e3, "under 1"
+    sg.write(small := folder / "small.ply", sg.Recording(path)[0].points[:10_000])
+    denoise = COMMAND, "denoise", small, folder / "clean.ply", "--overwrite"
+    yield "denoise on 10,000 points, s", median_ms(lambda: call(*denoise)) / 1e3, "under 1"
+    floor = sys.executable, "-c", "import gc, os; gc.disable(); import torch; os._exit(0)"
+    yield "importing torch and nothing else, s", median_ms(lambda: call(*floor)) / 1e3, ""
 
 
 @contextmanager
