@@ -8,6 +8,9 @@ import gc
 import time
 from functools import partial
 
+import reactivex
+
+import streamgeo as sg
 from benchmarks.harness import DATA, print_table
 from benchmarks.scoring import lidar, peers, sets
 from streamgeo import ops
@@ -39,6 +42,10 @@ def through(*makers):
     return lambda frames: sets.through(frames, *(make() for make in makers))
 
 
+def let_go(frames):
+    sg.run(reactivex.from_iterable(frames).pipe(*(make() for make in STAGES.values())))
+
+
 def ground(timer):
     for folder in ("ground/kitti", "ground/nuscenes"):
         whole = sets.scans(REAL / folder)
@@ -51,6 +58,7 @@ def ground(timer):
 def chain(timer, rows):
     frames = sets.lidar_frames(rows)
     _, ours = timer(through(*STAGES.values()), frames)
+    _, streamed = timer(let_go, frames)
     for name, make in STAGES.items():
         frames, ms = timer(through(make), frames)
         yield f"  {name}", ms
@@ -59,6 +67,7 @@ def chain(timer, rows):
         timer(lambda some: [len(f.objects) for f in some], frames)[1],
     )
     yield "The whole chain", ours
+    yield "  if each frame is let go, not kept in a list", streamed
     jobs = {"KISS-ICP": peers.kiss_icp_poses, "Patchwork++": peers.patchwork_ground}
     times = {name: timer(job, [row[0] for row in rows])[1] for name, job in jobs.items()}
     yield from times.items()

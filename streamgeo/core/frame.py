@@ -25,6 +25,7 @@ from streamgeo.core.tensors import (
     take_indices,
     true_indices,
 )
+from streamgeo.core.threads import serial_torch
 
 _DEFAULT_SENSOR = Sensor()
 _ABSENT = object()
@@ -209,6 +210,7 @@ class Frame:
         return torch.stack(torch.aminmax(self.points, dim=0))
 
     @property
+    @serial_torch
     def objects(self) -> tuple["Frame", ...]:
         """A frame for each object of `split_objects`, with its `prediction`, `box` and `track`."""
         if "object" not in self.attrs:
