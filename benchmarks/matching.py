@@ -72,7 +72,7 @@ def accuracy(tosca, every):
             found = matcher.join(*(tosca.side(name, matcher.descriptors) for name in pair))
             errors[row, column] = tosca.error(*pair, found.rows)
     print_table(
-        f"TOSCA, {len(pairs)} pairs. Target: mean geodesic error 0.04, then 0.02",
+        f"TOSCA, {len(pairs)} pairs. Target: mean geodesic error 0.025",
         ["Matcher", "Mean error", "Median pair", "Pairs over 0.1"],
         [
             (name, f"{x.mean():.4f}", f"{np.median(x):.4f}", int((x > 0.1).sum()))

@@ -7,6 +7,8 @@ from scipy.spatial import KDTree
 import streamgeo as sg
 from streamgeo import models, ops, shapes, sim
 from streamgeo.shapes.matching.functional import SIZE, solve_map, terms_of
+from streamgeo.shapes.matching.refinement import Side, point_map
+from streamgeo.shapes.matching.rigidity import locally_rigid_map
 from streamgeo.shapes.surfaces.descriptors import describe
 from streamgeo.shapes.surfaces.surface import Surface
 from streamgeo.sim.surfaces import any_turn
@@ -39,6 +41,21 @@ def test_left_is_told_from_right(template):
     mirror = torch.tensor([-1, 1, 1])
     mirrored = sg.Mesh(FIRST.mesh.vertices * mirror, FIRST.mesh.faces)
     assert miss(template.match(mirrored).rows, FIRST.rest * mirror) < 0.04
+
+
+def test_rigid_parts_sharpen_a_blurred_map():
+    first, second = (Side(Surface(x.mesh), ["wave"]) for x in (FIRST, SECOND))
+    truth = KDTree(SECOND.rest).query(FIRST.rest[first.surface.indices])[1]
+    blurred = first.surface.coefficients(second.vectors[second.surface.owners[truth]])[:20, :20]
+    everything = (torch.arange(len(x.surface)) for x in (first, second))
+    before, after = (
+        miss(second.surface.indices[rows][first.surface.owners])
+        for rows in (
+            point_map(first, second, blurred, *everything),
+            locally_rigid_map(first, second, blurred),
+        )
+    )
+    assert after < 0.9 * before
 
 
 def test_the_orientation_term_chooses_between_a_map_and_its_mirror_image():
@@ -94,12 +111,13 @@ def test_learned_weights_bring_the_map_nearer_and_are_saved(tmp_path):
     assert again.weights.equal(learned.weights) and again.penalties.equal(learned.penalties)
 
 
-def test_real_wolves_are_matched(data):
+@pytest.mark.parametrize(("source", "target"), [("wolf0", "wolf1"), ("david13", "david1")])
+def test_real_poses_are_matched_with_no_limb_twisted(data, source, target):
     tosca = np.load(data / "shapes" / "nonrigid" / "tosca_remeshed.npz")
-    first, second = (sg.Mesh(tosca[f"wolf{n}_v"], tosca[f"wolf{n}_f"]) for n in (0, 1))
-    found = second.vertices[shapes.match(first, second)][tosca["wolf0_vts"].astype(int)]
-    gaps = (found - second.vertices[tosca["wolf1_vts"].astype(int)]).norm(dim=1)
-    assert gaps.mean() < 0.02 * shapes.laplacian_of(second).masses.sum() ** 0.5
+    first, second = (sg.Mesh(tosca[f"{n}_v"], tosca[f"{n}_f"]) for n in (source, target))
+    found = second.vertices[shapes.match(first, second)][tosca[f"{source}_vts"].astype(int)]
+    gaps = (found - second.vertices[tosca[f"{target}_vts"].astype(int)]).norm(dim=1)
+    assert gaps.mean() < 0.015 * shapes.laplacian_of(second).masses.sum() ** 0.5
 
 
 @pytest.mark.parametrize(

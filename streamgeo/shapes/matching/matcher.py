@@ -17,7 +17,8 @@ from streamgeo.core.tensors import as_tensor
 from streamgeo.learning.fitting import fit
 from streamgeo.learning.storage import Description, Saved, Weights
 from streamgeo.shapes.matching.functional import SIZE, solve_map
-from streamgeo.shapes.matching.refinement import MISFITS, Side, candidates, point_map
+from streamgeo.shapes.matching.refinement import MISFITS, Side, candidates
+from streamgeo.shapes.matching.rigidity import locally_rigid_map
 from streamgeo.shapes.surfaces.cleaning import NoSurfaceError
 from streamgeo.shapes.surfaces.descriptors import WIDTHS, check_kinds
 from streamgeo.shapes.surfaces.surface import SAMPLES, Surface, check_samples
@@ -93,8 +94,7 @@ class Matcher(Saved):
                 f"The {name} is a partial scan, open on one side, and does not fit the other "
                 "shape. Merge views until both show the same surface."
             )
-        everything = torch.arange(len(first)), torch.arange(len(second))
-        indices = point_map(source, target, best.matrix, *everything)
+        indices = locally_rigid_map(source, target, best.matrix)
         return Match(second.indices[indices][first.owners].to(first.device), distortion)
 
     def contents(self) -> tuple[Description, Weights]:

@@ -4,6 +4,7 @@ ZoomOut takes turns at matching points by their eigenvectors, and at fitting a l
 """
 
 from collections.abc import Collection
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -17,12 +18,15 @@ from streamgeo.shapes.surfaces.descriptors import describe, standardized
 from streamgeo.shapes.surfaces.surface import Surface
 
 _HYPOTHESES, _TOP_HYPOTHESES = 16, 4
-_COARSE_SIZES, _FINE_SIZES = (8, 10, 12, 14, 17, 20, 24, 28, 32), (40, 48, 58, 70, 84, 100)
+_COARSE_SIZES, _FINE_SIZES = (6, 7, 8, 10, 12, 14, 17, 20, 24, 28, 32), (40, 48, 58, 70, 84, 100)
+# A map that is refined afresh keeps this many eigenvectors, which fix little but its limbs.
+_RESTART_SIZE = 5
 _COARSE_POINTS, _FINE_POINTS = 256, 1500
-_ORIENTATION, _CURVATURE = 2.4, 0.16
+# Beside the gap between eigenvectors, in the cost of a partner.
+_ORIENTATION, _DESCRIPTORS, _CURVATURE = 5.0, 4.0, 0.16
 _NEARBY = 0.1
 
-# The measures in `Candidate.faults`, before one for each kind of descriptor.
+# The measures in `Candidate.misfits`, before one for each kind of descriptor.
 MISFITS = ("distortion", "mirroring", "frequency", "bending", "relief")
 
 
@@ -58,7 +62,7 @@ class Candidate(NamedTuple):
     Attributes:
         matrix: The refined functional map.
         partners: (L,) the target's point for each of the source's landmarks.
-        faults: Positive measures of misfit: `MISFITS`, then the gap in each kind of descriptor.
+        misfits: Positive measures of misfit: `MISFITS`, then the gap in each kind of descriptor.
     """
 
     matrix: Tensor
@@ -69,10 +73,16 @@ class Candidate(NamedTuple):
 def candidates(source: Side, target: Side, weights: Tensor) -> list[Candidate]:
     """Refine the few distinct maps that best preserve distances and orientation."""
     starts, decided = initial_maps(source.terms, target.terms, weights, _HYPOTHESES)
-    found = _best_distinct(source, target, [_coarse(source, target, start) for start in starts])
+    refine = partial(_coarse, source, target, _descriptor_gaps(source, target))
+    found = _best_distinct(source, target, [refine(start) for start in starts])
+    # The best of those are often right but for one twisted limb, or two swapped ones. Negating an
+    # eigenvector undoes a swap, and forgetting all but the lowest undoes a twist.
+    size = len(decided)
+    starts = [found[0].matrix[:size, :size] * signs for signs in 1 - 2 * torch.eye(size)[1:]]
+    starts += [one.matrix[:_RESTART_SIZE, :_RESTART_SIZE] for one in found]
     # Negating what the descriptors leave open swaps left and right, which refines to a half turn.
-    swapped = (2 * decided - one.matrix[: len(decided), : len(decided)] for one in found)
-    found += [_coarse(source, target, rotation(start)) for start in list(swapped)]
+    starts += [2 * decided - one.matrix[:size, :size] for one in found]
+    found += [refine(rotation(start)) for start in starts]
     return [_fine(source, target, one) for one in _best_distinct(source, target, found)]
 
 
@@ -82,27 +92,44 @@ def point_map(source: Side, target: Side, matrix: Tensor, indices: Tensor, among
     damping = normalize((source.values[:size] + 10) ** -0.25, dim=0)
     queries = torch.cat([source.vectors[indices, :size] * damping, source.detail[indices]], dim=1)
     table = torch.cat([target.vectors[among, :size] @ matrix.T * damping, target.detail[among]], 1)
+    return among[nearest_rows(table, queries)]
+
+
+def nearest_rows(table: Tensor, queries: Tensor) -> Tensor:
+    """Find the (M,) nearest of the (N, C) rows of `table` to (M, C) `queries`."""
     offsets = table.square().sum(dim=1) / 2
     costs = (torch.addmm(offsets, part, table.T, alpha=-1) for part in queries.split(256))
-    return among[torch.cat([_argmin(part) for part in costs])]
+    return torch.cat([_argmin(part) for part in costs])
+
+
+def _descriptor_gaps(source: Side, target: Side) -> Tensor:
+    """(L, L) the gaps between the two shapes' landmarks, as a mean over the kinds of descriptor."""
+    gaps = [
+        torch.cdist(here[source.surface.landmarks], there[target.surface.landmarks])
+        / here.shape[1] ** 0.5
+        for here, there in zip(source.tables, target.tables, strict=True)
+    ]
+    return torch.stack(gaps).mean(dim=0)
 
 
 def _best_distinct(source: Side, target: Side, found: list[Candidate]) -> list[Candidate]:
     best: list[Candidate] = []
-    for one in sorted(found, key=lambda one: float(one.misfits[0] + 0.03 * one.misfits[1])):
+    # A pose can change distances as much as a twisted limb does, but it mirrors nothing.
+    for one in sorted(found, key=lambda one: float(one.misfits.sum())):
         gaps = (source.masses @ target.distances[one.partners, other.partners] for other in best)
         if len(best) < _TOP_HYPOTHESES and all(gap > 0.04 for gap in gaps):
             best.append(one)
     return best
 
 
-def _coarse(source: Side, target: Side, matrix: Tensor) -> Candidate:
-    """ZoomOut among the landmarks, in which a point prefers a partner that keeps orientation.
+def _coarse(source: Side, target: Side, gaps: Tensor, matrix: Tensor) -> Candidate:
+    """ZoomOut among the landmarks, in which a point prefers a like partner that keeps orientation.
 
-    Low eigenvectors do not tell front from back, and plain ZoomOut would settle on either.
+    Low eigenvectors do not tell front from back, and plain ZoomOut would settle on either, limb
+    by limb. `gaps` are those of `_descriptor_gaps`.
     """
-    few = len(source.few_masses)
-    for size in _COARSE_SIZES:
+    few, their_few = len(source.few_masses), len(target.few_masses)
+    for size in [size for size in _COARSE_SIZES if size >= len(matrix)]:
         last = size == _COARSE_SIZES[-1]
         indices, masses = (slice(None), source.masses) if last else (slice(few), source.few_masses)
         known = len(matrix)
@@ -112,8 +139,15 @@ def _coarse(source: Side, target: Side, matrix: Tensor) -> Candidate:
         # The determinant of the map between tangent planes: 1/4 if it is a rotation.
         turns = (a[0] @ b[0]).mul_(a[1] @ b[1]).addcmul_(a[0] @ b[1], a[1] @ b[0], value=-1)
         costs = torch.addmm(turns, here, there.T, beta=-_ORIENTATION * known, alpha=-2)
-        partners = _argmin(costs.add_(there.square().sum(dim=1)))
-        matrix = rotation(source.coarse[indices, :size].T * masses @ target.coarse[partners, :size])
+        costs.add_(there.square().sum(dim=1)).add_(gaps[indices], alpha=_DESCRIPTORS * known)
+        partners = _argmin(costs)
+        # The target's points choose too, so that two limbs cannot both settle on one.
+        chosen = _argmin(costs[:, :their_few].T + here.square().sum(dim=1))
+        first, second = source.coarse[:, :size], target.coarse[:, :size]
+        matrix = rotation(
+            first[indices].T * masses @ second[partners]
+            + first[chosen].T * target.few_masses @ second[:their_few]
+        )
     stretch = (source.distances - target.distances[partners][:, partners]).abs()
     mirroring = 1 - 4 * turns.gather(1, partners[:, None])[:, 0]
     return Candidate(matrix, partners, torch.stack([masses @ stretch @ masses, masses @ mirroring]))
