@@ -79,7 +79,10 @@ def accuracy():
 def speed():
     meshes, labels = psb("Human")
     mesh = meshes[1]
-    model = shapes.Segmenter().fit(meshes[2:3], labels[2:3])
+    shapes.Segmenter(samples=300).fit(meshes[2:3], labels[2:3])
+    start = time.perf_counter()
+    model = shapes.Segmenter().fit(meshes[2:7], labels[2:7])
+    fitting = time.perf_counter() - start
     faces, points = mesh.faces.numpy(), mesh.vertices.double().numpy()
     links = sparse.triu(edge_lengths(points, faces.ravel(), np.roll(faces, 1, 1).ravel())).tocsr()
     some = range(0, len(points), 200)
@@ -91,6 +94,7 @@ def speed():
         f"Speed on {len(points):,} vertices",
         ["Job", "Measured", "Target"],
         [
+            ("Fit on five other people, s", fitting, ""),
             ("Segment the mesh, s", median_ms(lambda: model.predict(mesh), repeats=3) / 1e3, "3"),
             (
                 "Its bare points, s",

@@ -18,13 +18,17 @@ from streamgeo.core.progress import shown
 from streamgeo.core.seeds import numpy_generator
 from streamgeo.core.tensors import Array, as_tensor
 from streamgeo.shapes.surfaces.cleaning import NoSurfaceError
+from streamgeo.shapes.surfaces.descriptors import describe
 from streamgeo.shapes.surfaces.laplacian import face_cotangents
 from streamgeo.shapes.surfaces.surface import Surface
 
 MAX_CLASSES = 256
-_COPY_POINTS, _DRAWN = 3000, 1000
+_DRAWN = 1300
+# Describing takes most of the time, so the examples are coarser than a shape that is labelled.
+_POINTS, _LANDMARKS = 3000, 384
+_SCAN_POINTS, _SCAN_LANDMARKS = 1500, 128
 # A long list of shapes gets only the first few of these, about `_ENOUGH` in all.
-_COPIES = ("whole", "side", "points", "whole", "whole", "side", "whole", "whole")
+_COPIES = ("whole", "side", "points", "whole", "whole")
 _ENOUGH = 60
 
 
@@ -56,8 +60,8 @@ def examples_of(
 
     rng, kinds = numpy_generator(seed), _COPIES[: 2 + _ENOUGH // len(checked)]
     for at in shown(range(len(checked)), "Describing"):
-        original = Surface(checked[at], samples, f"shapes[{at}]")
-        for surface in _with_copies(original, kinds, min(samples, _COPY_POINTS), rng):
+        original = Surface(checked[at], min(samples, _POINTS), f"shapes[{at}]", _LANDMARKS)
+        for surface in _with_copies(original, kinds, min(samples, _SCAN_POINTS), rng):
             known, masses = labels[at][surface.indices], surface.masses.double()
             parts = known.unique(return_inverse=True)[1]
             chances = (masses / torch.bincount(parts, masses)[parts].sqrt() * (known >= 0)).numpy()
@@ -80,7 +84,10 @@ def bent(points: Array, rng: Generator, times: int) -> Array:
 def _with_copies(
     surface: Surface, kinds: Iterable[str], samples: int, rng: Generator
 ) -> Iterator[Surface]:
-    """The surface, then stretched and bent copies: whole, as bare points, or seen from one side."""
+    """The surface, then stretched and bent copies: whole, as bare points, or seen from one side.
+
+    The last two have at most `samples` points.
+    """
     yield surface
     points = (surface.points / surface.points.abs().max()).double().numpy()
     for kind in kinds:
@@ -98,7 +105,15 @@ def _with_copies(
             moved, indices = moved[seen], indices[seen]
         # One side of a flat shape may be nothing at all.
         with suppress(NoSurfaceError):
-            copy = Surface(Mesh(moved, faces) if kind == "whole" and len(faces) else moved, samples)
+            shape = Mesh(moved, faces) if kind == "whole" and len(faces) else moved
+            most, landmarks = (
+                (len(moved), _LANDMARKS) if kind == "whole" else (samples, _SCAN_LANDMARKS)
+            )
+            copy = Surface(shape, most, landmarks=landmarks)
+            if kind == "whole" and len(copy) == len(surface):
+                # Both need sparse solves, and a mild stretch changes them little.
+                copy.estimate_eigenpairs(surface.eigenpairs[1][copy.indices])
+                copy.described["curvature"] = describe(surface, ["curvature"])[copy.indices]
             copy.indices = surface.indices[indices][copy.indices]
             yield copy
 

@@ -157,7 +157,9 @@ class _PartClassifier(nn.Module):
         def loss(_: int) -> Tensor:
             # A few shapes agree in much by chance, so no one descriptor may be trusted.
             indices = torch.randint(len(table), (_BATCH,))
-            blurred = nn.functional.dropout(table[indices], 0.2)
+            rows = table.index_select(0, indices)
+            # This is dropout, of which torch's own takes a fifth of the step.
+            blurred = rows * (torch.rand_like(rows) > 0.2) / 0.8
             logits = self.layers(blurred + 0.3 * torch.randn_like(blurred))
             return nn.functional.cross_entropy(logits, answers[indices], label_smoothing=0.02)
 

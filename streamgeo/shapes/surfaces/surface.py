@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from scipy import sparse
+from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
@@ -45,8 +45,10 @@ class Surface:
         described: The descriptors that have been worked out so far.
     """
 
-    def __init__(self, shape: Shape, samples: int = SAMPLES, name: str = "shape") -> None:
-        shape = as_shape(shape, name)
+    def __init__(
+        self, shape: Shape, samples: int = SAMPLES, name: str = "shape", landmarks: int = LANDMARKS
+    ) -> None:
+        shape, self._landmark_count = as_shape(shape, name), landmarks
         points, faces, (stiffness, masses), indices, owners = cleaned(shape, samples, name)
         area = masses.sum()
         points, masses = (points - masses @ points / area) / np.sqrt(area), masses / area
@@ -74,12 +76,21 @@ class Surface:
         values, vectors = lowest_eigenpairs(self.stiffness, count, self.masses.double().numpy())
         return _single(values), _single(vectors)
 
+    def estimate_eigenpairs(self, basis: Tensor) -> None:
+        """Take the best `eigenpairs` within (n, k) `basis`, such as a like shape's (Ritz)."""
+        vectors = basis.double().numpy()
+        values, mixing = linalg.eigh(
+            vectors.T @ (self.stiffness @ vectors), vectors.T * self.masses.numpy() @ vectors
+        )
+        self.eigenpairs = _single(values.clip(min=0)), basis @ _single(mixing)
+
     @cached_property
     def landmarks(self) -> Tensor:
-        """(L,) up to 512 of the points, of which every prefix is evenly spread."""
+        """(L,) some of the points, of which every prefix is evenly spread."""
         # Starting from the outermost point makes the choice the same in any order of points.
         start = int(self.points.norm(dim=1).argmax())
-        return (kernels.farthest_points(self.points.roll(-start, 0), LANDMARKS) + start) % len(self)
+        chosen = kernels.farthest_points(self.points.roll(-start, 0), self._landmark_count)
+        return (chosen + start) % len(self)
 
     @cached_property
     def views(self) -> Views:
