@@ -243,7 +243,7 @@ def train(
         str | None, Option(help="Fine-tune this model: a file, objects or scenes.")
     ] = None,
     architecture: Annotated[
-        str | None, Option(help="compact, the default, pointnet, pointnet++ or dgcnn.")
+        str | None, Option(help="compact, the default, aligned, pointnet, pointnet++ or dgcnn.")
     ] = None,
     steps: Annotated[
         int | None, Option(help="Batches to train on. By default about 150 a class.")

@@ -18,11 +18,11 @@ class Encoder(nn.Module):
     Attributes:
         settings: The options that rebuild it.
         embedding: Width of the layer between it and the logits.
-        sees_heading: Whether turning a cloud about z changes the result.
+        needs_turns: Whether training has to turn clouds about z, to teach it to ignore heading.
         early_features: Those of its features that training has bent least to the classes.
     """
 
-    sees_heading = True
+    needs_turns = True
     early_features = slice(None)
 
     def __init__(self, settings: dict[str, Any], *, features: int, embedding: int) -> None:

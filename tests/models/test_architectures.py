@@ -5,7 +5,9 @@ from scipy.spatial.transform import Rotation
 
 import streamgeo as sg
 from streamgeo import graph, models
+from streamgeo.kernels.moments import local_moments
 from streamgeo.learning.muon import Muon
+from streamgeo.models.classifier.aligned import along_axes
 from streamgeo.models.classifier.examples import Examples
 from streamgeo.models.classifier.network import Network
 from streamgeo.models.classifier.published import _EdgeConv
@@ -14,7 +16,7 @@ from tests.models.helpers import TINY, shapes
 RNG = np.random.default_rng(0)
 
 
-@pytest.mark.parametrize("architecture", ["pointnet", "pointnet++", "dgcnn"])
+@pytest.mark.parametrize("architecture", ["aligned", "pointnet", "pointnet++", "dgcnn"])
 def test_each_architecture_learns_and_comes_back_from_its_file(architecture, tmp_path, device):
     frames, labels = shapes(range(20), ["torus", "sheet"])
     options = TINY | {"architecture": architecture, "settings": {"width": 8}, "device": device}
@@ -35,6 +37,27 @@ def test_each_architecture_learns_and_comes_back_from_its_file(architecture, tmp
 def test_the_published_networks_have_the_published_sizes(architecture, millions):
     network = Network(40, models.Preprocessing(signature=False), architecture, {}, False)
     assert round(sum(weight.numel() for weight in network.parameters()) / 1e6, 1) == millions
+
+
+def test_moments_along_the_axes_are_the_weighted_mean_and_covariance():
+    cloud = torch.tensor(RNG.normal(size=(1, 40, 3))).float()
+    found = along_axes(local_moments(cloud, 16, torch.tensor([2.0])), cloud[:, :16])[0, 0, :, 5]
+    offsets = (cloud[0] - cloud[0, 5]).numpy() / 2
+    weights = (1 - (offsets**2).sum(axis=1)).clip(min=0) ** 2
+    covariance = np.cov(offsets.T, aweights=weights, ddof=0)[[0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]]
+    wanted = np.r_[weights.mean(), np.average(offsets, 0, weights), covariance]
+    np.testing.assert_allclose(found, wanted, atol=1e-5)
+
+
+def test_the_aligned_network_tells_headings_apart_and_not_mirror_images():
+    clouds = [RNG.gamma(3, size=(200, 3)) * (0.6, 0.15, 0.1) for _ in range(8)]
+    frames = [sg.Frame(cloud[:, axes]) for cloud in clouds for axes in ([0, 1, 2], [1, 0, 2])]
+    options = TINY | {"architecture": "aligned", "settings": {"width": 8, "mirror": True}}
+    options |= {"steps": 60, "validation": 0, "strict": False}
+    model = models.train_classifier(frames, ["along", "across"] * 8, **options)
+    frames = *frames[:2], sg.Frame(clouds[0] * (-1, 1, 1))
+    along, across, mirrored = (model.predict(frame).probabilities[0] for frame in frames)
+    assert along - across > 0.5 and abs(along - mirrored) < 1e-3
 
 
 def test_an_edge_convolution_is_the_max_of_a_layer_on_each_edge():

@@ -28,7 +28,7 @@ class CompactEncoder(Encoder):
     """
 
     radii: Tensor
-    sees_heading = False
+    needs_turns = False
 
     def __init__(
         self,

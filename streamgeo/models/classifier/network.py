@@ -12,6 +12,7 @@ from streamgeo.core.errors import InputError
 from streamgeo.kernels.devices import bf16_autocast
 from streamgeo.learning.layers import Encoder, dense
 from streamgeo.models.classifier import context
+from streamgeo.models.classifier.aligned import AlignedEncoder
 from streamgeo.models.classifier.compact import CompactEncoder
 from streamgeo.models.classifier.inputs import Preprocessing
 from streamgeo.models.classifier.novelty import View, novelty, proportions
@@ -19,6 +20,7 @@ from streamgeo.models.classifier.published import DGCNN, PointNet, PointNet2
 
 ARCHITECTURES: dict[str, Callable[..., Encoder]] = {
     "compact": CompactEncoder,
+    "aligned": AlignedEncoder,
     "pointnet": PointNet,
     "pointnet++": PointNet2,
     "dgcnn": DGCNN,

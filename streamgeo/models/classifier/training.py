@@ -70,7 +70,7 @@ def train_classifier(
             or 0.99 if it is not `strict`.
         strict: Judge that by surface and proportions too. False forgives a change of sensor.
             By default True, or as in `start`.
-        architecture: "compact", the default, "pointnet", "pointnet++" or "dgcnn".
+        architecture: "compact", the default, "aligned", "pointnet", "pointnet++" or "dgcnn".
         settings: The architecture's options, such as `width`.
         checkpoint: A file for the run's state. The same call resumes from it.
     """
@@ -115,7 +115,7 @@ def train_classifier(
         if not held.any() and set(classes) <= set(origin.classes):
             tether = Tether(network)
     steps = steps or min(150 * len(classes), 300 + len(training.targets))
-    turn = 3 if not preprocessing.up else 2 if network.encoder.sees_heading else 0
+    turn = 3 if not preprocessing.up else 2 if network.encoder.needs_turns else 0
     # With its surroundings, a cloud is already turned to face its sensor.
     around = preprocessing.surroundings
     vary = partial(augmentation.varied, turn=0 if around else turn, surroundings=around)
