@@ -10,10 +10,11 @@ from functools import partial
 import numpy as np
 import torch
 
+import streamgeo as sg
 from benchmarks.denoising import COLUMNS, TITLE, evaluate, test_shapes
-from benchmarks.harness import median_ms, print_table
+from benchmarks.harness import DATA, median_ms, print_table
 from benchmarks.inputs import D435, frames_of
-from streamgeo import sim
+from streamgeo import geometry, kernels, sim
 from streamgeo.denoise.corruption import add_noise
 from streamgeo.denoise.field import denoise_field, load_field, upsample
 from streamgeo.denoise.metrics import chamfer, point_to_mesh
@@ -21,7 +22,7 @@ from streamgeo.denoise.metrics import chamfer, point_to_mesh
 
 def sparse(model):
     rows = []
-    for even, target in ((False, ""), (True, "CD 2.00 / 2.85 / 3.60; 300 ms")):
+    for even, target in ((False, ""), (True, "CD 1.83 / 2.44 / 3.08; 300 ms")):
         scores = evaluate(partial(denoise_field, even=even, model=model), 10_000)
         rows.append((f"field, even={even}", 10_000, *scores, target))
     print_table(TITLE, COLUMNS, rows)
@@ -71,6 +72,50 @@ def depth(model):
     )
 
 
+def thin_things(scan):
+    """Masks of the poles, trunks and people, each under a metre wide and over one high."""
+    things = geometry.split_objects(geometry.remove_plane(scan)).objects
+    sizes = [thing.bounds.diff(dim=0)[0] for thing in things]
+    pairs = zip(things, sizes, strict=True)
+    return [torch.isin(scan.index, x.index) for x, size in pairs if size[:2].max() < 1 < size[2]]
+
+
+def kerb_heights(scan, results):
+    """Each result's heights of the scan's kerbs: steps of 6 to 25 cm among 32 points of ground."""
+    rows = (scan.points[:, 2] < -1.35).nonzero()[:, 0]
+    near = rows[kernels.nearest_neighbors(scan.points[rows], 32)[0]]
+    # Between the fourth lowest and the fourth highest, so that noise does not pass for a step.
+    ordered = [one.points[:, 2][near].sort(dim=1).values for one in (scan, *results)]
+    raw, *others = (heights[:, -4] - heights[:, 3] for heights in ordered)
+    is_kerb = (raw > 0.06) & (raw < 0.25) & (ordered[0][:, -1] < -1.4)
+    return [heights[is_kerb] / raw[is_kerb] for heights in others]
+
+
+def scans(model):
+    rows = []
+    for kind in ("lidar", "unknown"):
+        widths, heights = [[], []], [[], []]
+        for number in (0, 3):
+            scan = sg.read(DATA / f"sensors/lidar/kitti_sequence/{number:06}.bin", sensor=kind)
+            scan = geometry.crop(scan, (3, -25, -3), (50, 25, 3))
+            results = [denoise_field(scan, even=even, model=model) for even in (False, True)]
+            for kept, ratios in zip(heights, kerb_heights(scan, results), strict=True):
+                kept += ratios.tolist()
+            for thing in thin_things(scan):
+                raw, *after = (one.points[thing, :2].var(dim=0).sum() for one in (scan, *results))
+                for kept, spread in zip(widths, after, strict=True):
+                    kept.append(float((spread / raw).sqrt()))
+        for even in (False, True):
+            cells = [np.quantile(x[even], (0.1, 0.5)) for x in (widths, heights)]
+            texts = (" / ".join(f"{value:.2f}" for value in cell) for cell in cells)
+            rows.append((kind, even, len(widths[even]), *texts))
+    print_table(
+        "What KITTI's thin things and kerbs keep: the lowest tenth, and the median",
+        ("sensor", "even", "things", "their width", "kerbs' height"),
+        rows,
+    )
+
+
 def speed(model):
     rows, mesh = [], sim.shape("creature")
     for device in ["cpu", "cuda"][: 1 + torch.cuda.is_available()]:
@@ -86,7 +131,7 @@ def speed(model):
 
 
 def main():
-    parts = {part.__name__: part for part in (sparse, dense, upsampling, depth, speed)}
+    parts = {part.__name__: part for part in (sparse, dense, upsampling, depth, scans, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=parts, help=", ".join(parts))
     parser.add_argument("--model")

@@ -15,6 +15,7 @@ import streamgeo as sg
 from streamgeo.denoise.field import Field, load_field
 from streamgeo.denoise.field.examples import Patches, joined, of_clean
 from streamgeo.denoise.field.files import SHIPPED
+from streamgeo.denoise.field.regularizer import ClosingSolve
 from streamgeo.denoise.field.training import fit_field
 from streamgeo.kernels import resolve_device
 from training.field_shapes import generated
@@ -27,6 +28,13 @@ def as_patches(results):
 def cloud_patches(path):
     generator = torch.Generator().manual_seed(0)
     return joined(of_clean(sg.Frame(points), 32, generator) for points in np.load(path)["points"])
+
+
+def with_new_closing(field):
+    """Freeze the field, and give it an untrained closing solve."""
+    field.requires_grad_(False)
+    field.closing, field.settings["closing"] = ClosingSolve(field.settings["width"]), True
+    return field
 
 
 def train(field, patches, output, *, seconds, steps=10**6, rate=0.003):
@@ -65,6 +73,7 @@ def main():
     parser.add_argument("--start", type=Path, help="a saved field to go on from")
     parser.add_argument("--size", type=int, nargs=2, default=(7, 128), metavar=("STEPS", "WIDTH"))
     parser.add_argument("--no-regularizer", action="store_true", help="needs --output")
+    parser.add_argument("--closing", action="store_true", help="learn only a new closing solve")
     parser.add_argument("--output", type=Path)
     given = parser.parse_args()
     if given.output is None and (given.clouds or given.no_regularizer):
@@ -75,8 +84,10 @@ def main():
         with multiprocessing.get_context("spawn").Pool(os.cpu_count()) as pool:
             patches = as_patches(pool.imap(generated, range(given.count)))
     torch.manual_seed(0)
-    field = Field(steps=given.size[0], width=given.size[1], regularize=not given.no_regularizer)
+    laplacian = dict.fromkeys(("regularize", "closing"), not given.no_regularizer)
+    field = Field(steps=given.size[0], width=given.size[1], **laplacian)
     field = load_field(given.start) if given.start else field
+    field = with_new_closing(field) if given.closing else field
     limits = {"seconds": given.seconds, "steps": given.steps, "rate": given.rate}
     train(field, patches, given.output or SHIPPED, **limits)
 

@@ -52,3 +52,9 @@ def argmax_in_batch(values: Tensor, indices: Tensor) -> Tensor:
 def linear_relu(values: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """Compute relu(values @ weight.T + bias) for (N, C) float32 `values`, with no gradient."""
     return torch.addmm(bias, values, weight.T).relu_()
+
+
+@primitive
+def linear(values: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """Compute values @ weight.T + bias for (N, C) float32 `values`, with no gradient."""
+    return torch.nn.functional.linear(values, weight, bias)

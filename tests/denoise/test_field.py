@@ -21,6 +21,10 @@ def denoised(points, **options):
     return denoise_field(sg.Frame(points), **options).points.numpy()
 
 
+def last_move(frame, moves):
+    return moves.path[-1]
+
+
 def off_sphere(points):
     return float(np.sqrt(np.mean((np.linalg.norm(points, axis=1) - 1) ** 2)))
 
@@ -183,6 +187,35 @@ def test_a_real_scan_moves_by_centimetres_and_its_road_gets_flatter(data):
     road = torch.isin(scan.index, geometry.crop(scan, (8, -1, -2.5), (11, 1, -1.2)).index)
     before, after = (torch.linalg.eigvalsh(one.points[road].T.cov())[0] for one in (scan, result))
     assert after < before
+
+
+@both_modes
+def test_real_poles_keep_their_width(data, even):
+    scan = sg.read(data / "sensors/lidar/kitti_sequence/000001.bin")
+    scan = geometry.crop(scan, (3, -6, -3), (15, 7, 3))
+    result = denoise_field(scan, even=even)
+    for x, y in ((3.7, -3.4), (3.3, 5.5)):
+        pole = geometry.crop(scan, (x - 0.3, y - 0.3, -1.3), (x + 0.3, y + 0.3, 1))
+        after = result.points[torch.isin(scan.index, pole.index)]
+        ratio = after[:, :2].var(dim=0).sum() / pole.points[:, :2].var(dim=0).sum()
+        assert len(pole) > 50 and 0.9 < ratio.sqrt() < 1.1
+
+
+def test_the_closing_solve_and_the_second_view_each_lower_the_error():
+    clean = sim.sample_surface(sim.shape("creature", seed=1), 4000, even=True)
+    frame, whole, bare = add_noise(clean, 0.03), load_field(), load_field()
+    bare.closing = None
+    errors = [
+        chamfer(frame.points + inference.run_field(field, frame, last_move, views=views), clean)
+        for field, views in ((bare, 1), (bare, 2), (whole, 2))
+    ]
+    assert errors == sorted(set(errors), reverse=True)
+
+
+def test_a_file_from_before_the_closing_solve_opens():
+    description, weights = Field(steps=1, width=16, closing=False).contents()
+    del description["settings"]["closing"]
+    assert Field.rebuilt(description, weights).closing is None
 
 
 def test_upsampling_fills_the_gaps_of_a_random_subset(device):

@@ -33,7 +33,7 @@ def denoise_field(frame: Frame, *, even: bool = False, model: FieldLike = None) 
     field = field_on(frame.device, model)
     if len(frame) < MIN_POINTS:
         return frame.replace(moved=0.0)
-    moves = run_field(field, frame, partial(limit_moves, even=even))
+    moves = run_field(field, frame, partial(limit_moves, even=even), views=2 if even else 1)
     return frame.moved(frame.points + moves).replace(moved=float(moves.norm(dim=1).mean()))
 
 
@@ -46,11 +46,16 @@ def sensor_rays(frame: Frame) -> Tensor:
 
 @torch.no_grad()
 def run_field(
-    field: Field, frame: Frame, moves_of: Callable[[Frame, Moves], Tensor], *, added: int = 0
+    field: Field,
+    frame: Frame,
+    moves_of: Callable[[Frame, Moves], Tensor],
+    *,
+    added: int = 0,
+    views: int = 1,
 ) -> Tensor:
     """Run the field tile by tile, and return the (N, 3) float32 moves that `moves_of` picks.
 
-    The last `added` points are those that upsampling guessed.
+    The last `added` points are those that upsampling guessed. See `Field.forward` for `views`.
     """
     result = torch.empty_like(frame.points, dtype=torch.float32)
     for indices, own in tiles_of(frame.points, TILE):
@@ -61,7 +66,8 @@ def run_field(
         tile = frame.select(indices)
         guessed = (indices >= len(frame) - added).float()
         # Drawn by index in the whole cloud, so that tiles agree where they overlap.
-        moves = field(tile.points, sensor_rays(tile), guessed, _search(draws(indices)))
+        searches = (_search((draws(indices) + view / views) % 1) for view in range(views))
+        moves = field(tile.points, sensor_rays(tile), guessed, *searches)
         result[indices[core]] = moves_of(tile, moves)[core]
     return result
 

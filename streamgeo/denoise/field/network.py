@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize, rms_norm
 
 from streamgeo.core import options
+from streamgeo.denoise.field.regularizer import ClosingSolve, laplacian_step
+from streamgeo.kernels.batches import linear, linear_relu
 from streamgeo.kernels.devices import Replicas
 from streamgeo.kernels.pooling import TINY, Edges, edge_taper, pool_neighbors
 from streamgeo.learning.layers import perceptron
@@ -44,42 +46,56 @@ class Field(nn.Module, Saved):
 
     kind = "field"
 
-    def __init__(self, *, steps: int = 7, width: int = 128, regularize: bool = True) -> None:
+    def __init__(
+        self, *, steps: int = 7, width: int = 128, regularize: bool = True, closing: bool = True
+    ) -> None:
         super().__init__()
         steps, width = (
             options.integer("steps", steps, most=32),
             options.integer("width", width, most=1024),
         )
         self.settings = {"steps": steps, "width": width, "regularize": bool(regularize)}
+        self.settings["closing"] = bool(closing)
         self.report: dict[str, Any] = {}
         self.replicas = Replicas(self)
         self.steps = nn.ModuleList(_Step(width, regularize) for _ in range(steps))
         self.direct = perceptron(width, width, 8, activation=nn.ReLU)
+        self.closing = ClosingSolve(width) if closing else None
 
-    def forward(self, points: Tensor, rays: Tensor, added: Tensor, search: Search) -> Moves:
+    def forward(self, points: Tensor, rays: Tensor, added: Tensor, *searches: Search) -> Moves:
         """Predict the moves that take the points to their surface.
 
         Args:
             points: (N, 3).
             rays: (N, 3) unit vectors from the sensor, or zeros.
             added: (N,) 1 for a point that upsampling guessed, otherwise 0.
+            searches: One for each view. A view sees the cloud turned another way and through its
+                own sparse graphs, so it errs otherwise. Each step takes the mean of their moves.
         """
-        graphs = {stride: search(points, stride) for stride in STRIDES}
-        units = _units(*graphs[1])
-        features, moves, path = None, torch.zeros_like(rays), list[Tensor]()
+        near = searches[0](points, 1)
+        units = _units(*near)
+        flags = torch.cat([added[:, None], rays.square().sum(1, True)], dim=1)
+        features: list[Any] = [None] * len(searches)
+        moves, path = torch.zeros_like(rays), list[Tensor]()
         for step in self.steps:
-            at = points + moves.detach()
-            if path:
-                graphs = {stride: search(at, stride) for stride in STRIDES}
-            inputs = torch.cat(
-                [moves / units[:, None], rays, added[:, None], rays.square().sum(1, True)], dim=1
-            )
-            features, move = step(features, inputs, at, graphs, units)
-            moves = moves + move
+            at, scaled = points + moves.detach(), moves / units[:, None]
+            near = searches[0](at, 1) if path else near
+            for view, search in enumerate(searches):
+                graphs = {1: near} | {stride: search(at, stride) for stride in STRIDES[1:]}
+                inputs = torch.cat([_turned(scaled, view), _turned(rays, view), flags], dim=1)
+                features[view], move = step(
+                    features[view], inputs, _turned(at, view), graphs, units
+                )
+                moves = moves + _turned(move, -view) / len(searches)
             path.append(moves)
-        normals, correction, fraction, _ = self.direct(features).float().split([3, 3, 1, 1], dim=1)
-        along = torch.where(rays.any(dim=1, keepdim=True), rays, normalize(normals, dim=1))
+        normals, correction, fraction, _ = self.direct(features[0]).float().split([3, 3, 1, 1], 1)
+        normals = normalize(normals, dim=1)
+        along = torch.where(rays.any(dim=1, keepdim=True), rays, normals)
         heights = (along * (moves.detach() + correction * units[:, None])).sum(dim=1, keepdim=True)
+        if self.closing is not None:
+            at = points + moves.detach()
+            graph = searches[0](at, 1)
+            path[-1] = moves + self.closing(features[0], at, normals.detach(), units, *graph)
         return Moves(path, along * heights * fraction.sigmoid(), units)
 
     def contents(self) -> tuple[Description, Weights]:
@@ -88,7 +104,7 @@ class Field(nn.Module, Saved):
 
     @classmethod
     def rebuilt(cls, description: Description, weights: Weights) -> Self:
-        field = assembled(lambda: cls(**description["settings"]), weights)
+        field = assembled(lambda: cls(**{"closing": False, **description["settings"]}), weights)
         field.report = description["report"]
         return field
 
@@ -119,7 +135,7 @@ class _Step(nn.Module):
         outputs = self.leave(state).float()
         move = outputs[:, :3] * (0.3 * units[:, None])
         if self.regularize:
-            move = move + _laplacian_step(
+            move = move + laplacian_step(
                 points, move, outputs[:, 3:6], outputs[:, 6 : 6 + _AFFINITIES], *graphs[1]
             )
         return state, move
@@ -139,6 +155,12 @@ class _Block(nn.Module):
         self.update.weight.data *= 0.5
 
     def forward(self, state: Tensor, graph: Edges) -> Tensor:
+        if not torch.is_grad_enabled() and state.dtype == torch.float32:
+            sent = linear(state, self.send.weight, self.send.bias)
+            both = torch.cat([state, pool_neighbors(sent, self.slopes, graph, mean=self.mean)], 1)
+            weight = torch.cat([self.own.weight, self.heard.weight], dim=1)
+            hidden = linear_relu(both, weight, self.own.bias)
+            return linear(hidden, self.update.weight, None).add_(state)
         pooled = pool_neighbors(self.send(state), self.slopes, graph, mean=self.mean)
         hidden = torch.addmm(self.own(state), pooled, self.heard.weight.T).relu_()
         return torch.addmm(state, hidden, self.update.weight.T)
@@ -151,34 +173,6 @@ def _units(indices: Tensor, distances: Tensor) -> Tensor:
     return torch.maximum(around.exp(), own / 2)
 
 
-def _laplacian_step(
-    points: Tensor,
-    moves: Tensor,
-    normals: Tensor,
-    features: Tensor,
-    indices: Tensor,
-    distances: Tensor,
-) -> Tensor:
-    """Take an (N, 3) Jacobi step on the sum of w_ij (n_i . (x_j - x_i))^2, at points + moves.
-
-    The network chooses both the `features` that weigh the edges and the `normals`, whose length
-    sets the strength. The plain Laplacian of the coordinates would draw points into clumps.
-    """
-    # Points go last, since torch is several times slower on rows of three or four numbers.
-    others = indices.T.flatten().long()
-
-    def differences(values: Tensor) -> Tensor:
-        rows = values.T.contiguous()
-        gathered = rows.gather(1, others.expand(len(rows), -1))
-        return gathered.view(len(rows), -1, len(values)) - rows[:, None]
-
-    gaps = differences(features)
-    weights = edge_taper(distances).T.contiguous() * (gaps * gaps).sum(dim=0).neg().exp()
-    offsets = differences(points).float() + differences(moves)
-    pull = ((weights * offsets).sum(dim=1) / weights.sum(dim=0).clamp(min=1)).T
-    normals = 3 * normals
-    return (
-        normals
-        * (normals * pull).sum(dim=1, keepdim=True)
-        / (1 + normals.square().sum(dim=1, keepdim=True))
-    )
+def _turned(vectors: Tensor, view: int) -> Tensor:
+    """Mirror and turn (N, 3) `vectors` for a view, exactly. Its negative turns them back."""
+    return vectors.roll(view, 1) * (-1) ** abs(view) if view else vectors

@@ -26,7 +26,7 @@ from streamgeo.kernels.pooling import TINY
 # In deviations of the noise: the longest move, and the height that sliding over a bend may need.
 LONGEST_MOVE, BEND = 4.0, 1.0
 # The noise over the local thickness where the place is surely a thin plate, and surely not.
-PLATE, SINGLE = 0.7, 0.88
+PLATE, SINGLE = 0.5, 0.7
 # The middle variance over the greatest, where a neighbourhood is surely a line.
 LINE = 0.15
 # Each pair is the start and the end of a ramp. In units of the median noise: the pooled and the
@@ -58,6 +58,11 @@ def limit_moves(frame: Frame, moves: Moves, *, even: bool) -> Tensor:
         lengths = moves.direct.norm(dim=1, keepdim=True) + TINY
         chosen = moves.direct * (limits / lengths).clamp(max=1)
 
+    # From here on a scan is treated as without `even`: the prior would spread a pole's crowded
+    # rings sideways, into the air.
+    kind = frame.sensor.kind
+    even = even and kind != "lidar" and not (kind == "unknown" and is_scan(noise.radius))
+
     # The network merges faces that are about a spacing apart, and bends lone scan lines. The
     # prior does neither, so it takes over there.
     fractions = (noise.deviation / (noise.roughness * noise.radius)).nan_to_num(1.0).clamp(max=1)
@@ -68,14 +73,14 @@ def limit_moves(frame: Frame, moves: Moves, *, even: bool) -> Tensor:
     prior_weights = torch.maximum(plates, lines).clamp(0, 1)
     if prior_weights.any():
         prior = (denoise_graph(linked, even=even, settings=settings).points - frame.points).float()
-        if not even and frame.sensor.kind != "unknown":
+        if not even and kind != "unknown":
             along = rays(frame)
             prior = along * (prior * along).sum(dim=1, keepdim=True)
         chosen = chosen.lerp(prior, prior_weights[:, None])
     # A depth camera's noise grows with range, so its median says little about any one place.
-    if even or frame.sensor.kind == "depth":
+    if even or kind == "depth":
         return chosen
-    if frame.sensor.kind == "unknown":
+    if kind == "unknown":
         # Without the rays, a line of points has no normal to move along.
         trust = noise.certainty * _ramp(breadths, LINE, 2 * LINE)
     else:

@@ -58,7 +58,7 @@ def train_field(
     if settings and not scratch:
         raise InputError("A trained field keeps its size. Pass scratch=True, or no settings.")
     for name in settings or {}:
-        options.choice("A setting", name, ("steps", "width", "regularize"))
+        options.choice("A setting", name, ("steps", "width", "regularize", "closing"))
     teacher = None if scratch else load_field(start)
     generator = torch_generator(seed)
     patches = _kept(_patches(clean, noisy, teacher, generator), generator)
@@ -138,19 +138,21 @@ def fit_field(
     seconds: float = math.inf,
     after_step: Callable[[int, Tensor], None] | None = None,
 ) -> int:
-    """Train `field` on the device where it and the patches are; return the steps taken."""
+    """Train the weights that are not frozen, on the patches' device; return the steps taken."""
     device = patches.points.device
+    weights = {name: weight for name, weight in field.named_parameters() if weight.requires_grad}
     inner = {
         name: weight
-        for name, weight in field.named_parameters()
+        for name, weight in weights.items()
         if "blocks" in name and name.endswith("weight")
     }
-    others = [weight for name, weight in field.named_parameters() if name not in inner]
+    others = [weight for name, weight in weights.items() if name not in inner]
     factor = size_factor([field.settings["width"]])
-    optimizers = [
-        Muon(list(inner.values()), lr=rate / factor, weight_decay=0.03 * factor),
-        torch.optim.AdamW(others, rate / 2, (0.9, 0.98), weight_decay=0.0, fused=True),
+    optimizers: list[torch.optim.Optimizer] = [
+        torch.optim.AdamW(others, rate / 2, (0.9, 0.98), weight_decay=0.0, fused=True)
     ]
+    if inner:
+        optimizers.append(Muon([*inner.values()], lr=rate / factor, weight_decay=0.03 * factor))
 
     def loss(_: int) -> Tensor:
         indices = torch.randint(len(patches.points), (batch,), device=device)

@@ -61,3 +61,9 @@ def linear_relu(values: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         return torch.addmm(bias, values, weight.T).relu_()
     # The fused oneDNN product that torch.compile uses. It is twice as fast as MKL on AMD's cores.
     return torch.ops.mkldnn._linear_pointwise(values.contiguous(), weight, bias, "relu", [], "")
+
+
+def linear(values: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    if len(values) < _MANY_ROWS or not torch.backends.mkldnn.is_available():
+        return torch.nn.functional.linear(values, weight, bias)
+    return torch.ops.mkldnn._linear_pointwise(values.contiguous(), weight, bias, "none", [], "")
