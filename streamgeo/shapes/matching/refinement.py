@@ -72,9 +72,9 @@ class Candidate(NamedTuple):
 
 def candidates(source: Side, target: Side, weights: Tensor) -> list[Candidate]:
     """Refine the few distinct maps that best preserve distances and orientation."""
-    starts, decided = initial_maps(source.terms, target.terms, weights, _HYPOTHESES)
+    first, decided = initial_maps(source.terms, target.terms, weights, _HYPOTHESES)
     refine = partial(_coarse, source, target, _descriptor_gaps(source, target))
-    found = _best_distinct(source, target, [refine(start) for start in starts])
+    found = _best_distinct(source, target, [refine(start) for start in first])
     # The best of those are often right but for one twisted limb, or two swapped ones. Negating an
     # eigenvector undoes a swap, and forgetting all but the lowest undoes a twist.
     size = len(decided)
