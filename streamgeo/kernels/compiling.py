@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -18,11 +20,21 @@ intrinsic: Callable[..., Any] = numba.extending.intrinsic
 """Makes a function for kernels to call from one that emits LLVM instructions."""
 
 
+@cache
+def _helper_dates() -> float:
+    return sum(path.stat().st_mtime for path in sorted(Path(__file__).parent.rglob("*.py")))
+
+
 class _Cache(FunctionCache):
     """numba's cache, less its first import of all that compiling needs, scipy's BLAS included.
 
     That takes a fifth of a second. Cached code needs only the runtime, and a miss imports the rest.
     """
+
+    def __init__(self, body: Callable[..., Any]) -> None:
+        super().__init__(body)
+        # numba dates a kernel by its own file, and would keep one whose helpers have changed.
+        self._cache_file._source_stamp = self._cache_file._source_stamp, _helper_dates()
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         rtsys.initialize(target_context)

@@ -1,8 +1,4 @@
-"""Compiling numba kernels, and spreading them over the cores.
-
-Kernels are cached on disk by the date of their own file. After changing a helper that lives in
-another file, delete the `__pycache__` folders.
-"""
+"""Compiling numba kernels, and spreading them over the cores."""
 
 from collections.abc import Callable
 from types import FunctionType

@@ -146,16 +146,16 @@ def test_noise_of_several_spacings_is_smoothed_at_a_coarse_scale(device):
     assert abs(errors.mean()) < 0.1 * 0.04
 
 
-def assert_widths_are_kept(scan, things):
+def assert_widths_are_kept(scan, things, even=False):
     """Across the ray exactly, and over the ground to a tenth."""
-    result = denoise(scan)
+    result = denoise(scan, even=even)
     assert len(things) >= 3
     for thing in things:
         before, after = (
             one.points[torch.isin(one.index, thing.index), :2] for one in (scan, result)
         )
         assert 0.9 < (after.var(dim=0).sum() / before.var(dim=0).sum()).sqrt() < 1.1
-        if scan.sensor.kind == "lidar":
+        if scan.sensor.kind == "lidar" and not even:
             assert torch.cosine_similarity(before.double(), after.double()).min() > 1 - 1e-10
 
 
@@ -176,6 +176,7 @@ def test_real_poles_and_people_keep_their_width(data, sensor):
         thing for thing, size in zip(things, sizes, strict=True) if size[:2].max() < 1 < size[2]
     ]
     assert_widths_are_kept(scan, thin)
+    assert_widths_are_kept(scan, thin, even=True)
 
 
 def test_every_setting_does_something():

@@ -8,6 +8,7 @@ import torch
 
 from streamgeo import kernels
 from streamgeo.core.threads import kernel_threads, serial_torch
+from streamgeo.kernels import compiling
 from streamgeo.kernels.jit import parallel
 
 
@@ -52,3 +53,18 @@ def test_a_search_does_not_depend_on_the_threads():
 
 def test_kernels_keep_their_threads_while_torch_has_one():
     assert serial_torch(kernel_threads)() == 5 and torch.get_num_threads() == 5
+
+
+def test_a_cached_kernel_is_dropped_once_a_helper_has_changed(monkeypatch):
+    def doubled(number):
+        return 2 * number
+
+    def hits():
+        kernel = compiling.serial(doubled)
+        assert kernel(2) == 4
+        return sum(kernel.stats.cache_hits.values())
+
+    hits()
+    assert hits() == 1
+    monkeypatch.setattr(compiling, "_helper_dates", lambda: 0.0)
+    assert hits() == 0

@@ -143,7 +143,14 @@ class _Prior:
         """Spread the points along their tangents, and step back onto the surface where it bends."""
         points, indices = spread_evenly(*surface)
         near = (Neighborhoods(indices, None),)
-        return self._step(_Surface(points, surface.normals), near, self.scales, 0)
+        spread = self._step(_Surface(points, surface.normals), near, self.scales, 0)
+        if self.noise.reaches is None or self.frame.sensor.kind == "depth":
+            return spread
+        # A pole's crowded rings would spread sideways, into the air, so what stands upright in a
+        # scan slides only up and down.
+        moves, up = spread.points - surface.points, surface.points.new_tensor(self.frame.sensor.up)
+        rises, level = (moves @ up)[:, None] * up, (surface.normals.to(up) @ up).square()[:, None]
+        return _Surface(surface.points + rises.lerp(moves, level), spread.normals)
 
     def _step(
         self,
