@@ -20,7 +20,7 @@ from streamgeo.core.mesh import Mesh
 from streamgeo.core.options import positive
 from streamgeo.core.tensors import take_indices
 from streamgeo.io import claims, files
-from streamgeo.io.series import FileSeries, file_name, is_folder, is_plain_name
+from streamgeo.io.series import FileSeries, example_name, is_folder, is_plain_name
 from streamgeo.kernels.devices import resolve_device
 from streamgeo.ops.opening import mesh_at
 from streamgeo.stream.runtime.consume import iterate
@@ -108,7 +108,7 @@ def _series(source: Input, output: Path, total: int | None, overwrite: bool) -> 
     is_single = total == 1 and is_plain_name(output)
     if is_single:
         source.check_output(output, overwrite)
-    example = file_name(output, 0, Frame([], timestamp_ns=0))
+    example = example_name(output)
     if example.suffix.lower() not in files.MESHES:
         files.handler(files.CLOUDS, "write", example, {})
     return FileSeries(output, overwrite=overwrite, is_single=is_single)

@@ -89,6 +89,8 @@ def writing(path: Path) -> Iterator[None]:
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         remedy = "The disk is full: free some space" if full else "Check the path and its rights"
+        if blocking := next((parent for parent in path.parents if os.path.isfile(parent)), None):
+            remedy = f"{blocking} is a file, and not a folder: choose another path"
         named = FileError(f"Cannot write {path} ({error.strerror or error}). {remedy}.")
         named.errno = error.errno
         raise named from error

@@ -12,6 +12,7 @@ VEHICLES = ("car", "truck", "cyclist")
 
 # Metres: a thing of this length may bend round free space, which is found to within a tile.
 _LONG, _TILE = 2.5, 0.5
+_THINNEST = 0.05
 _BASE = ((0, 0), (1, 0), (1, 1), (0, 1))
 
 
@@ -116,5 +117,7 @@ def footprint(points: Tensor, box: Box, label: str | None) -> Tensor:
         blank.scatter_reduce(0, index, local, end, include_self=False)[:, None]
         for end in ("amin", "amax")
     )
-    corners = low.lerp(high, local.new_tensor(_BASE)) @ box.rotation[:, :2].T
+    # A lone point or a flat face would give a rectangle of no area, which is no polygon.
+    spare = (_THINNEST - (high - low)).clamp(min=0) / 2
+    corners = (low - spare).lerp(high + spare, local.new_tensor(_BASE)) @ box.rotation[:, :2].T
     return corners + box.center - box.rotation[:, 2] * box.size[2] / 2

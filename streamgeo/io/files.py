@@ -42,6 +42,7 @@ MESHES = {
     ".off": "off:{}_mesh",
     ".stl": "stl:{}_mesh",
 }
+READ_ONLY = (".e57", ".ptx")
 _WITH_HEADER = (".las", ".laz", ".ply", ".pcd", *TEXT)
 # The endings that have a place for a CRS, besides LAS's own.
 _WITH_CRS = (".ply", ".pcd", ".obj", ".xyz", ".txt", ".asc")
@@ -121,9 +122,8 @@ def handler(
         other = "sg.replay opens captures" if verb == "read" else "ops.record makes recordings"
         if suffix in MESHES:
             other = f"For a mesh, call sg.{verb}_mesh, or convert it to .ply first"
-        raise error(
-            f"Cannot {verb} {path}: its name must end in one of {', '.join(formats)}. {other}."
-        )
+        endings = ", ".join(end for end in formats if verb != "write" or end not in READ_ONLY)
+        raise error(f"Cannot {verb} {path}: its name must end in one of {endings}. {other}.")
     function, known = _load(formats[suffix].format(verb))
     for name in options.keys() - known:
         raise InputError(

@@ -12,7 +12,7 @@ from streamgeo.core.frame import Frame
 from streamgeo.io import claims, files
 
 # A depth image drops attributes and hidden points, and the scanners' formats are only read.
-_KEPT_FORMATS = (files.CLOUDS | files.MESHES).keys() - {".png", ".e57", ".ptx"}
+_KEPT_FORMATS = (files.CLOUDS | files.MESHES).keys() - {".png", *files.READ_ONLY}
 
 
 def is_folder(pattern: Path) -> bool:
@@ -45,6 +45,11 @@ def file_name(path: Path, number: int, frame: Frame) -> Path:
             f"Cannot fill in {pattern} ({error!r}). It may use {{name}}, {{number}}, {{sequence}} "
             "and, if the frames have one, {timestamp_ns}."
         ) from error
+
+
+def example_name(pattern: Path) -> Path:
+    """Give a name by which to check a pattern's format; the user's own, if that is plain."""
+    return pattern if is_plain_name(pattern) else file_name(pattern, 0, Frame([], timestamp_ns=0))
 
 
 class FileSeries:

@@ -9,7 +9,7 @@ from streamgeo.core.frame import Frame
 from streamgeo.core.options import names
 from streamgeo.io import files
 from streamgeo.io.results import ResultWriter, result
-from streamgeo.io.series import FileSeries, file_name
+from streamgeo.io.series import FileSeries, example_name
 from streamgeo.io.trajectories import TrajectoryWriter
 from streamgeo.ops.factories import factory
 from streamgeo.ops.lifting import Operator, Sink, lift_sink
@@ -76,7 +76,7 @@ def write(
     """
     pattern = disk.as_path(path)
     attrs = None if attrs is None else names(attrs)
-    example = file_name(pattern, 0, Frame([], timestamp_ns=0))
+    example = example_name(pattern)
     writer = files.handler(files.CLOUDS, "write", example, options)
     # The format itself checks the options that do not depend on the frame.
     if fixed := {name: value for name, value in options.items() if name != "organized"}:

@@ -331,3 +331,9 @@ def test_a_scan_in_the_order_of_its_sweeps_is_known_for_a_lidars(tmp_path):
 def test_real_scans_in_laz_are_known_for_a_lidars(data, folder):
     paths = sorted((data / "real" / folder).glob("*.laz"))[::15]
     assert {sg.read(path).sensor.kind for path in paths} == {"lidar"}
+
+
+def test_a_file_in_place_of_a_folder_is_named(tmp_path):
+    (tmp_path / "a.ply").touch()
+    with pytest.raises(sg.FileError, match=r"a\.ply is a file, and not a folder"):
+        sg.write(tmp_path / "a.ply" / "b.ply", sg.Frame([[0.0, 0, 0]]))

@@ -117,6 +117,7 @@ def test_the_footprint_of_a_bent_wall_leaves_the_road_free():
     ]
     walls = merge(part.scaled((1, 1, 5)).placed((0, 0, -2)) for part in bend)
     one = showing(split(scan(walls)), 1)
+    assert one.footprint.diff(dim=1).norm(dim=2).min() > 0.049
     corners, points = one.footprint[..., :2], one.points[:, None, None, :2].double()
     sides, offsets = corners.roll(-1, 1) - corners, points - corners
     inside = sides[..., 0] * offsets[..., 1] - sides[..., 1] * offsets[..., 0] > -1e-5

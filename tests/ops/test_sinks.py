@@ -102,3 +102,9 @@ def test_a_recording_is_not_overwritten_while_it_is_iterated(tmp_path):
     with pytest.raises(sg.InputError, match="being read"):
         sg.run(reactivex.from_iterable(sg.Recording(path)[1:]).pipe(record))
     assert_same(list(sg.Recording(path)), FRAMES[1:])
+
+
+def test_a_wrong_ending_is_refused_by_its_own_name_with_those_that_can_be_written():
+    with pytest.raises(sg.InputError, match=r"write typo\.lazz:.*\.laz") as caught:
+        ops.write("typo.lazz")
+    assert ".e57" not in str(caught.value)
