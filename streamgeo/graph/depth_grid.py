@@ -57,6 +57,8 @@ class DepthGrid(NamedTuple):
 
 # The metric and the denoiser both need it.
 DEPTH_GRID = Result("depth_grid", DepthGrid, Depends.POINTS, saved=False)
+# The noise that a frame still has in places, after its quietest parts were averaged over time.
+RAW_SPECTRUM = Result("raw_spectrum", list[float], Depends.WHOLE_FRAME, saved=False)
 
 
 def depth_grid(frame: Frame) -> DepthGrid | None:

@@ -13,7 +13,7 @@ from streamgeo.core.results import NOISE_SPECTRUM
 from streamgeo.core.tensors import take_indices
 from streamgeo.denoise.depth.prior import DepthPrior, Restored
 from streamgeo.geometry.placement import from_sensor
-from streamgeo.graph.depth_grid import DepthGrid, measure_spectrum
+from streamgeo.graph.depth_grid import RAW_SPECTRUM, DepthGrid, measure_spectrum
 from streamgeo.graph.features import weighted_attributes
 from streamgeo.graph.knn import own_graph
 from streamgeo.kernels.devices import Replicas
@@ -64,12 +64,13 @@ def denoise_depth(frame: Frame, grid: DepthGrid, *, strength: float = 1.0) -> Fr
         normals = _normals(frame, grid, restored, normals)
     error, moved = torch.stack([_mean_error(views, grid, restored), moves.mean()]).tolist()
     frame = frame.moved(moved_along(frame.points, views, stretch), normals=normals)
-    return frame.replace(noise=error, moved=moved, noise_spectrum=None)
+    return frame.replace(noise=error, moved=moved, noise_spectrum=None, raw_spectrum=None)
 
 
 def spectrum_of(frame: Frame, grid: DepthGrid) -> list[float]:
     """Get the frame's noise spectrum, or measure it."""
-    return frame.result(NOISE_SPECTRUM) or measure_spectrum(grid.windows)
+    known = frame.result(NOISE_SPECTRUM) or frame.result(RAW_SPECTRUM)
+    return known or measure_spectrum(grid.windows)
 
 
 def restore(

@@ -32,7 +32,7 @@ from streamgeo.denoise.temporal.association import (
     link_on_image,
 )
 from streamgeo.geometry.placement import from_sensor
-from streamgeo.graph.depth_grid import DepthGrid, depth_grid
+from streamgeo.graph.depth_grid import RAW_SPECTRUM, DepthGrid, depth_grid
 from streamgeo.kernels.formulas import (
     at_least,
     at_most,
@@ -153,7 +153,8 @@ class TemporalDenoiser:
         else:
             points = moved_along(frame.points, step.moves, step.trust)
         averaged = float(step.states[:, 0].mean())
-        return frame.moved(points).replace(averaged=averaged, noise_spectrum=step.spectrum)
+        frame = frame.moved(points).replace(averaged=averaged, noise_spectrum=None)
+        return frame.with_result(RAW_SPECTRUM, step.spectrum)
 
     def _pose_of(self, frame: Frame) -> NDArray[Any]:
         if frame.pose is not None:
