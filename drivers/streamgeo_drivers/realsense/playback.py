@@ -11,6 +11,7 @@ from streamgeo_drivers.realsense.streams import Streams, profiles, sdk
 
 # The SDK writes this topic first. In every other way its files are ROS bags.
 _MARK = "/file_version"
+_RETRIES = 3
 
 
 def claims(path: Path) -> bool:
@@ -27,7 +28,10 @@ def claims(path: Path) -> bool:
 
 def read_capture(path: Path, *, color: bool = False) -> Generator[Frame, None, None]:
     """Yield every depth frame of the recording, with `colors` if `color` is set."""
-    options.flag("color", color)
+    yield from _played(path, options.flag("color", color), _RETRIES)
+
+
+def _played(path: Path, color: bool, retries: int) -> Generator[Frame, None, None]:
     rs = sdk()
     try:
         device = rs.context().load_device(str(path))
@@ -48,10 +52,14 @@ def read_capture(path: Path, *, color: bool = False) -> Generator[Frame, None, N
                     yield frame
                 elif ended:
                     break
-            yield from streams.rest()
+            if not (retries and streams.lacks_color):
+                yield from streams.rest()
+                return
         finally:
             streams.close()
     except RuntimeError as error:
         raise FormatError(
             f"{path} is truncated or is not a RealSense recording ({error}). Copy it again."
         ) from error
+    # The SDK now and then loses the first colour image, which may be a short file's only one.
+    yield from _played(path, color, retries - 1)

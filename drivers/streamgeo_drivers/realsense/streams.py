@@ -84,6 +84,11 @@ class Streams:
                 self._color = image.as_video_frame()
         return self._frame(self._waiting.popleft())
 
+    @property
+    def lacks_color(self) -> bool:
+        """Whether no colour has come, and every depth image so far still waits for it."""
+        return self._color is None and 0 < len(self._waiting) < _AWAITING_COLOR
+
     def rest(self) -> list[sg.Frame]:
         """Return the frames that still wait for their colour."""
         return [self._frame(self._waiting.popleft()) for _ in range(len(self._waiting))]
