@@ -5,7 +5,8 @@ from torch import Tensor
 
 from streamgeo.kernels.alignment import NormalEquations
 from streamgeo.kernels.cpu.arrays import Array
-from streamgeo.kernels.cpu.lanes import LANES, gather, gather3, lane_numbers, load, store, where
+from streamgeo.kernels.cpu.lanes import LANES, lane_numbers, where
+from streamgeo.kernels.cpu.memory import gather, gather3, load, store
 from streamgeo.kernels.cpu.vectors import zero
 from streamgeo.kernels.formulas import add_scaled, cross, dot
 from streamgeo.kernels.jit import serial

@@ -7,7 +7,8 @@ from torch import Tensor
 
 from streamgeo.kernels.cpu.arrays import empty
 from streamgeo.kernels.cpu.descent import descent
-from streamgeo.kernels.cpu.lanes import LANES, load, lowest, where
+from streamgeo.kernels.cpu.lanes import LANES, lowest, where
+from streamgeo.kernels.cpu.memory import load
 from streamgeo.kernels.cpu.tree import Tree, squared_length
 from streamgeo.kernels.jit import inline
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from streamgeo.kernels.cpu.arrays import Array
-from streamgeo.kernels.cpu.lanes import LANES, lane_numbers, load, lowest, store, where
+from streamgeo.kernels.cpu.lanes import LANES, lane_numbers, lowest, where
+from streamgeo.kernels.cpu.memory import load, store
 from streamgeo.kernels.cpu.tree import gaps_to_children
 from streamgeo.kernels.jit import copy_for, parallel
 

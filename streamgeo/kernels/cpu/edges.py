@@ -5,15 +5,8 @@ import torch
 from torch import Tensor
 
 from streamgeo.kernels.cpu.arrays import Array, empty, index_array
-from streamgeo.kernels.cpu.lanes import (
-    LANES,
-    gather,
-    gather3,
-    load,
-    scatter,
-    store,
-    where,
-)
+from streamgeo.kernels.cpu.lanes import LANES, where
+from streamgeo.kernels.cpu.memory import gather, gather3, load, scatter, store
 from streamgeo.kernels.cpu.vectors import load_neighborhoods, offsets_from, zero
 from streamgeo.kernels.edges import NORMAL_SCALE
 from streamgeo.kernels.formulas import add_scaled, align_sign, dot, safe_divide, scaled

@@ -7,7 +7,8 @@ from torch import Tensor
 
 from streamgeo.kernels import facets as shared
 from streamgeo.kernels.cpu.arrays import Array, empty
-from streamgeo.kernels.cpu.lanes import LANES, load_from, splat, store_from, where
+from streamgeo.kernels.cpu.lanes import LANES, splat, where
+from streamgeo.kernels.cpu.memory import load_from, store_from
 from streamgeo.kernels.cpu.rows import MARGIN, empty_band, fill_band
 from streamgeo.kernels.cpu.vectors import allow_in_kernels, zero
 from streamgeo.kernels.facets import BLOCK

@@ -15,17 +15,8 @@ from torch import Tensor
 from streamgeo.core.intrinsics import Intrinsics
 from streamgeo.core.results import uniform_scale
 from streamgeo.kernels.cpu.arrays import Array, empty
-from streamgeo.kernels.cpu.lanes import (
-    LANES,
-    any_lane,
-    convert,
-    load,
-    load_from,
-    splat,
-    store,
-    store_from,
-    where,
-)
+from streamgeo.kernels.cpu.lanes import LANES, any_lane, convert, splat, where
+from streamgeo.kernels.cpu.memory import load, load_from, store, store_from
 from streamgeo.kernels.cpu.ranking import (
     BATCH,
     FAR,

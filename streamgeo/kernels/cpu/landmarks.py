@@ -1,7 +1,8 @@
 """Casting rays from landmarks through the inside of a shape."""
 
 from streamgeo.kernels.cpu.arrays import Array
-from streamgeo.kernels.cpu.lanes import load, store, where
+from streamgeo.kernels.cpu.lanes import where
+from streamgeo.kernels.cpu.memory import load, store
 from streamgeo.kernels.jit import parallel
 
 

@@ -3,23 +3,23 @@
 LLVM's auto-vectoriser gives up on gathers, sorting networks and early exits, so the kernels say
 what is a vector: one lane a point. LLVM maps these to whatever the processor has (AVX-512, AVX2,
 NEON). Arithmetic, comparisons and bit operators work lane by lane, and a scalar operand takes
-the dtype of the lanes. The functions here can be called only from compiled code.
+the dtype of the lanes. The functions here can be called only from compiled code, and those of
+`memory` read and write lanes.
 """
 
 import operator
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from streamgeo.kernels.jit import inline, intrinsic
+from streamgeo.kernels.jit import intrinsic
 
 LANES = 16
-_INT32 = ir.IntType(32)
+INT32 = ir.IntType(32)
 
 
 class Lanes(types.Type):
@@ -41,21 +41,18 @@ def emits(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], Any]:
     return lambda emit: (result(*arguments), lambda c, b, _, values: emit(c, b, *values))
 
 
-def _shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
+def shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
+    """Emit the vector of the elements at `picks` in `first` followed by `second`."""
     picks = list(picks)
-    return builder.shuffle_vector(first, second, ir.VectorType(_INT32, len(picks))(picks))
-
-
-def _join(builder: Any, first: Any, second: Any) -> Any:
-    return _shuffle(builder, first, second, range(2 * first.type.count))
+    return builder.shuffle_vector(first, second, ir.VectorType(INT32, len(picks))(picks))
 
 
 def _as_lanes(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) -> Any:
     if isinstance(kind, Lanes):
         return value
     value = context.cast(builder, value, kind, lanes.dtype)
-    vector = builder.insert_element(context.get_value_type(lanes)(None), value, _INT32(0))
-    return _shuffle(builder, vector, vector, [0] * LANES)
+    vector = builder.insert_element(context.get_value_type(lanes)(None), value, INT32(0))
+    return shuffle(builder, vector, vector, [0] * LANES)
 
 
 def _common(*kinds: Any) -> Lanes | None:
@@ -137,7 +134,7 @@ def splat(_: Any, value: Any) -> Any:
 @intrinsic
 def lane_numbers(_: Any) -> Any:
     """Give 0, 1, ... 15 as int32."""
-    return emits(Lanes(types.int32))(lambda c, b: ir.VectorType(_INT32, LANES)(list(range(LANES))))
+    return emits(Lanes(types.int32))(lambda c, b: ir.VectorType(INT32, LANES)(list(range(LANES))))
 
 
 @intrinsic
@@ -212,208 +209,3 @@ def reinterpret(_: Any, lanes: Any, dtype: Any) -> Any:
     """Reinterpret the bits as `dtype`."""
     result = Lanes(dtype.dtype)
     return emits(result, lanes, dtype)(lambda c, b, v, _: b.bitcast(v, c.get_value_type(result)))
-
-
-def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, width: int) -> Any:
-    """A pointer to `width` elements from element `offset` of a C-contiguous array."""
-    assert kind.layout == "C"
-    element = builder.gep(context.make_array(kind)(context, builder, array).data, [offset])
-    vector = ir.VectorType(context.get_data_type(kind.dtype), width)
-    return builder.bitcast(element, vector.as_pointer())
-
-
-@intrinsic
-def load_from(_: Any, array: Any, first: Any) -> Any:
-    """Read 16 elements of a flattened array, from element `first` on."""
-
-    @emits(Lanes(array.dtype), array, types.intp)
-    def emit(context: Any, builder: Any, data: Any, at: Any) -> Any:
-        return builder.load(_address(context, builder, array, data, at, LANES), align=1)
-
-    return emit
-
-
-@intrinsic
-def store_from(_: Any, array: Any, first: Any, lanes: Any) -> Any:
-    """Write 16 elements of a flattened array, from element `first` on."""
-
-    @emits(types.none, array, types.intp, Lanes(array.dtype))
-    def emit(context: Any, builder: Any, data: Any, at: Any, value: Any) -> Any:
-        builder.store(value, _address(context, builder, array, data, at, LANES), align=1)
-
-    return emit
-
-
-@inline
-def load(array: Any, row: int) -> Any:
-    """Read row `row` of an array seen as (-1, 16)."""
-    return load_from(array, np.intp(row) * LANES)
-
-
-@inline
-def store(array: Any, row: int, lanes: Any) -> None:
-    """Write row `row` of an array seen as (-1, 16)."""
-    store_from(array, np.intp(row) * LANES, lanes)
-
-
-def _masked(builder: Any, address: Any, mask: Any, values: Any = None) -> Any:
-    """Read the vector at `address`, or write `values` there, touching only what `mask` sets."""
-    vector = address.type.pointee
-    element = vector.element.intrinsic_name
-    if values is None:
-        name, result, given = "load", vector, [address, _INT32(1), mask, vector(None)]
-    else:
-        name, result, given = "store", ir.VoidType(), [values, address, _INT32(1), mask]
-    signature = ir.FunctionType(result, [value.type for value in given])
-    name = f"llvm.masked.{name}.v{vector.count}{element}.p0"
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), given)
-
-
-def _run(context: Any, builder: Any, kind: Any, array: Any, group: Any) -> tuple[Any, Any]:
-    """Give the address of a group's 16 rows, and the mask of their elements inside the array."""
-    width = LANES * (3 if kind.ndim == 2 else 1)
-    first = builder.mul(group, group.type(width))
-    left = builder.sub(context.make_array(kind)(context, builder, array).nitems, first)
-    left = builder.select(builder.icmp_signed("<", left, left.type(width)), left, left.type(width))
-    numbers = ir.VectorType(_INT32, width)
-    limit = builder.insert_element(numbers(None), builder.trunc(left, _INT32), _INT32(0))
-    limit = _shuffle(builder, limit, limit, [0] * width)
-    mask = builder.icmp_signed("<", numbers(list(range(width))), limit)
-    return _address(context, builder, kind, array, first, width), mask
-
-
-def _value_type(array: Any) -> Any:
-    return types.UniTuple(Lanes(array.dtype), 3) if array.ndim == 2 else Lanes(array.dtype)
-
-
-@intrinsic
-def load_group(_: Any, array: Any, group: Any) -> Any:
-    """Read the `group`th 16 numbers of an (N,) array, or vectors of an (N, 3); 0 past its end."""
-
-    @emits(_value_type(array), array, types.intp)
-    def emit(context: Any, b: Any, data: Any, at: Any) -> Any:
-        run = _masked(b, *_run(context, b, array, data, at))
-        if array.ndim == 1:
-            return run
-        columns = [_shuffle(b, run, run, range(axis, 3 * LANES, 3)) for axis in range(3)]
-        return context.make_tuple(b, _value_type(array), columns)
-
-    return emit
-
-
-@intrinsic
-def store_group(_: Any, array: Any, group: Any, values: Any) -> Any:
-    """Write what `load_group` reads, as far as the array goes."""
-
-    @emits(types.none, array, types.intp, _value_type(array))
-    def emit(context: Any, b: Any, data: Any, at: Any, run: Any) -> Any:
-        if array.ndim == 2:
-            x, y, z = cgutils.unpack_tuple(b, run)
-            halves = _join(b, x, y), _join(b, z, z)
-            run = _shuffle(b, *halves, (i // 3 + i % 3 * LANES for i in range(3 * LANES)))
-        _masked(b, *_run(context, b, array, data, at), run)
-
-    return emit
-
-
-@intrinsic
-def transpose(_: Any, array: Any, row: Any) -> Any:
-    """Transpose in place the 16 rows from `row` on of an array seen as (-1, 16)."""
-
-    @emits(types.none, array, types.intp)
-    def emit(context: Any, b: Any, data: Any, at: Any) -> Any:
-        offsets = (b.mul(b.add(at, at.type(i)), at.type(LANES)) for i in range(LANES))
-        addresses = [_address(context, b, array, data, offset, LANES) for offset in offsets]
-        rows, half = [b.load(address, align=1) for address in addresses], LANES // 2
-        halves = [[h + i // 2 + i % 2 * LANES for i in range(LANES)] for h in (0, half)]
-        # Four perfect shuffles turn the 8 bits of an element's place by 4.
-        for _ in range(4):
-            rows = [_shuffle(b, rows[i], rows[i + half], h) for i in range(half) for h in halves]
-        for address, values in zip(addresses, rows, strict=True):
-            b.store(values, address, align=1)
-
-    return emit
-
-
-def _row(context: Any, builder: Any, kind: Any, table: Any, at: Any, lane: int) -> Any:
-    data = context.make_array(kind)(context, builder, table).data
-    first = builder.gep(data, [builder.mul(at, at.type(LANES))])
-    return builder.sext(builder.load(builder.gep(first, [_INT32(lane)])), at.type)
-
-
-@intrinsic
-def gather(_: Any, values: Any, table: Any, row: Any) -> Any:
-    """Gather `values[table[row]]` for (N,) values and a (-1, 16) table of indices."""
-    result = Lanes(values.dtype)
-
-    @emits(result, values, table, types.intp)
-    def emit(context: Any, builder: Any, data: Any, numbers: Any, at: Any) -> Any:
-        data = context.make_array(values)(context, builder, data).data
-        vector = context.get_value_type(result)(None)
-        for lane in range(LANES):
-            number = _row(context, builder, table, numbers, at, lane)
-            value = builder.load(builder.gep(data, [number]))
-            vector = builder.insert_element(vector, value, _INT32(lane))
-        return vector
-
-    return emit
-
-
-@intrinsic
-def gather3_each(_: Any, arrays: Any, table: Any, row: Any) -> Any:
-    """Gather the three columns of `values[table[row]]`, for each of a tuple of (N, 3) arrays.
-
-    Whole rows are loaded and transposed, which beats the processor's gather instruction. The
-    arrays take turns, so that an index is soon done with and need not leave its register.
-    """
-    result = types.BaseTuple.from_types([_value_type(array) for array in arrays])
-    three = ir.VectorType(ir.IntType(1), 4)([1, 1, 1, 0])
-
-    @emits(result, arrays, table, types.intp)
-    def emit(context: Any, b: Any, given: Any, numbers: Any, at: Any) -> Any:
-        sources = list(zip(arrays, cgutils.unpack_tuple(b, given), strict=True))
-
-        def joined(lanes: range) -> list[Any]:
-            if len(lanes) > 1:
-                halves = joined(lanes[: len(lanes) // 2]), joined(lanes[len(lanes) // 2 :])
-                return [_join(b, *pair) for pair in zip(*halves, strict=True)]
-            first = b.mul(_row(context, b, table, numbers, at, lanes[0]), at.type(3))
-            return [_masked(b, _address(context, b, *one, first, 4), three) for one in sources]
-
-        def weave(first: Any, second: Any, picks: tuple[int, ...]) -> Any:
-            return _shuffle(b, first, second, [p + q for q in (0, 4, 8, 12) for p in picks])
-
-        # A 4x4 transpose within each quarter of the vector.
-        vectors = []
-        quarters = zip(*(joined(range(lane, LANES, 4)) for lane in range(4)), strict=True)
-        for kind, r in zip(result, quarters, strict=True):
-            columns = []
-            for picks in ((0, 16, 1, 17), (2, 18, 3, 19)):
-                upper, lower = weave(r[0], r[1], picks), weave(r[2], r[3], picks)
-                columns += [weave(upper, lower, p) for p in ((0, 1, 16, 17), (2, 3, 18, 19))]
-            vectors.append(context.make_tuple(b, kind, columns[:3]))
-        return context.make_tuple(b, result, vectors)
-
-    return emit
-
-
-@inline
-def gather3(values: Any, table: Any, row: int) -> Any:
-    """Gather the three columns of `values[table[row]]`, for (N, 3) values."""
-    return gather3_each((values,), table, row)[0]
-
-
-@intrinsic
-def scatter(_: Any, values: Any, table: Any, row: Any, column: Any, lanes: Any) -> Any:
-    """Scatter: `values[table[row], column] = lanes`, for (N, C) values."""
-
-    @emits(types.none, values, table, types.intp, types.intp, Lanes(values.dtype))
-    def emit(context: Any, builder: Any, data: Any, numbers: Any, at: Any, to: Any, v: Any) -> Any:
-        array = context.make_array(values)(context, builder, data)
-        width = builder.extract_value(array.shape, 1)
-        for lane in range(LANES):
-            number = _row(context, builder, table, numbers, at, lane)
-            address = builder.gep(array.data, [builder.add(builder.mul(number, width), to)])
-            builder.store(builder.extract_element(v, _INT32(lane)), address)
-
-    return emit

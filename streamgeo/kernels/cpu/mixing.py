@@ -7,7 +7,8 @@ from torch import Tensor, nn
 
 from streamgeo.kernels import mixing
 from streamgeo.kernels.cpu.arrays import Array, empty
-from streamgeo.kernels.cpu.lanes import LANES, load_from, splat, store_from
+from streamgeo.kernels.cpu.lanes import LANES, splat
+from streamgeo.kernels.cpu.memory import load_from, store_from
 from streamgeo.kernels.cpu.perceptron import TOGETHER, apply_layer
 from streamgeo.kernels.dispatch import torch_form
 from streamgeo.kernels.jit import inline, parallel

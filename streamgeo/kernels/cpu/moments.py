@@ -4,13 +4,8 @@ import numpy as np
 from torch import Tensor
 
 from streamgeo.kernels.cpu.arrays import Array, empty
-from streamgeo.kernels.cpu.lanes import (
-    LANES,
-    gather3,
-    splat,
-    sqrt,
-    store,
-)
+from streamgeo.kernels.cpu.lanes import LANES, splat, sqrt
+from streamgeo.kernels.cpu.memory import gather3, store
 from streamgeo.kernels.jit import parallel
 
 

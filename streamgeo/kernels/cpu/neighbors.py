@@ -10,17 +10,14 @@ from streamgeo.kernels.cpu.arrays import Array, empty
 from streamgeo.kernels.cpu.lanes import (
     LANES,
     any_lane,
-    gather,
-    gather3,
     highest,
     lane_numbers,
-    load,
     lowest,
     reinterpret,
     splat,
-    store,
     where,
 )
+from streamgeo.kernels.cpu.memory import gather, gather3, load, store
 from streamgeo.kernels.cpu.ranking import (
     BATCH,
     FAR,

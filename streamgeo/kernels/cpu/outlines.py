@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from streamgeo.kernels.cpu.arrays import Array, empty
-from streamgeo.kernels.cpu.lanes import LANES, load, splat, store
+from streamgeo.kernels.cpu.lanes import LANES, splat
+from streamgeo.kernels.cpu.memory import load, store
 from streamgeo.kernels.cpu.sampling import by_group
 from streamgeo.kernels.jit import parallel, serial
 from streamgeo.kernels.outlines import EDGE, HEADINGS, LONGEST, LOWER_PART, UPPER_WEIGHT

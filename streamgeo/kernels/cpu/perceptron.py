@@ -4,7 +4,8 @@ import numpy as np
 from torch import Tensor
 
 from streamgeo.kernels.cpu.arrays import Array, empty
-from streamgeo.kernels.cpu.lanes import LANES, load_from, splat, store_from
+from streamgeo.kernels.cpu.lanes import LANES, splat
+from streamgeo.kernels.cpu.memory import load_from, store_from
 from streamgeo.kernels.jit import inline, parallel
 
 TOGETHER = 8

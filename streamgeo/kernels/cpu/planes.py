@@ -4,14 +4,8 @@ import numpy as np
 from torch import Tensor
 
 from streamgeo.kernels.cpu.arrays import Array, empty, index_array
-from streamgeo.kernels.cpu.lanes import (
-    LANES,
-    gather3,
-    load,
-    sqrt,
-    store,
-    store_group,
-)
+from streamgeo.kernels.cpu.lanes import LANES, sqrt
+from streamgeo.kernels.cpu.memory import gather3, load, store, store_group
 from streamgeo.kernels.cpu.vectors import (
     load_neighborhoods,
     offsets_from,

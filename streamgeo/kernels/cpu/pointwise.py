@@ -8,12 +8,8 @@ from numba.extending import overload
 from torch import Tensor
 
 from streamgeo.kernels.cpu.arrays import Array, empty
-from streamgeo.kernels.cpu.lanes import (
-    LANES,
-    load_group,
-    splat,
-    store_group,
-)
+from streamgeo.kernels.cpu.lanes import LANES, splat
+from streamgeo.kernels.cpu.memory import load_group, store_group
 from streamgeo.kernels.cpu.vectors import allow_in_kernels
 from streamgeo.kernels.jit import INLINE, copy_for, parallel
 from streamgeo.kernels.pointwise import Formula, rank_of, result_shapes

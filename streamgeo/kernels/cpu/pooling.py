@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from streamgeo.kernels.cpu.arrays import Array, empty
-from streamgeo.kernels.cpu.lanes import LANES, load, splat, store, where
+from streamgeo.kernels.cpu.lanes import LANES, splat, where
+from streamgeo.kernels.cpu.memory import load, store
 from streamgeo.kernels.jit import inline, parallel, serial
 from streamgeo.kernels.pooling import FADE, LONGEST, MEAN_SCALE, TINY, Edges
 

@@ -10,18 +10,8 @@ from typing import Any
 import numpy as np
 
 from streamgeo.kernels.cpu.arrays import Array
-from streamgeo.kernels.cpu.lanes import (
-    LANES,
-    convert,
-    emits,
-    load,
-    reinterpret,
-    splat,
-    sqrt,
-    store,
-    store_from,
-    transpose,
-)
+from streamgeo.kernels.cpu.lanes import LANES, convert, emits, reinterpret, splat, sqrt
+from streamgeo.kernels.cpu.memory import load, store, store_from, transpose
 from streamgeo.kernels.jit import inline, intrinsic
 
 ROW_MASK = (1 << 29) - 1

@@ -3,7 +3,8 @@
 import numpy as np
 
 from streamgeo.kernels.cpu.arrays import Array
-from streamgeo.kernels.cpu.lanes import LANES, load_from, splat, store_from
+from streamgeo.kernels.cpu.lanes import LANES, splat
+from streamgeo.kernels.cpu.memory import load_from, store_from
 from streamgeo.kernels.jit import inline, serial
 
 # Zeros to either side of a row. No step may be longer.

@@ -11,16 +11,8 @@ import torch
 from torch import Tensor
 
 from streamgeo.kernels.cpu.arrays import Array, empty
-from streamgeo.kernels.cpu.lanes import (
-    LANES,
-    highest,
-    lane_numbers,
-    load,
-    lowest,
-    splat,
-    store,
-    where,
-)
+from streamgeo.kernels.cpu.lanes import LANES, highest, lane_numbers, lowest, splat, where
+from streamgeo.kernels.cpu.memory import load, store
 from streamgeo.kernels.cpu.tree import build_tree, gaps_to_children, squared_length
 from streamgeo.kernels.jit import inline, parallel, serial
 from streamgeo.kernels.sampling import SCATTER

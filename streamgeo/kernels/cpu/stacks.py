@@ -10,16 +10,8 @@ import numpy as np
 
 from streamgeo.kernels.cpu.arrays import Array
 from streamgeo.kernels.cpu.groups import find_root
-from streamgeo.kernels.cpu.lanes import (
-    LANES,
-    any_lane,
-    highest,
-    lane_numbers,
-    load_from,
-    lowest,
-    splat,
-    where,
-)
+from streamgeo.kernels.cpu.lanes import LANES, any_lane, highest, lane_numbers, lowest, splat, where
+from streamgeo.kernels.cpu.memory import load_from
 from streamgeo.kernels.jit import inline, parallel, serial
 
 X, Y, LOW, HIGH, POINTS, VOXELS = range(6)

@@ -4,7 +4,8 @@ import numpy as np
 from torch import Tensor
 
 from streamgeo.kernels.cpu.arrays import Array, empty, index_array
-from streamgeo.kernels.cpu.lanes import LANES, gather, gather3, store_group
+from streamgeo.kernels.cpu.lanes import LANES
+from streamgeo.kernels.cpu.memory import gather, gather3, store_group
 from streamgeo.kernels.cpu.vectors import (
     load_neighborhoods,
     offsets_from,

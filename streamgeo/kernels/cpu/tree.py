@@ -5,17 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamgeo.kernels.cpu.arrays import Array
-from streamgeo.kernels.cpu.lanes import (
-    LANES,
-    convert,
-    gather3,
-    highest,
-    lane_numbers,
-    load,
-    lowest,
-    store,
-    where,
-)
+from streamgeo.kernels.cpu.lanes import LANES, convert, highest, lane_numbers, lowest, where
+from streamgeo.kernels.cpu.memory import gather3, load, store
 from streamgeo.kernels.jit import inline, parallel, serial
 
 # A cell of the curve that holds more points than this is ordered again inside its own box, so

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from streamgeo.kernels.cpu.arrays import empty
 from streamgeo.kernels.cpu.descent import descent
-from streamgeo.kernels.cpu.lanes import gather3, lowest, where
+from streamgeo.kernels.cpu.lanes import lowest, where
+from streamgeo.kernels.cpu.memory import gather3
 from streamgeo.kernels.cpu.tree import build_tree
 from streamgeo.kernels.cpu.vectors import allow_in_kernels
 from streamgeo.kernels.jit import inline

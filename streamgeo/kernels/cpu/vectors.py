@@ -9,15 +9,8 @@ from numba.extending import overload
 from streamgeo.kernels import formulas
 from streamgeo.kernels.cpu import lanes
 from streamgeo.kernels.cpu.arrays import Array
-from streamgeo.kernels.cpu.lanes import (
-    LANES,
-    convert,
-    gather3,
-    load_from,
-    splat,
-    store,
-    transpose,
-)
+from streamgeo.kernels.cpu.lanes import LANES, convert, splat
+from streamgeo.kernels.cpu.memory import gather3, load_from, store, transpose
 from streamgeo.kernels.jit import INLINE, inline
 
 

@@ -5,7 +5,8 @@ import torch
 from torch import Tensor
 
 from streamgeo.kernels.cpu.arrays import Array, empty
-from streamgeo.kernels.cpu.lanes import highest, load
+from streamgeo.kernels.cpu.lanes import highest
+from streamgeo.kernels.cpu.memory import load
 from streamgeo.kernels.jit import parallel, serial
 from streamgeo.kernels.voting import MAX_BUCKET, TURNS
 
