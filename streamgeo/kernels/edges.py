@@ -51,6 +51,12 @@ def edge_costs(
 
 
 @primitive
+def last_offsets(points: Tensor, indices: Tensor) -> Tensor:
+    """Compute float32 offsets from (N, 3) `points` to the last of their (N, k > 0) neighbours."""
+    return points.index_select(0, indices[:, -1].contiguous()).sub_(points).float()
+
+
+@primitive
 def undirected(indices: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Build the CSR matrix (W + W') / 2 of (N, k) neighbours and their float32 weights.
 

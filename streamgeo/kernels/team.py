@@ -5,8 +5,11 @@ thread, even one that another program keeps off its core. Here the caller works 
 itself, helpers take what they get to, and the caller waits only for pieces that were begun.
 Helpers never take the GIL, and sleep when there is no work.
 
-A team is an int64 array. Row 0 is the job, row 1 the caller's semaphore, and each later row
-is a helper's. A row fills a cache line.
+Each member starts on its own share of the range, and then helps with the others'. From one kernel
+to the next it so reads mostly what its own core's cache holds.
+
+A team is an int64 array. Row 0 is the job, row 1 the caller's semaphore and share, and each later
+row is a helper's. A row fills a cache line.
 """
 
 import _thread
@@ -21,8 +24,8 @@ from llvmlite import ir
 from streamgeo.kernels.compiling import inline, intrinsic, serial
 
 _JOB, _CALLER, _FIRST_HELPER = range(3)
-_FUNCTION, _ARGUMENTS, _COUNT, _GRAIN, _TAKEN, _IS_OPEN, _WORKING, _FAILURES = range(8)
-_POSTS, _LOCK, _SPINS = range(3)
+_FUNCTION, _ARGUMENTS, _MEMBERS, _GRAIN, _IS_OPEN, _WORKING, _FAILURES = range(7)
+_POSTS, _LOCK, _SPINS, _NEXT, _END = range(5)
 # Checks of a semaphore before sleeping, 2 to 5 ns each. The caller waits for at most one piece.
 _HELPER_SPINS, _CALLER_SPINS = 50_000, 40_000
 
@@ -69,12 +72,17 @@ def on_team(team: Any, count: int, grain: int, args: tuple[Any, ...]) -> None:
 @serial
 def _lead(team: Any, function: int, arguments: int, count: int, grain: int) -> None:
     job = team[_JOB]
-    job[_FUNCTION], job[_ARGUMENTS], job[_COUNT], job[_GRAIN] = function, arguments, count, grain
-    job[_TAKEN] = job[_FAILURES] = 0
+    pieces = -(-count // grain)
+    members = min(len(team) - _CALLER, pieces)
+    job[_FUNCTION], job[_ARGUMENTS] = function, arguments
+    job[_MEMBERS], job[_GRAIN], job[_FAILURES] = members, grain, 0
+    for share in range(members):
+        team[_CALLER + share, _NEXT] = share * pieces // members * grain
+        team[_CALLER + share, _END] = min((share + 1) * pieces // members * grain, count)
     _add(job, _IS_OPEN, 1)
-    for member in range(_FIRST_HELPER, min(len(team), _FIRST_HELPER + (count - 1) // grain)):
+    for member in range(_FIRST_HELPER, _CALLER + members):
         _post(team[member])
-    _take_pieces(job)
+    _take_pieces(team, _CALLER)
     _add(job, _IS_OPEN, -1)
     while _add(job, _WORKING, 0):
         _wait(team[_CALLER])
@@ -90,19 +98,22 @@ def _help(team: Any, member: int) -> None:
         # Counted in before looking, so that the caller cannot leave while the job is in use.
         _add(job, _WORKING, 1)
         if _add(job, _IS_OPEN, 0):
-            _take_pieces(job)
+            _take_pieces(team, member)
         if _add(job, _WORKING, -1) == 1 and not _add(job, _IS_OPEN, 0):
             _post(team[_CALLER])
 
 
 @inline
-def _take_pieces(job: Any) -> None:
-    count, grain = job[_COUNT], job[_GRAIN]
-    start = _add(job, _TAKEN, grain)
-    while start < count:
-        if _call(job[_FUNCTION], job[_ARGUMENTS], start, min(start + grain, count)):
-            _add(job, _FAILURES, 1)
-        start = _add(job, _TAKEN, grain)
+def _take_pieces(team: Any, member: int) -> None:
+    job = team[_JOB]
+    members, grain = job[_MEMBERS], job[_GRAIN]
+    for turn in range(members):
+        share = team[_CALLER + (member - _CALLER + turn) % members]
+        start, end = _add(share, _NEXT, grain), share[_END]
+        while start < end:
+            if _call(job[_FUNCTION], job[_ARGUMENTS], start, min(start + grain, end)):
+                _add(job, _FAILURES, 1)
+            start = _add(share, _NEXT, grain)
 
 
 @serial

@@ -25,7 +25,7 @@ from streamgeo.graph.features import ATTRIBUTES, NORMAL, NORMAL_SCALE, weighted_
 from streamgeo.graph.knn import DEFAULT_K, graph_of
 from streamgeo.graph.metric import learn_metric
 from streamgeo.graph.whole import NOISE_SAMPLE, own_rows, settled, whole_count, whole_sample
-from streamgeo.kernels.formulas import align_sign, at_most, dot, safe_divide, scaled, sqrt
+from streamgeo.kernels.formulas import align_sign, at_most, dot, safe_divide, sqrt
 from streamgeo.kernels.placement import moved_along
 from streamgeo.kernels.pointwise import pointwise
 
@@ -185,8 +185,8 @@ def _limit_moves(
     trust = noise.certainty
     if noise.reaches is not None:
         trust = trust * off_poles(frame, noise.reaches, noise.variances, settings.pole_breadth)
-    (moves,) = _clamp_displacement(moves, trust, settings.longest_move * noise.deviation)
-    return _Surface(frame.points + moves, surface.normals)
+    (fractions,) = _allowed_fraction(moves, trust, settings.longest_move * noise.deviation)
+    return _Surface(moved_along(frame.points, moves.float(), fractions), surface.normals)
 
 
 def _with_surface(
@@ -200,9 +200,9 @@ def _with_surface(
 
 
 @pointwise
-def _clamp_displacement(move: Any, certainty: Any, longest: Any) -> tuple[Any]:
+def _allowed_fraction(move: Any, certainty: Any, longest: Any) -> tuple[Any]:
     length = sqrt(dot(move, move))
-    return (scaled(move, safe_divide(at_most(length * certainty, longest), length)),)
+    return (safe_divide(at_most(length * certainty, longest), length),)
 
 
 @pointwise

@@ -9,6 +9,7 @@ from streamgeo.core.graph import Graph
 from streamgeo.denoise.spatial.settings import PriorSettings
 from streamgeo.geometry.placement import from_sensor
 from streamgeo.graph.whole import NOISE_SAMPLE, settled, whole_sample
+from streamgeo.kernels.edges import last_offsets
 from streamgeo.kernels.formulas import (
     at_least,
     at_most,
@@ -37,7 +38,7 @@ def scan_reaches(frame: Frame, graph: Graph, radii: Tensor) -> Tensor | None:
         frame, "is scan", lambda: is_scan(radii[whole_sample(frame, NOISE_SAMPLE)])
     ):
         return None
-    return frame.points.index_select(0, graph.indices[:, -1].contiguous()).sub_(frame.points)
+    return last_offsets(frame.points, graph.indices)
 
 
 def across_scan_lines(frame: Frame, reaches: Tensor, planes: Planes) -> Planes:

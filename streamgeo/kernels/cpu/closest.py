@@ -9,7 +9,7 @@ from streamgeo.kernels.cpu.arrays import empty
 from streamgeo.kernels.cpu.descent import descent
 from streamgeo.kernels.cpu.lanes import LANES, lowest, where
 from streamgeo.kernels.cpu.memory import load
-from streamgeo.kernels.cpu.tree import Tree, squared_length
+from streamgeo.kernels.cpu.tree import Tree, squares_to_leaf
 from streamgeo.kernels.jit import inline
 
 
@@ -23,11 +23,7 @@ def closest_points(points: Tensor, queries: Tensor, tree: Tree) -> Tensor:
 @inline
 def _to_leaf(point: Any, contents: Any, leaf: int) -> tuple[float, int]:
     leaves, order = contents
-    squares = squared_length(
-        load(leaves, 3 * leaf) - point[0],
-        load(leaves, 3 * leaf + 1) - point[1],
-        load(leaves, 3 * leaf + 2) - point[2],
-    )
+    squares = squares_to_leaf(leaves, leaf, point)
     least = lowest(squares)
     return least, lowest(where(squares == least, load(order, leaf), order.size + LANES))
 

@@ -41,7 +41,7 @@ def _descend(
     for row in range(start, stop):
         point, best, found = (queries[row, 0], queries[row, 1], queries[row, 2]), np.inf, 0
         level, node = top, 0
-        store(gaps, top, gaps_to_children(boxes, levels[top], point, point))
+        store(gaps, top, gaps_to_children(boxes, levels[top], point))
         while level <= top:
             left = load(gaps, level)
             gap = lowest(left)
@@ -56,5 +56,5 @@ def _descend(
                     best, found = squared, number
             else:
                 level, node = level - 1, node * LANES + child
-                store(gaps, level, gaps_to_children(boxes, levels[level] + node, point, point))
+                store(gaps, level, gaps_to_children(boxes, levels[level] + node, point))
         squares[row], numbers[row] = best, found

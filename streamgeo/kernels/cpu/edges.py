@@ -67,6 +67,20 @@ def _costs(
             scatter(costs, table, k, rank, cost)
 
 
+def last_offsets(points: Tensor, indices: Tensor) -> Tensor:
+    offsets = empty((len(points), 3))
+    _last_offsets(len(points), 8192, points.contiguous(), indices.contiguous(), offsets)
+    return offsets
+
+
+@parallel
+def _last_offsets(start: int, stop: int, points: Array, indices: Array, offsets: Array) -> None:
+    for row in range(np.uint64(start), np.uint64(stop)):
+        other = np.uint32(indices[row, -1])
+        for axis in range(3):
+            offsets[row, axis] = points[other, axis] - points[row, axis]
+
+
 def undirected(indices: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     indices, weights = indices.contiguous(), weights.contiguous()
     returning = empty(tuple(indices.shape))

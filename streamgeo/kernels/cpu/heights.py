@@ -7,7 +7,17 @@ from torch import Tensor
 
 from streamgeo.kernels.cpu.arrays import Array, empty, index_array
 from streamgeo.kernels.cpu.lanes import LANES
-from streamgeo.kernels.cpu.memory import gather, gather3, gather3_each, load, store, store_group
+from streamgeo.kernels.cpu.memory import (
+    aligned_rows,
+    gather,
+    gather3,
+    gather3_each,
+    load,
+    load3,
+    store,
+    store3,
+    store_group,
+)
 from streamgeo.kernels.cpu.vectors import (
     difference,
     load_neighborhoods,
@@ -58,8 +68,9 @@ def _mean_heights(
     means: Array,
 ) -> None:
     k = indices.shape[1]
-    table = np.empty((k + 1, LANES), np.int32)
+    table = aligned_rows(k + 1, np.int32)
     attribute_costs = np.zeros((k, LANES), np.float32)
+    offsets, turned = aligned_rows(3 * k, np.float32), aligned_rows(3 * k, np.float32)
     metrics = _block(metric, 0), _block(metric, 3)
     for group in range(start, stop):
         load_neighborhoods(table, group, indices, rows)
@@ -74,10 +85,14 @@ def _mean_heights(
         centre, mine = gather3(points, table, k), gather3(normals, table, k)
         bandwidth, tolerance = gather(bandwidths, table, k), gather(tolerances, table, k)
         reciprocals = 1 / max(bandwidth, 1e-18), 1 / max(tolerance, 1e-18)
-        total, height_sum, mean = zero(), zero(), mine
+        # Gathering first lets the processor overlap more of the loads, and then of the arithmetic.
         for rank in range(k):
             point, normal = gather3_each((points, normals), table, rank)
-            offset, theirs = difference(point, centre), align_sign(normal, mine)
+            store3(offsets, rank, difference(point, centre))
+            store3(turned, rank, align_sign(normal, mine))
+        total, height_sum, mean = zero(), zero(), mine
+        for rank in range(k):
+            offset, theirs = load3(offsets, rank), load3(turned, rank)
             height, cost = height_and_cost(offset, mine, theirs, metrics, reciprocals)
             weight = approx_exp_neg(cost + load(attribute_costs, rank))
             total += weight

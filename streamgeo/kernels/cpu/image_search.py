@@ -16,13 +16,12 @@ from streamgeo.core.intrinsics import Intrinsics
 from streamgeo.core.results import uniform_scale
 from streamgeo.kernels.cpu.arrays import Array, empty
 from streamgeo.kernels.cpu.lanes import LANES, any_lane, convert, splat, where
-from streamgeo.kernels.cpu.memory import load, load_from, store, store_from
+from streamgeo.kernels.cpu.memory import aligned_rows, load, load_from, store, store_from
 from streamgeo.kernels.cpu.ranking import (
     BATCH,
     FAR,
     ROW_MASK,
     admit,
-    aligned_rows,
     clear,
     make_key,
     squared_distance,

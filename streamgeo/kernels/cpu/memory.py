@@ -57,6 +57,60 @@ def store(array: Any, row: int, lanes: Any) -> None:
     store_from(array, np.intp(row) * LANES, lanes)
 
 
+@inline
+def load3(array: Any, row: int) -> Any:
+    """Read the three-vector of lanes in row `row` of an array seen as (-1, 3, 16)."""
+    return load(array, 3 * row), load(array, 3 * row + 1), load(array, 3 * row + 2)
+
+
+@inline
+def store3(array: Any, row: int, vector: Any) -> None:
+    """Write what `load3` reads."""
+    for axis, lanes in enumerate(vector):
+        store(array, 3 * row + axis, lanes)
+
+
+@inline
+def aligned_rows(count: int, dtype: Any) -> Any:
+    """Allocate (count, 16) numbers on a cache line's boundary, so that no vector spans two."""
+    memory = np.empty((count + 1) * LANES, dtype)
+    first = (-np.int64(memory.ctypes.data) & 63) // memory.itemsize
+    return memory[first : first + count * LANES].reshape(count, LANES)
+
+
+@intrinsic
+def append_where(_: Any, array: Any, count: Any, numbers: Any, mask: Any) -> Any:
+    """Put the int32 `numbers` that `mask` sets after `count` others, and give the new count.
+
+    The array needs room for all 16.
+    """
+
+    @emits(types.intp, array, types.intp, Lanes(types.int32), mask)
+    def emit(context: Any, b: Any, data: Any, at: Any, values: Any, kept: Any) -> Any:
+        signature = ir.FunctionType(values.type, [values.type, kept.type, values.type])
+        name = f"llvm.experimental.vector.compress.v{LANES}i32"
+        compress = cgutils.get_or_insert_function(b.module, signature, name)
+        packed = b.call(compress, [values, kept, values.type(ir.Undefined)])
+        b.store(packed, _address(context, b, array, data, at, LANES), align=1)
+        return b.add(at, b.zext(b.ctpop(b.bitcast(kept, ir.IntType(LANES))), at.type))
+
+    return emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, first: Any) -> Any:
+    """Start to bring element `first` of a flattened array into the cache; any number is safe."""
+
+    @emits(types.none, array, types.intp)
+    def emit(context: Any, b: Any, data: Any, at: Any) -> Any:
+        address = b.bitcast(_address(context, b, array, data, at, 1), cgutils.voidptr_t)
+        signature = ir.FunctionType(ir.VoidType(), [address.type, INT32, INT32, INT32])
+        function = cgutils.get_or_insert_function(b.module, signature, "llvm.prefetch.p0")
+        b.call(function, [address, INT32(0), INT32(3), INT32(1)])
+
+    return emit
+
+
 def _masked(builder: Any, address: Any, mask: Any, values: Any = None) -> Any:
     """Read the vector at `address`, or write `values` there, touching only what `mask` sets."""
     vector = address.type.pointee
@@ -70,17 +124,32 @@ def _masked(builder: Any, address: Any, mask: Any, values: Any = None) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), given)
 
 
-def _run(context: Any, builder: Any, kind: Any, array: Any, group: Any) -> tuple[Any, Any]:
-    """Give the address of a group's 16 rows, and the mask of their elements inside the array."""
-    width = LANES * (3 if kind.ndim == 2 else 1)
-    first = builder.mul(group, group.type(width))
-    left = builder.sub(context.make_array(kind)(context, builder, array).nitems, first)
-    left = builder.select(builder.icmp_signed("<", left, left.type(width)), left, left.type(width))
-    numbers = ir.VectorType(INT32, width)
-    limit = builder.insert_element(numbers(None), builder.trunc(left, INT32), INT32(0))
-    limit = shuffle(builder, limit, limit, [0] * width)
-    mask = builder.icmp_signed("<", numbers(list(range(width))), limit)
-    return _address(context, builder, kind, array, first, width), mask
+def _run(context: Any, builder: Any, kind: Any, array: Any, group: Any) -> list[tuple[Any, Any]]:
+    """Give the address of each 16 elements in a group's rows, and a mask of those in the array.
+
+    Under one mask of 48, LLVM would put the bits together one by one.
+    """
+    parts, size = (
+        3 if kind.ndim == 2 else 1,
+        context.make_array(kind)(context, builder, array).nitems,
+    )
+    numbers, first = ir.VectorType(INT32, LANES), builder.mul(group, group.type(parts * LANES))
+    left, most = builder.sub(size, first), first.type(parts * LANES)
+    left = builder.trunc(builder.select(builder.icmp_signed("<", left, most), left, most), INT32)
+    limit = builder.insert_element(numbers(None), left, INT32(0))
+    limit = shuffle(builder, limit, limit, [0] * LANES)
+    return [
+        (
+            _address(context, builder, kind, array, builder.add(first, first.type(at)), LANES),
+            builder.icmp_signed("<", numbers(list(range(at, at + LANES))), limit),
+        )
+        for at in range(0, parts * LANES, LANES)
+    ]
+
+
+def _pick_from_three(builder: Any, vectors: Any, picks: Any) -> Any:
+    first, second, third = vectors
+    return shuffle(builder, _join(builder, first, second), _join(builder, third, third), picks)
 
 
 def _value_type(array: Any) -> Any:
@@ -93,10 +162,10 @@ def load_group(_: Any, array: Any, group: Any) -> Any:
 
     @emits(_value_type(array), array, types.intp)
     def emit(context: Any, b: Any, data: Any, at: Any) -> Any:
-        run = _masked(b, *_run(context, b, array, data, at))
+        parts = [_masked(b, *part) for part in _run(context, b, array, data, at)]
         if array.ndim == 1:
-            return run
-        columns = [shuffle(b, run, run, range(axis, 3 * LANES, 3)) for axis in range(3)]
+            return parts[0]
+        columns = [_pick_from_three(b, parts, range(axis, 3 * LANES, 3)) for axis in range(3)]
         return context.make_tuple(b, _value_type(array), columns)
 
     return emit
@@ -107,12 +176,12 @@ def store_group(_: Any, array: Any, group: Any, values: Any) -> Any:
     """Write what `load_group` reads, as far as the array goes."""
 
     @emits(types.none, array, types.intp, _value_type(array))
-    def emit(context: Any, b: Any, data: Any, at: Any, run: Any) -> Any:
-        if array.ndim == 2:
-            x, y, z = cgutils.unpack_tuple(b, run)
-            halves = _join(b, x, y), _join(b, z, z)
-            run = shuffle(b, *halves, (i // 3 + i % 3 * LANES for i in range(3 * LANES)))
-        _masked(b, *_run(context, b, array, data, at), run)
+    def emit(context: Any, b: Any, data: Any, at: Any, given: Any) -> Any:
+        for number, part in enumerate(_run(context, b, array, data, at)):
+            picks = (i // 3 + i % 3 * LANES for i in range(number * LANES, (number + 1) * LANES))
+            is_flat = array.ndim == 1
+            run = given if is_flat else _pick_from_three(b, cgutils.unpack_tuple(b, given), picks)
+            _masked(b, *part, run)
 
     return emit
 

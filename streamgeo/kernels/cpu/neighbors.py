@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from streamgeo.kernels.cpu.arrays import Array, empty
+from streamgeo.kernels.cpu.descent import descent
 from streamgeo.kernels.cpu.lanes import (
     LANES,
-    any_lane,
     highest,
     lane_numbers,
     lowest,
@@ -17,7 +17,15 @@ from streamgeo.kernels.cpu.lanes import (
     splat,
     where,
 )
-from streamgeo.kernels.cpu.memory import gather, gather3, load, store
+from streamgeo.kernels.cpu.memory import (
+    append_where,
+    gather,
+    gather3,
+    load,
+    prefetch,
+    store,
+    store3,
+)
 from streamgeo.kernels.cpu.ranking import (
     BATCH,
     FAR,
@@ -36,6 +44,7 @@ from streamgeo.kernels.cpu.tree import (
     grouped,
     hilbert_order,
     squared_length,
+    squares_to_leaf,
 )
 from streamgeo.kernels.jit import inline, parallel
 
@@ -52,11 +61,9 @@ def search(
     tree = tree or build_tree(points.numpy())
     if queries is points:
         groups, homes = tree.order, np.arange(len(tree.order))
-    elif own_indices[0] >= 0:
-        groups, homes = _group_by_leaf(tree.order, own_indices.numpy())
     else:
         groups = grouped(hilbert_order(queries.numpy()))
-        homes = np.full(len(groups), -len(points))
+        homes = _nearest_leaves(tree, queries.numpy().take(groups[:, LANES // 2], axis=0))
     indices, distances = empty((len(queries), k), torch.int32), empty((len(queries), k))
     grain = max(4, min(64, len(groups) // 32))
     found = indices, distances
@@ -64,49 +71,71 @@ def search(
     return found
 
 
-def _group_by_leaf(order: Array, rows: Array) -> tuple[Array, Array]:
-    """Groups of places in `rows`, in the tree's order, and the leaf in the middle of each."""
-    leaf_of = np.empty(order.size, np.int64)
-    leaf_of[order] = np.arange(len(order))[:, None]
-    keys = np.sort(leaf_of[rows] << 32 | np.arange(len(rows)))
-    groups = grouped(keys & ROW_MASK)
-    return groups, leaf_of[rows[groups[:, LANES // 2]]]
+def _nearest_leaves(tree: Tree, queries: Array) -> Array:
+    squares, leaves = np.empty(len(queries), np.float32), np.empty(len(queries), np.int64)
+    _descend(len(queries), 256, queries, tree.boxes, tree.levels, tree.leaves, squares, leaves)
+    return leaves
 
 
 @inline
-def _scan_leaf(
-    leaves: Array,
+def _to_leaf(point: Any, leaves: Array, leaf: int) -> tuple[float, int]:
+    return lowest(squares_to_leaf(leaves, leaf, point)), leaf
+
+
+_descend = descent(_to_leaf)
+
+
+@inline
+def _query(columns: Array, lane: int) -> Any:
+    return columns[0, lane], columns[1, lane], columns[2, lane]
+
+
+@inline
+def _gaps_in_reach(boxes: Array, node: int, columns: Array, reaches: Array) -> Any:
+    """Give each child's least squared gap to a query that reaches it, or else FAR.
+
+    The queries are (3, 16) `columns`, with (16,) squared `reaches`.
+    """
+    least = splat(np.float32(FAR))
+    for lane in range(LANES):
+        gaps = gaps_to_children(boxes, node, _query(columns, lane))
+        least = min(least, where(gaps < reaches[lane], gaps, FAR))
+    return least
+
+
+@inline
+def _points_in_reach(leaves: Array, leaf: int, columns: Array, reaches: Array) -> Any:
+    """Mask the leaf's points that some query reaches."""
+    least = splat(np.float32(FAR))
+    for lane in range(LANES):
+        least = min(least, squares_to_leaf(leaves, leaf, _query(columns, lane)) - reaches[lane])
+    return least < 0
+
+
+@inline
+def _rank(
+    best: Array,
+    pending: Array,
     order: Array,
-    leaf: int,
-    size: int,
+    leaves: Array,
+    places: Array,
+    stop: int,
     query: Any,
     own: Any,
-    reach: Any,
-    pending: Array,
-    waiting: int,
-) -> int:
-    """Add to `pending` the leaf's points that some lane wants; returns how many now wait."""
-    for slot in range(size):
+) -> None:
+    """Admit to `best` the tree's points at the batch of `places` before `stop`, or all of fewer."""
+    for number in range(BATCH):
+        place = np.uint32(places[np.uint32(max(stop - 1 - number, 0))])
+        leaf, slot = np.uint32(place // LANES), np.uint32(place % LANES)
         row = order[leaf, slot]
         squared = squared_length(
             query[0] - leaves[leaf, 0, slot],
             query[1] - leaves[leaf, 1, slot],
             query[2] - leaves[leaf, 2, slot],
         )
-        squared = where(own == row, FAR, squared)
-        store(pending, waiting, make_key(squared, row))
-        waiting += any_lane(squared < reach)
-    return waiting
-
-
-@inline
-def _gap_to_child(boxes: Array, node: int, child: int, query: Any) -> Any:
-    x, y, z = query
-    return squared_length(
-        max(max(boxes[node, 0, child] - x, x - boxes[node, 3, child]), 0),
-        max(max(boxes[node, 1, child] - y, y - boxes[node, 4, child]), 0),
-        max(max(boxes[node, 2, child] - z, z - boxes[node, 5, child]), 0),
-    )
+        store(pending, number, make_key(where(own == row, FAR, squared), row))
+    clear(pending, stop, BATCH)
+    admit(best, pending, 0)
 
 
 @parallel
@@ -125,59 +154,61 @@ def _search(
     indices: Array,
     distances: Array,
 ) -> None:
-    k, top = indices.shape[1], len(levels) - 1
-    spread = -(-k // LANES)
+    """Walk to each parent of leaves in reach, list its points in reach, and rank them in batches.
+
+    Testing all of a node's children and points at once takes no branch. A choice for each would
+    spend most of its time on wrong guesses.
+    """
+    k, top, rows = indices.shape[1], len(levels) - 1, groups.ravel()
     best, pending, scratch = workspace(k)
-    rows = groups.ravel()
+    near = np.empty(LANES, np.int32)
+    places = np.empty(LANES * (LANES + 2) + 2 * len(best), np.int32)
+    columns, reaches = np.empty((3, LANES), queries.dtype), np.empty(LANES, np.float32)
     # For the node open at each level: its children's gaps to the group, and their turns, which
     # go by distance from the group's middle.
     gaps, turns = np.empty((top + 1, LANES), np.float32), np.empty((top + 1, LANES), np.int32)
     for group in range(start, stop):
         query, own = gather3(queries, groups, group), gather(own_indices, groups, group)
-        low = lowest(query[0]), lowest(query[1]), lowest(query[2])
-        high = highest(query[0]), highest(query[1]), highest(query[2])
-        middle = groups[group, LANES // 2]
-        centre = queries[middle, 0], queries[middle, 1], queries[middle, 2]
+        store3(columns, 0, query)
+        for lane in range(LANES):
+            prefetch(indices, groups[group, lane] * k)
+            prefetch(distances, groups[group, lane] * k)
         clear(best, 0, len(best))
-        reach, widest = splat(np.float32(FAR)), np.float32(FAR)
-        # The leaves beside the group's own on the curve give a tight `reach` before the walk.
-        first = max(homes[group] - spread, 0)
-        seed, last = first, min(homes[group] + spread, len(order) - 1)
-        level, node, waiting, entering = top, 0, 0, True
-        while level <= top:
-            if seed <= last:
-                child, seed = seed, seed + 1
+        # The points about the group's own leaf on the curve give a tight reach before the walk.
+        first = max(homes[group] * LANES - len(best), 0)
+        last = min((homes[group] + 1) * LANES + len(best), count) - 1
+        listed = last + 1 - first
+        for row in range(-(-listed // LANES)):
+            store(places, row, lane_numbers() + (first + row * LANES))
+        level, node, entering = top, 0, True
+        while listed > 0 or level <= top:
+            if listed >= BATCH or level > top:
+                _rank(best, pending, order, leaves, places, listed, query, own)
+                listed -= BATCH
+                continue
+            reach, at = squared_distance(load(best, k - 1)), levels[level] + node
+            if entering:
+                store(reaches, 0, reach)
+                store(gaps, level, _gaps_in_reach(boxes, at, columns, reaches))
+                entering = False
+                if level == 0:
+                    children = lane_numbers() + node * LANES
+                    is_new = (children * LANES < first) | (children * LANES > last + 1 - LANES)
+                    is_near = (load(gaps, 0) < FAR) & is_new
+                    for number in range(append_where(near, 0, children, is_near)):
+                        place = lane_numbers() + near[number] * LANES
+                        is_new = ((place < first) | (place > last)) & (place < count)
+                        is_near = _points_in_reach(leaves, near[number], columns, reaches)
+                        listed = append_where(places, listed, place, is_near & is_new)
+                    level, node = 1, node // LANES
+                    continue
+                nearness = gaps_to_children(boxes, at, _query(columns, LANES // 2))
+                store(turns, level, reinterpret(nearness, np.int32) & -LANES | lane_numbers())
+            left = where(load(gaps, level) < highest(reach), load(turns, level), _DONE)
+            turn = lowest(left)
+            if turn == _DONE:
+                level, node = level + 1, node // LANES
             else:
-                at = levels[level] + node
-                if entering:
-                    nearness = reinterpret(gaps_to_children(boxes, at, centre, centre), np.int32)
-                    store(turns, level, nearness & -LANES | lane_numbers())
-                    store(gaps, level, gaps_to_children(boxes, at, low, high))
-                    if level == 0:
-                        leaf = lane_numbers() + node * LANES
-                        unseen = (leaf < first) | (leaf > last)
-                        store(turns, level, where(unseen, load(turns, level), _DONE))
-                    entering = False
-                left = where(load(gaps, level) < widest, load(turns, level), _DONE)
-                turn = lowest(left)
-                if turn == _DONE:
-                    level, node = level + 1, node // LANES
-                    continue
                 store(turns, level, where(left == turn, _DONE, left))
-                if not any_lane(_gap_to_child(boxes, at, turn % LANES, query) < reach):
-                    continue
-                child = node * LANES + turn % LANES
-                if level > 0:
-                    level, node, entering = level - 1, child, True
-                    continue
-            size = min(LANES, count - child * LANES)
-            waiting = _scan_leaf(leaves, order, child, size, query, own, reach, pending, waiting)
-            while waiting >= BATCH:
-                waiting -= BATCH
-                admit(best, pending, waiting)
-            reach = squared_distance(load(best, k - 1))
-            widest = highest(reach)
-        if waiting:
-            clear(pending, waiting, BATCH)
-            admit(best, pending, 0)
+                level, node, entering = level - 1, node * LANES + turn % LANES, True
         write_neighbors(best, scratch, rows, group * LANES, indices, distances)

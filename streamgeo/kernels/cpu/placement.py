@@ -1,11 +1,13 @@
-"""Moving and testing points in one pass. LLVM vectorises these loops itself."""
+"""Moving and testing points in one pass."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from streamgeo.kernels.cpu.arrays import Array
-from streamgeo.kernels.jit import serial
+from streamgeo.kernels.cpu.arrays import Array, empty
+from streamgeo.kernels.cpu.lanes import LANES, convert
+from streamgeo.kernels.cpu.memory import load_group, store_group
+from streamgeo.kernels.jit import parallel, serial
 
 
 def affine_map(points: Tensor, matrix: Array) -> Tensor:
@@ -20,8 +22,10 @@ def blended_map(points: Tensor, places: Tensor, matrices: Array) -> Tensor:
 
 
 def moved_along(points: Tensor, directions: Tensor, lengths: Tensor) -> Tensor:
-    given = (part.contiguous().numpy().reshape(-1) for part in (points, directions, lengths))
-    return torch.from_numpy(_moved(*given).reshape(-1, 3))
+    moved = empty(tuple(points.shape), points.dtype)
+    given = (part.contiguous() for part in (points, directions, lengths))
+    _move(-(-len(points) // LANES), 1024, *given, moved)
+    return moved
 
 
 def within(points: Tensor, box: Array, centre: Array, shell: Array) -> Tensor:
@@ -58,15 +62,15 @@ def _blended(points: Array, places: Array, table: Array) -> Array:
     return result
 
 
-@serial
-def _moved(flat: Array, directions: Array, lengths: Array) -> Array:
-    result = np.empty_like(flat)
-    for row in range(len(lengths)):
-        for axis in range(3):
-            result[3 * row + axis] = (
-                flat[3 * row + axis] + directions[3 * row + axis] * lengths[row]
-            )
-    return result
+@parallel
+def _move(
+    start: int, stop: int, points: Array, directions: Array, lengths: Array, moved: Array
+) -> None:
+    for group in range(start, stop):
+        (x, y, z), (a, b, c) = load_group(points, group), load_group(directions, group)
+        length, dtype = load_group(lengths, group), points.dtype
+        a, b, c = convert(a * length, dtype), convert(b * length, dtype), convert(c * length, dtype)
+        store_group(moved, group, (x + a, y + b, z + c))
 
 
 @serial

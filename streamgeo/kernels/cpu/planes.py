@@ -5,7 +5,13 @@ from torch import Tensor
 
 from streamgeo.kernels.cpu.arrays import Array, empty, index_array
 from streamgeo.kernels.cpu.lanes import LANES, sqrt
-from streamgeo.kernels.cpu.memory import gather3, load, store, store_group
+from streamgeo.kernels.cpu.memory import (
+    aligned_rows,
+    gather3,
+    load3,
+    store3,
+    store_group,
+)
 from streamgeo.kernels.cpu.vectors import (
     load_neighborhoods,
     offsets_from,
@@ -48,8 +54,8 @@ def _fit_planes(
     kurtosis: Array,
 ) -> None:
     k = indices.shape[1]
-    table = np.empty((k + 1, LANES), np.int32)
-    offsets = np.empty((3 * k, LANES), np.float32)
+    table = aligned_rows(k + 1, np.int32)
+    offsets = aligned_rows(3 * k, np.float32)
     weight = 1 / (k + 1)
     for group in range(start, stop):
         load_neighborhoods(table, group, indices, rows)
@@ -58,8 +64,7 @@ def _fit_planes(
         moments = mean + mean
         for rank in range(k):
             offset = offsets_from(centre, points, table, rank)
-            for at, values in enumerate(offset):
-                store(offsets, 3 * rank + at, values)
+            store3(offsets, rank, offset)
             mean, moments = add_scaled(mean, offset, weight), add_outer(moments, offset, weight)
         covariance = add_outer(moments, mean, -1.0)
         view = viewpoint[0] - centre[0], viewpoint[1] - centre[1], viewpoint[2] - centre[2]
@@ -74,12 +79,7 @@ def _fit_planes(
         second = level * level
         fourth = second * second
         for rank in range(k):
-            offset = (
-                load(offsets, 3 * rank),
-                load(offsets, 3 * rank + 1),
-                load(offsets, 3 * rank + 2),
-            )
-            height = dot(offset, axis) - level
+            height = dot(load3(offsets, rank), axis) - level
             square = height * height
             second, fourth = second + square, fourth + square * square
         store_group(kurtosis, group, fourth * (k + 1) / max(second * second, TINY))

@@ -11,7 +11,7 @@ import numpy as np
 
 from streamgeo.kernels.cpu.arrays import Array
 from streamgeo.kernels.cpu.lanes import LANES, convert, emits, reinterpret, splat, sqrt
-from streamgeo.kernels.cpu.memory import load, store, store_from, transpose
+from streamgeo.kernels.cpu.memory import aligned_rows, load, store, store_from, transpose
 from streamgeo.kernels.jit import inline, intrinsic
 
 ROW_MASK = (1 << 29) - 1
@@ -105,19 +105,11 @@ def make_key(squared: Any, row: Any) -> Any:
 
 
 @inline
-def aligned_rows(count: int, dtype: Any) -> Array:
-    """Allocate (count, 16) numbers on a cache line's boundary, so that no vector spans two."""
-    memory = np.empty((count + 1) * LANES, dtype)
-    first = (-np.int64(memory.ctypes.data) & 63) // memory.itemsize
-    return memory[first : first + count * LANES].reshape(count, LANES)
-
-
-@inline
 def workspace(k: int) -> tuple[Array, Array, tuple[Array, Array]]:
     """Allocate the best keys, the pending keys, and the scratch space of `write_neighbors`."""
     best, padded = aligned_rows(-(-k // BATCH) * BATCH, np.float64), -(-k // LANES) * LANES
     scratch = aligned_rows(padded, np.int32), aligned_rows(padded, np.float32)
-    return best, aligned_rows(BATCH + LANES, np.float64), scratch
+    return best, aligned_rows(BATCH, np.float64), scratch
 
 
 @inline

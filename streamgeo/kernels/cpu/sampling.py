@@ -13,7 +13,7 @@ from torch import Tensor
 from streamgeo.kernels.cpu.arrays import Array, empty
 from streamgeo.kernels.cpu.lanes import LANES, highest, lane_numbers, lowest, splat, where
 from streamgeo.kernels.cpu.memory import load, store
-from streamgeo.kernels.cpu.tree import build_tree, gaps_to_children, squared_length
+from streamgeo.kernels.cpu.tree import build_tree, gaps_to_children, squares_to_leaf
 from streamgeo.kernels.jit import inline, parallel, serial
 from streamgeo.kernels.sampling import SCATTER
 
@@ -48,7 +48,7 @@ def _pick(
     waiting = np.empty((top + 1, LANES), np.int32)
     picks[0] = 0
     for found in range(1, len(picks)):
-        x, y, z = pick = (
+        pick = (
             points[picks[found - 1], 0],
             points[picks[found - 1], 1],
             points[picks[found - 1], 2],
@@ -57,7 +57,7 @@ def _pick(
         while level <= top:
             at = levels[level] + node
             if entering:
-                closer = gaps_to_children(boxes, at, pick, pick) < load(farthest, at)
+                closer = gaps_to_children(boxes, at, pick) < load(farthest, at)
                 store(waiting, level, where(closer, lane_numbers(), LANES))
                 entering = False
             left = load(waiting, level)
@@ -73,12 +73,7 @@ def _pick(
             if level > 0:
                 level, node, entering = level - 1, child, True
                 continue
-            squared = squared_length(
-                load(leaves, 3 * child) - x,
-                load(leaves, 3 * child + 1) - y,
-                load(leaves, 3 * child + 2) - z,
-            )
-            squared = min(squared, load(nearest, child))
+            squared = min(squares_to_leaf(leaves, child, pick), load(nearest, child))
             store(nearest, child, squared)
             farthest[at, slot] = highest(squared)
         reach, node = highest(load(farthest, levels[top])), 0

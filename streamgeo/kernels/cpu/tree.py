@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamgeo.kernels.cpu.arrays import Array
-from streamgeo.kernels.cpu.lanes import LANES, convert, highest, lane_numbers, lowest, where
-from streamgeo.kernels.cpu.memory import gather3, load, store
+from streamgeo.kernels.cpu.lanes import LANES, convert, highest, lane_numbers, lowest, splat, where
+from streamgeo.kernels.cpu.memory import gather3, load, load3, load_group, store
 from streamgeo.kernels.jit import inline, parallel, serial
 
 # A cell of the curve that holds more points than this is ordered again inside its own box, so
@@ -39,7 +39,10 @@ def build_tree(points: Array, extents: tuple[Array, Array] | None = None) -> Tre
     levels = np.cumsum([0, *sizes[:-1]])
     leaves = np.empty((len(order), 3, LANES), points.dtype)
     boxes = np.empty((sum(sizes), 6, LANES), points.dtype)
-    _fill_tree(*extents or (points, points), order, leaves, boxes, levels)
+    # A missing child has an inside-out box, which is infinitely far from everything.
+    boxes[:, :3], boxes[:, 3:] = np.inf, -np.inf
+    _fill_leaves(len(order), 512, *extents or (points, points), order, leaves, boxes)
+    _fill_levels(boxes, levels)
     return Tree(order, leaves, boxes, levels)
 
 
@@ -74,12 +77,11 @@ def hilbert_order(points: Array) -> Array:
 def bounding_box(points: Array) -> Array:
     """Find the (2, 3) float64 lowest and highest corner of (N, 3) points, N > 0."""
     box = np.empty((2, 3))
-    rows = np.empty(LANES, np.int32)
-    store(rows, 0, min(lane_numbers(), len(points) - 1))
-    x0, y0, z0 = x1, y1, z1 = gather3(points, rows, 0)
-    for first in range(LANES, len(points), LANES):
-        store(rows, 0, min(lane_numbers() + first, len(points) - 1))
-        x, y, z = gather3(points, rows, 0)
+    x0, y0, z0 = x1, y1, z1 = splat(points[0, 0]), splat(points[0, 1]), splat(points[0, 2])
+    for group in range(-(-len(points) // LANES)):
+        x, y, z = load_group(points, group)
+        is_point = lane_numbers() < min(len(points) - group * LANES, LANES)
+        x, y, z = where(is_point, x, x0), where(is_point, y, y0), where(is_point, z, z0)
         x0, y0, z0 = min(x0, x), min(y0, y), min(z0, z)
         x1, y1, z1 = max(x1, x), max(y1, y), max(z1, z)
     box[0, 0], box[0, 1], box[0, 2] = lowest(x0), lowest(y0), lowest(z0)
@@ -113,10 +115,8 @@ def _hilbert_keys(
     index_bits: int,
     keys: Array,
 ) -> None:
-    rows = np.empty(LANES, np.int32)
     for group in range(start, stop):
-        store(rows, 0, min(lane_numbers() + group * LANES, len(points) - 1))
-        px, py, pz = gather3(points, rows, 0)
+        px, py, pz = load_group(points, group)
         x = convert((px - corner[0]) * scale, np.int32)
         y = convert((py - corner[1]) * scale, np.int32)
         z = convert((pz - corner[2]) * scale, np.int32)
@@ -128,42 +128,45 @@ def _hilbert_keys(
         key = _spread_bits(x) << 2 | _spread_bits(y) << 1 | _spread_bits(z)
         for power in range(6):
             key ^= key >> (1 << power)
-        store(keys, group, key << index_bits | convert(load(rows, 0), np.int64))
+        store(keys, group, key << index_bits | convert(lane_numbers() + group * LANES, np.int64))
 
 
 @serial
 def _strip_keys(keys: Array, index_bits: int) -> Array:
     """Leave only the indices in sorted `keys`, and return the (R, 2) spans of crowded cells."""
     spans = np.empty((len(keys) // _CROWDED + 1, 2), np.int64)
-    found = start = 0
-    cell = keys[0] >> index_bits
-    for at in range(len(keys) + 1):
-        following = keys[at] >> index_bits if at < len(keys) else -1
-        if at - start > _CROWDED and following != cell:
-            spans[found, 0], spans[found, 1] = start, at
-            found += 1
-        start = start if following == cell else at
-        cell = following
+    found = at = 0
+    # A crowded cell holds two keys that are half the limit apart, of which one is tried here.
+    while at + _CROWDED // 2 < len(keys):
+        cell, start, stop = keys[at] >> index_bits, at, at + _CROWDED // 2
+        if keys[stop] >> index_bits == cell:
+            while start and keys[start - 1] >> index_bits == cell:
+                start -= 1
+            while stop < len(keys) and keys[stop] >> index_bits == cell:
+                stop += 1
+            if stop - start > _CROWDED:
+                spans[found, 0], spans[found, 1] = start, stop
+                found += 1
+        at = stop
     for at in range(len(keys)):
         keys[at] &= (1 << index_bits) - 1
     return spans[:found]
 
 
-@serial
-def _fill_tree(
-    lows: Array, highs: Array, order: Array, leaves: Array, boxes: Array, levels: Array
+@parallel
+def _fill_leaves(
+    start: int, stop: int, lows: Array, highs: Array, order: Array, leaves: Array, boxes: Array
 ) -> None:
-    # A missing child has an inside-out box, which is infinitely far from everything.
-    for node in range(len(boxes)):
-        for side in range(6):
-            for child in range(LANES):
-                boxes[node, side, child] = np.inf if side < 3 else -np.inf
-    for leaf in range(len(order)):
+    for leaf in range(start, stop):
         for axis, values in enumerate(gather3(lows, order, leaf)):
             store(leaves, 3 * leaf + axis, values)
             boxes[leaf // LANES, axis, leaf % LANES] = lowest(values)
         for axis, values in enumerate(gather3(highs, order, leaf)):
             boxes[leaf // LANES, 3 + axis, leaf % LANES] = highest(values)
+
+
+@serial
+def _fill_levels(boxes: Array, levels: Array) -> None:
     for level in range(1, len(levels)):
         for child in range(levels[level] - levels[level - 1]):
             node, row = levels[level] + child // LANES, 6 * (levels[level - 1] + child)
@@ -179,11 +182,18 @@ def squared_length(x: Any, y: Any, z: Any) -> Any:
 
 
 @inline
-def gaps_to_children(boxes: Array, node: int, low: Any, high: Any) -> Any:
-    """Compute squared distances from the box `low` to `high` to each child of `node`."""
-    row = 6 * node
+def gaps_to_children(boxes: Array, node: int, point: Any) -> Any:
+    """Compute squared distances from `point` to the box of each child of `node`."""
+    row, (x, y, z) = 6 * node, point
     return squared_length(
-        max(max(load(boxes, row) - high[0], low[0] - load(boxes, row + 3)), 0),
-        max(max(load(boxes, row + 1) - high[1], low[1] - load(boxes, row + 4)), 0),
-        max(max(load(boxes, row + 2) - high[2], low[2] - load(boxes, row + 5)), 0),
+        min(max(load(boxes, row), x), load(boxes, row + 3)) - x,
+        min(max(load(boxes, row + 1), y), load(boxes, row + 4)) - y,
+        min(max(load(boxes, row + 2), z), load(boxes, row + 5)) - z,
     )
+
+
+@inline
+def squares_to_leaf(leaves: Array, leaf: int, point: Any) -> Any:
+    """Compute squared distances from `point` to each of the leaf's."""
+    x, y, z = load3(leaves, leaf)
+    return squared_length(x - point[0], y - point[1], z - point[2])

@@ -10,7 +10,7 @@ from streamgeo.kernels import formulas
 from streamgeo.kernels.cpu import lanes
 from streamgeo.kernels.cpu.arrays import Array
 from streamgeo.kernels.cpu.lanes import LANES, convert, splat
-from streamgeo.kernels.cpu.memory import gather3, load_from, store, transpose
+from streamgeo.kernels.cpu.memory import gather3, load_from, prefetch, store, transpose
 from streamgeo.kernels.jit import INLINE, inline
 
 
@@ -42,6 +42,8 @@ def load_neighborhoods(table: Array, group: int, indices: Array, rows: Array) ->
     for block in range(0, whole, LANES):
         for lane in range(LANES):
             first = min(group * LANES + lane, count - 1) * k + block
+            # The processor does not foresee these bursts, and would wait on memory for each.
+            prefetch(indices, first + 2 * LANES * k)
             store(table, block + lane, convert(load_from(indices, first), np.int32))
         transpose(table, block)
     for lane in range(LANES):
