@@ -6,7 +6,7 @@ from torch import Tensor
 
 from streamgeo.kernels.cpu.arrays import Array, empty, index_array
 from streamgeo.kernels.cpu.lanes import LANES, where
-from streamgeo.kernels.cpu.memory import gather, gather3, load, scatter, store
+from streamgeo.kernels.cpu.memory import gather, gather3, load, prefetch, scatter, store
 from streamgeo.kernels.cpu.vectors import load_neighborhoods, offsets_from, zero
 from streamgeo.kernels.edges import NORMAL_SCALE
 from streamgeo.kernels.formulas import add_scaled, align_sign, dot, safe_divide, scaled
@@ -75,7 +75,8 @@ def last_offsets(points: Tensor, indices: Tensor) -> Tensor:
 
 @parallel
 def _last_offsets(start: int, stop: int, points: Array, indices: Array, offsets: Array) -> None:
-    for row in range(np.uint64(start), np.uint64(stop)):
+    for row in range(start, stop):
+        prefetch(indices, (row + 64) * indices.shape[1])
         other = np.uint32(indices[row, -1])
         for axis in range(3):
             offsets[row, axis] = points[other, axis] - points[row, axis]

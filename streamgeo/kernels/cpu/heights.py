@@ -14,6 +14,7 @@ from streamgeo.kernels.cpu.memory import (
     gather3_each,
     load,
     load3,
+    prefetch_neighbors,
     store,
     store3,
     store_group,
@@ -74,6 +75,8 @@ def _mean_heights(
     metrics = _block(metric, 0), _block(metric, 3)
     for group in range(start, stop):
         load_neighborhoods(table, group, indices, rows)
+        prefetch_neighbors(points, group)
+        prefetch_neighbors(normals, group)
         # Apart from the loop below, whose indices would otherwise outgrow the registers.
         for column in range(len(attributes)):
             values = attributes[column]

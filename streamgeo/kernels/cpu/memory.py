@@ -10,6 +10,10 @@ from numba.core import cgutils
 from streamgeo.kernels.cpu.lanes import INT32, LANES, Lanes, emits, shuffle
 from streamgeo.kernels.jit import inline, intrinsic
 
+_GROUPS_IN_FEW_RINGS = 400
+# How many vectors ahead a pass through an array asks for what it will read or write.
+_LEAD = 18
+
 
 def _join(builder: Any, first: Any, second: Any) -> Any:
     return shuffle(builder, first, second, range(2 * first.type.count))
@@ -97,18 +101,29 @@ def append_where(_: Any, array: Any, count: Any, numbers: Any, mask: Any) -> Any
     return emit
 
 
+def _prefetch(builder: Any, address: Any, vectors_ahead: int = 0) -> None:
+    address = builder.bitcast(builder.gep(address, [INT32(vectors_ahead)]), cgutils.voidptr_t)
+    signature = ir.FunctionType(ir.VoidType(), [address.type, INT32, INT32, INT32])
+    function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+    builder.call(function, [address, INT32(0), INT32(3), INT32(1)])
+
+
 @intrinsic
 def prefetch(_: Any, array: Any, first: Any) -> Any:
     """Start to bring element `first` of a flattened array into the cache; any number is safe."""
+    return emits(types.none, array, types.intp)(
+        lambda c, b, data, at: _prefetch(b, _address(c, b, array, data, at, 1))
+    )
 
-    @emits(types.none, array, types.intp)
-    def emit(context: Any, b: Any, data: Any, at: Any) -> Any:
-        address = b.bitcast(_address(context, b, array, data, at, 1), cgutils.voidptr_t)
-        signature = ir.FunctionType(ir.VoidType(), [address.type, INT32, INT32, INT32])
-        function = cgutils.get_or_insert_function(b.module, signature, "llvm.prefetch.p0")
-        b.call(function, [address, INT32(0), INT32(3), INT32(1)])
 
-    return emit
+@inline
+def prefetch_neighbors(values: Any, group: int) -> None:
+    """Prefetch the rows of (N, 3) `values` that a scan's points will soon have as neighbours.
+
+    In ring order those lie a few rings ahead. In any other order this does no harm.
+    """
+    for part in range(3):
+        prefetch(values, (3 * (group + _GROUPS_IN_FEW_RINGS) + part) * LANES)
 
 
 def _masked(builder: Any, address: Any, mask: Any, values: Any = None) -> Any:
@@ -138,13 +153,12 @@ def _run(context: Any, builder: Any, kind: Any, array: Any, group: Any) -> list[
     left = builder.trunc(builder.select(builder.icmp_signed("<", left, most), left, most), INT32)
     limit = builder.insert_element(numbers(None), left, INT32(0))
     limit = shuffle(builder, limit, limit, [0] * LANES)
-    return [
-        (
-            _address(context, builder, kind, array, builder.add(first, first.type(at)), LANES),
-            builder.icmp_signed("<", numbers(list(range(at, at + LANES))), limit),
-        )
-        for at in range(0, parts * LANES, LANES)
-    ]
+    run = []
+    for at in range(0, parts * LANES, LANES):
+        address = _address(context, builder, kind, array, builder.add(first, first.type(at)), LANES)
+        _prefetch(builder, address, _LEAD)
+        run.append((address, builder.icmp_signed("<", numbers([*range(at, at + LANES)]), limit)))
+    return run
 
 
 def _pick_from_three(builder: Any, vectors: Any, picks: Any) -> Any:

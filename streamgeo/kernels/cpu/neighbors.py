@@ -173,6 +173,9 @@ def _search(
         for lane in range(LANES):
             prefetch(indices, groups[group, lane] * k)
             prefetch(distances, groups[group, lane] * k)
+            coming = groups[min(group + 1, stop - 1), lane]
+            prefetch(queries, 3 * coming)
+            prefetch(own_indices, coming)
         clear(best, 0, len(best))
         # The points about the group's own leaf on the curve give a tight reach before the walk.
         first = max(homes[group] * LANES - len(best), 0)

@@ -9,6 +9,7 @@ from streamgeo.kernels.cpu.memory import (
     aligned_rows,
     gather3,
     load3,
+    prefetch_neighbors,
     store3,
     store_group,
 )
@@ -59,6 +60,7 @@ def _fit_planes(
     weight = 1 / (k + 1)
     for group in range(start, stop):
         load_neighborhoods(table, group, indices, rows)
+        prefetch_neighbors(points, group)
         centre = gather3(points, table, k)
         mean = zero(), zero(), zero()
         moments = mean + mean

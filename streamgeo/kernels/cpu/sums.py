@@ -5,7 +5,7 @@ from torch import Tensor
 
 from streamgeo.kernels.cpu.arrays import Array, empty, index_array
 from streamgeo.kernels.cpu.lanes import LANES
-from streamgeo.kernels.cpu.memory import gather, gather3, store_group
+from streamgeo.kernels.cpu.memory import gather, gather3, prefetch_neighbors, store_group
 from streamgeo.kernels.cpu.vectors import (
     load_neighborhoods,
     offsets_from,
@@ -41,6 +41,7 @@ def _mean(start: int, stop: int, values: Array, indices: Array, rows: Array, mea
                 total += gather(values, table, rank)
             store_group(means, group, total / k)
         else:
+            prefetch_neighbors(values, group)
             mean = zero(), zero(), zero()
             for rank in range(k):
                 mean = add_scaled(mean, gather3(values, table, rank), 1 / k)

@@ -43,7 +43,7 @@ def load_neighborhoods(table: Array, group: int, indices: Array, rows: Array) ->
         for lane in range(LANES):
             first = min(group * LANES + lane, count - 1) * k + block
             # The processor does not foresee these bursts, and would wait on memory for each.
-            prefetch(indices, first + 2 * LANES * k)
+            prefetch(indices, first + 4 * LANES * k)
             store(table, block + lane, convert(load_from(indices, first), np.int32))
         transpose(table, block)
     for lane in range(LANES):
