@@ -301,10 +301,12 @@ class Frame:
 
         `geometry.transform` is the whole job, the sensor included.
         """
-        change = Depends.COORDINATES | (Depends.NOTHING if is_rigid(matrix) else Depends.POINTS)
         # A file's coordinate reference system describes the old coordinates.
         info = {name: value for name, value in self.info.items() if not name.startswith("crs_")}
-        frame = self._with_coordinates(points, normals)._with_fields(info=MappingProxyType(info))
+        frame = self._with_coordinates(points, normals, info=MappingProxyType(info))
+        if not self.results:
+            return frame
+        change = Depends.COORDINATES | (Depends.NOTHING if is_rigid(matrix) else Depends.POINTS)
         return frame._outdated(change, matrix=matrix)
 
     def select(self, rows: Any) -> "Frame":
@@ -333,7 +335,8 @@ class Frame:
                 f"not {rows.dtype} of shape {tuple(rows.shape)}."
             )
         rows = rows.long()
-        if len(rows) and not 0 <= rows.min() <= rows.max() < len(self):
+        low, high = map(int, rows.aminmax()) if len(rows) else (0, -1)
+        if low < 0 or high >= len(self):
             raise InputError(f"rows must be from 0 to {len(self) - 1}, the frame's last point.")
         return self._take(rows)
 
@@ -369,11 +372,11 @@ class Frame:
         valid = still_valid(self.results, Depends.POINTS, attrs)
         return frame._with_results({**valid, **objects.outlasting_selection(self.results)})
 
-    def _with_coordinates(self, points: Tensor, normals: Tensor | None) -> "Frame":
+    def _with_coordinates(self, points: Tensor, normals: Tensor | None, **others: Any) -> "Frame":
         attrs = {name: values for name, values in self.attrs.items() if name != "normals"}
         if normals is not None:
             attrs["normals"] = normals
-        return self._with_fields(points=points, attrs=MappingProxyType(attrs))
+        return self._with_fields(points=points, attrs=MappingProxyType(attrs), **others)
 
     def _outdated(
         self, change: Depends, attrs: Collection[str] = (), matrix: NDArray[Any] | None = None

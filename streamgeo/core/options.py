@@ -90,7 +90,7 @@ def array(name: str, value: Any, shape: tuple[int, ...], *, finite: bool = True)
         raise InputError(f"{name} must be numbers of shape {shape}, not {value!r}.") from error
     if result.shape != shape:
         raise InputError(f"{name} must have shape {shape}, not {result.shape}.")
-    if np.count_nonzero(~np.isfinite(result) if finite else np.isnan(result)):
+    if np.count_nonzero(np.isfinite(result) if finite else result == result) < result.size:
         allowed = "finite numbers" if finite else "numbers or infinity"
         raise InputError(f"{name} must hold {allowed}, not {result.tolist()}.")
     result.flags.writeable = False

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import KW_ONLY, dataclass, is_dataclass, replace
 from enum import Flag, auto
+from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar, get_origin
 
 import numpy as np
@@ -84,7 +85,7 @@ class Result(Generic[Value]):
         """Tell whether `value` has this result's type. Only the outermost type is checked."""
         return isinstance(value, int | float if self.type is float else self._outer_type)
 
-    @property
+    @cached_property
     def _outer_type(self) -> Any:
         return get_origin(self.type) or self.type
 

@@ -1,7 +1,6 @@
 """What is known of the sensor behind a frame."""
 
 import math
-from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,11 +69,12 @@ class Sensor:
     ) -> "Sensor":
         """Move the sensor by the (4, 4) `matrix` that its points went through; set any new `up`."""
         # Not through the constructor, whose checks would take longer than moving a small cloud.
-        sensor, pose = copy(self), matrix @ self.pose
+        sensor, pose = object.__new__(Sensor), matrix.dot(self.pose)
         pose.flags.writeable = False
         vars(sensor).update(
+            vars(self),
             pose=pose,
-            up=_direction(matrix[:3, :3] @ self.up if up is None else up),
+            up=_direction(matrix[:3, :3].dot(self.up) if up is None else up),
             coordinate_frame=options.text(
                 "coordinate_frame", coordinate_frame or self.coordinate_frame
             ),

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from streamgeo.core.errors import InputError
+from streamgeo.core.threads import serial_torch
 
 Array = NDArray[Any]
 
@@ -62,12 +63,12 @@ def float_type(values: Tensor) -> torch.dtype:
     return torch.float32 if fits else torch.float64
 
 
+@serial_torch
 def finite_indices(name: str, points: Tensor) -> Tensor | None:
     """Find the (M,) indices of the finite ones among (N, 3) `points`; None if all are finite."""
-    if len(points) == 0:
-        return None
-    low, high = torch.aminmax(points)
-    if torch.maximum(-low, high) <= MAX_COORDINATE:
+    # One pass settles nearly every cloud: NaN, infinity and far points all spoil the sum.
+    flat = points.reshape(-1)
+    if float(flat.dot(flat)) <= MAX_COORDINATE**2:
         return None
     reach = points.abs().amax(dim=1)
     indices = true_indices(reach.isfinite())
@@ -76,7 +77,7 @@ def finite_indices(name: str, points: Tensor) -> Tensor | None:
             f"{name} has a coordinate of {float(reach[indices].max()):.3g}, past the limit of "
             f"{MAX_COORDINATE:.0e}. If such values mark missing points, set them to NaN."
         )
-    return indices
+    return None if len(indices) == len(points) else indices
 
 
 def as_points(name: str, value: Any) -> Tensor:

@@ -48,14 +48,18 @@ def kernel_threads() -> int:
     return getattr(_local, "threads", 0) or torch.get_num_threads()
 
 
+def _is_large(argument: Any) -> bool:
+    points = getattr(argument, "points", None)
+    return isinstance(points, torch.Tensor) and points.shape[0] > _LARGE_CLOUD
+
+
 def serial_torch(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Make `function` run its torch calls on the calling thread. Kernels still use every core."""
 
     @wraps(function)
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         threads = torch.get_num_threads()
-        is_large = any(len(getattr(arg, "points", ())) > _LARGE_CLOUD for arg in args)
-        if threads == 1 or is_large:
+        if threads == 1 or any(map(_is_large, args)):
             return function(*args, **kwargs)
         mkl_threads = _set_mkl_threads(1)
         try:

@@ -11,23 +11,27 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame, as_frame
 from streamgeo.core.mesh import Mesh
 from streamgeo.core.tensors import as_points
+from streamgeo.core.threads import serial_torch
 from streamgeo.graph.normals import with_normals
 from streamgeo.kernels.triangles import squared_to_triangles
 
 
 @usual_defaults
+@serial_torch
 def chamfer(cloud: Any, reference: Any) -> float:
     """Sum the mean squared distances from each cloud to the other, in square metres."""
     return float(sum(gaps.double().square().mean() for gaps in _both_ways(cloud, reference)))
 
 
 @usual_defaults
+@serial_torch
 def hausdorff(cloud: Any, reference: Any) -> float:
     """Find the greatest distance from a point of either cloud to the other cloud, in metres."""
     return max(float(gaps.max()) for gaps in _both_ways(cloud, reference))
 
 
 @usual_defaults
+@serial_torch
 def point_to_mesh(cloud: Any, mesh: Mesh) -> float:
     """Measure the mean squared distance from the points to the triangles, in square metres."""
     points = _points("cloud", cloud).double()
@@ -37,6 +41,7 @@ def point_to_mesh(cloud: Any, mesh: Mesh) -> float:
 
 
 @usual_defaults
+@serial_torch
 def normal_error(cloud: Any, reference: Any) -> float:
     """Measure the mean angle, 0 to 90 degrees, between each normal and the nearest reference's.
 

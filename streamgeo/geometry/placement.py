@@ -33,15 +33,15 @@ def transform(
     """
     frame = as_frame(frame)
     affine = options.affine("matrix", matrix)
-    linear, shift = affine[:3, :3], affine[:3, 3]
-    largest = max(map(abs, linear.flat))
-    is_far = max(map(abs, shift.tolist())) > _FLOAT32_REACH * largest
+    x, y, z, _ = np.abs(affine).tolist()
+    largest = max(*x[:3], *y[:3], *z[:3])
+    is_far = max(x[3], y[3], z[3]) > _FLOAT32_REACH * largest
     points = frame.points.double() if is_far else frame.points
     points = affine_map(points, affine)
     normals = frame.attrs.get("normals")
     if normals is not None:
         normals = normals if normals.is_floating_point() else normals.float()
-        normals = normals @ normals.new_tensor(np.linalg.inv(linear) * largest)
+        normals = normals @ normals.new_tensor(np.linalg.inv(affine[:3, :3]) * largest)
         normals = torch.nn.functional.normalize(normals, dim=1)
     sensor = frame.sensor.transformed(affine, coordinate_frame, up)
     frame = frame.transformed(affine, points, normals)

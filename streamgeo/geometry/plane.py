@@ -154,10 +154,12 @@ def _best_hypothesis(points: Tensor, band: float, up: Tensor, min_cosine: float)
 
 def _refit(points: Tensor, plane: Plane, thinnest: float, widest: float) -> Plane:
     """Fit `plane` to its inliers again and again, with a distance that follows their spread."""
+    earlier = None
     for _ in range(_REFITS):
-        members = points[_inliers(points, plane)]
-        if len(members) < 3:
+        inliers = true_indices(_inliers(points, plane))
+        if len(inliers) < 3 or (earlier is not None and inliers.equal(earlier)):
             break
+        members, earlier = points.index_select(0, inliers), inliers
         origin = members.mean(dim=0)
         offsets = members - origin
         normal = torch.linalg.eigh(offsets.T @ offsets).eigenvectors[:, 0]

@@ -12,6 +12,7 @@ from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.core.tensors import as_tensor
+from streamgeo.core.threads import serial_torch
 from streamgeo.graph.knn import own_graph
 from streamgeo.graph.laplacians import KINDS, Laplacian
 from streamgeo.graph.responses import Response
@@ -56,6 +57,7 @@ def graph_filter(
     return frame.replace(attrs={**frame.attrs, attr: stored_as(result, signal.dtype)})
 
 
+@serial_torch
 def filter_signal(
     laplacian: Laplacian, signal: Any, response: Response, *, order: int | None = None
 ) -> Tensor:

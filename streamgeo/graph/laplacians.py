@@ -10,6 +10,7 @@ from streamgeo.core import options
 from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Frame
 from streamgeo.core.graph import Graph
+from streamgeo.core.threads import serial_torch
 from streamgeo.graph.knn import own_graph
 from streamgeo.graph.signals import as_signal, columns_of
 from streamgeo.graph.solvers import conjugate_gradient
@@ -89,6 +90,7 @@ class Laplacian:
         return csr_array(matrix @ left if self.kind == "normalized" else matrix)
 
 
+@serial_torch
 def smooth(graph: Frame | Graph, signal: Any, *, strength: float = 1.0) -> Tensor:
     """Find the x that minimises |x - signal|^2 + strength * x' L x, for an (N, ...) `signal`.
 

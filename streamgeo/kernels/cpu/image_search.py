@@ -207,7 +207,7 @@ def _search_windows(
                         squared = min(load(wanted, waiting + slot), FAR)
                         row = convert(load_from(rows, places[np.uint64(waiting + slot)]), np.int64)
                         store(pending, slot, make_key(squared, row & ROW_MASK))
-                    admit(best, pending, 0)
+                    admit(best, pending)
                     reach = squared_distance(load(best, k - 1))
                 if is_done:
                     break

@@ -113,8 +113,7 @@ def _points_in_reach(leaves: Array, leaf: int, columns: Array, reaches: Array) -
 
 
 @inline
-def _rank(
-    best: Array,
+def _make_keys(
     pending: Array,
     order: Array,
     leaves: Array,
@@ -123,7 +122,7 @@ def _rank(
     query: Any,
     own: Any,
 ) -> None:
-    """Admit to `best` the tree's points at the batch of `places` before `stop`, or all of fewer."""
+    """Fill `pending` from the tree's points at the batch of `places` before `stop`, or fewer."""
     for number in range(BATCH):
         place = np.uint32(places[np.uint32(max(stop - 1 - number, 0))])
         leaf, slot = np.uint32(place // LANES), np.uint32(place % LANES)
@@ -135,7 +134,6 @@ def _rank(
         )
         store(pending, number, make_key(where(own == row, FAR, squared), row))
     clear(pending, stop, BATCH)
-    admit(best, pending, 0)
 
 
 @parallel
@@ -186,7 +184,12 @@ def _search(
         level, node, entering = top, 0, True
         while listed > 0 or level <= top:
             if listed >= BATCH or level > top:
-                _rank(best, pending, order, leaves, places, listed, query, own)
+                _make_keys(pending, order, leaves, places, listed, query, own)
+                if k > 1:
+                    admit(best, pending)
+                else:
+                    for row in range(BATCH):
+                        store(best, 0, min(load(best, 0), load(pending, row)))
                 listed -= BATCH
                 continue
             reach, at = squared_distance(load(best, k - 1)), levels[level] + node

@@ -11,8 +11,10 @@ from streamgeo.kernels.jit import parallel, serial
 
 
 def affine_map(points: Tensor, matrix: Array) -> Tensor:
-    flat = points.contiguous().numpy().reshape(-1)
-    return torch.from_numpy(_mapped(flat, matrix.astype(flat.dtype)).reshape(-1, 3))
+    given = points.contiguous().numpy()
+    mapped = np.empty_like(given)
+    _map(-(-len(given) // LANES), 1024, given, np.array(matrix, float, order="C"), mapped)
+    return torch.from_numpy(mapped)
 
 
 def blended_map(points: Tensor, places: Tensor, matrices: Array) -> Tensor:
@@ -35,16 +37,13 @@ def within(points: Tensor, box: Array, centre: Array, shell: Array) -> Tensor:
     return torch.from_numpy(_within(flat, limits))
 
 
-@serial
-def _mapped(flat: Array, matrix: Array) -> Array:
-    result = np.empty_like(flat)
+@parallel
+def _map(start: int, stop: int, points: Array, matrix: Array, mapped: Array) -> None:
     (a, b, c, d), (e, f, g, h), (i, j, k, m) = matrix[0], matrix[1], matrix[2]
-    for row in range(len(flat) // 3):
-        x, y, z = flat[3 * row], flat[3 * row + 1], flat[3 * row + 2]
-        result[3 * row] = a * x + b * y + c * z + d
-        result[3 * row + 1] = e * x + f * y + g * z + h
-        result[3 * row + 2] = i * x + j * y + k * z + m
-    return result
+    for group in range(start, stop):
+        x, y, z = load_group(points, group)
+        rows = x * a + y * b + z * c + d, x * e + y * f + z * g + h, x * i + y * j + z * k + m
+        store_group(mapped, group, rows)
 
 
 @serial

@@ -81,9 +81,9 @@ def _merge_into(best: Array, at: int, batch: Any) -> Any:
 
 
 @inline
-def admit(best: Array, pending: Array, at: int) -> None:
+def admit(best: Array, pending: Array) -> None:
     """Merge eight rows of candidates into each lane's sorted `best`."""
-    batch = _sort8(_load8(pending, at))
+    batch = _sort8(_load8(pending, 0))
     for block in range(0, len(best) - BATCH, BATCH):
         batch = _merge_into(best, block, batch)
     # Apart from the loop, so that the compiler drops the work on the half that falls off the end.

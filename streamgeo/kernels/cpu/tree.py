@@ -6,12 +6,22 @@ import numpy as np
 
 from streamgeo.kernels.cpu.arrays import Array
 from streamgeo.kernels.cpu.lanes import LANES, convert, highest, lane_numbers, lowest, splat, where
-from streamgeo.kernels.cpu.memory import gather3, load, load3, load_group, store
+from streamgeo.kernels.cpu.memory import (
+    aligned_rows,
+    gather3,
+    load,
+    load3,
+    load_group,
+    store,
+    store3,
+)
 from streamgeo.kernels.jit import inline, parallel, serial
 
 # A cell of the curve that holds more points than this is ordered again inside its own box, so
 # that an outlier far away, which coarsens the grid, costs one more sort and no more.
 _CROWDED = 64
+# Each level of a key waits for the one before, so this many groups take each level together.
+_TOGETHER = 16
 
 
 class Tree(NamedTuple):
@@ -69,7 +79,7 @@ def hilbert_order(points: Array) -> Array:
     order.sort()
     for start, stop in _strip_keys(order, index_bits):
         rows = order[start:stop]
-        rows[:] = rows[hilbert_order(points[rows])]
+        rows[:] = rows.take(hilbert_order(points.take(rows, axis=0)))
     return order
 
 
@@ -115,20 +125,27 @@ def _hilbert_keys(
     index_bits: int,
     keys: Array,
 ) -> None:
-    for group in range(start, stop):
-        px, py, pz = load_group(points, group)
-        x = convert((px - corner[0]) * scale, np.int32)
-        y = convert((py - corner[1]) * scale, np.int32)
-        z = convert((pz - corner[2]) * scale, np.int32)
+    cells = aligned_rows(3 * _TOGETHER, np.int32)
+    for first in range(start, stop, _TOGETHER):
+        count = min(_TOGETHER, stop - first)
+        for row in range(count):
+            for axis, values in enumerate(load_group(points, first + row)):
+                store(cells, 3 * row + axis, convert((values - corner[axis]) * scale, np.int32))
         # Skilling's method: undo each level's turn, interleave the bits, decode the Gray code.
         for level in range(depth - 1, 0, -1):
-            x = _turn(x, x, 1 << level)[0]
-            x, y = _turn(x, y, 1 << level)
-            x, z = _turn(x, z, 1 << level)
-        key = _spread_bits(x) << 2 | _spread_bits(y) << 1 | _spread_bits(z)
-        for power in range(6):
-            key ^= key >> (1 << power)
-        store(keys, group, key << index_bits | convert(lane_numbers() + group * LANES, np.int64))
+            for row in range(count):
+                x, y, z = load3(cells, row)
+                x = _turn(x, x, 1 << level)[0]
+                x, y = _turn(x, y, 1 << level)
+                x, z = _turn(x, z, 1 << level)
+                store3(cells, row, (x, y, z))
+        for row in range(count):
+            x, y, z = load3(cells, row)
+            key = _spread_bits(x) << 2 | _spread_bits(y) << 1 | _spread_bits(z)
+            for power in range(6):
+                key ^= key >> (1 << power)
+            rows = convert(lane_numbers() + (first + row) * LANES, np.int64)
+            store(keys, first + row, key << index_bits | rows)
 
 
 @serial
