@@ -50,8 +50,12 @@ def speed():
     whole = median_ms(lambda: plain(points))
     print(f"KITTI\n{reports[0]}\n")
     yield "KITTI chain, ms", ours, ""
-    yield f"times faster than pykdtree's search alone ({search:.0f} ms)", search / ours, "1.67"
-    yield f"times faster than the plain chain ({whole:.0f} ms)", whole / ours, "10"
+    yield f"times faster than pykdtree's search alone ({search:.0f} ms)", search / ours, "2.5"
+    graph = statistics.median(
+        frame_times_ms(reactivex.from_iterable(scans * 15).pipe(ops.knn_graph()))
+    )
+    yield f"The same for the graph alone, as an operator ({graph:.1f} ms)", search / graph, "8"
+    yield f"The chain, times faster than the plain one ({whole:.0f} ms)", whole / ours, "10"
     floor = floor_ms(len(points))
     yield f"times the memory-bandwidth floor ({floor:.2f} ms)", ours / floor, ""
     depth = sg.replay(D435, loop=True, device="cpu").pipe(operators.take(300))
