@@ -1,6 +1,8 @@
 """Compiling numba kernels, and spreading them over the cores."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FunctionType
 from typing import Any
 
@@ -10,7 +12,19 @@ from streamgeo.core.threads import kernel_threads
 from streamgeo.kernels.compiling import INLINE, inline, intrinsic, serial
 from streamgeo.kernels.team import idle_teams, on_team, start_team
 
-__all__ = ["INLINE", "copy_for", "inline", "intrinsic", "parallel", "serial"]
+__all__ = ["INLINE", "copy_for", "inline", "intrinsic", "parallel", "rehearsal", "serial"]
+
+_is_rehearsal = ContextVar("is_rehearsal", default=False)
+
+
+@contextmanager
+def rehearsal() -> Iterator[None]:
+    """Make each parallel kernel in the block load its code for small and for large inputs."""
+    token = _is_rehearsal.set(True)
+    try:
+        yield
+    finally:
+        _is_rehearsal.reset(token)
 
 
 def parallel(body: Callable[..., None]) -> Callable[..., None]:
@@ -25,8 +39,10 @@ def parallel(body: Callable[..., None]) -> Callable[..., None]:
     def kernel(count: int, grain: int, *args: Any) -> None:
         args = tuple(arg.numpy() if isinstance(arg, torch.Tensor) else arg for arg in args)
         threads = kernel_threads()
-        if threads == 1 or count <= grain:
+        if threads == 1 or (count <= grain and not _is_rehearsal.get()):
             return piece(0, count, *args)
+        if _is_rehearsal.get():
+            piece(0, 0, *args)
         idle = idle_teams(threads)
         try:
             team = idle.pop()

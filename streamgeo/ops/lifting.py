@@ -21,7 +21,7 @@ from streamgeo.stream.runtime.stages import Stage, is_viewed
 def lift(name: str, method: Method, *, warm: bool = True) -> Operator:
     """Make an operator, reported as `name`, that applies `method` to each frame.
 
-    With `warm`, the method may be tried on a made-up frame before a live sensor opens, so that
+    With `warm`, the method may be tried on made-up frames before a live sensor opens, so that
     its kernels are loaded. Turn that off for a method with side effects.
     """
     _check_callable("method", method)

@@ -46,13 +46,7 @@ def odometry() -> Operator:
     The world is the first frame's coordinates. A scan with point times is also deskewed.
     `frame.odometry` says whether it is lost, and which directions the scene does not show.
     """
-
-    def warm_up() -> Method:
-        # The second call is the first that aligns anything.
-        method = Odometry()
-        return lambda frame: method(method(frame))
-
-    return replace(lift_stateful("odometry", Odometry, memory=None), warm_up=warm_up)
+    return lift_stateful("odometry", Odometry, memory=None)
 
 
 @factory

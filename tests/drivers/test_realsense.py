@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from reactivex import operators
 from streamgeo_drivers import RealSense
+from streamgeo_drivers.realsense import playback
 
 import streamgeo as sg
 from streamgeo.stream import check_source
@@ -167,6 +168,25 @@ def test_a_bag_gives_both_its_depth_frames_with_or_without_colour(rs, data):
         frames[1].bounds, [(-1.388, -1.374, 0.341), (0.378, 1.001, 3.073)], atol=1e-3
     )
     assert all(frame.attrs["colors"].any(dim=1).float().mean() > 0.3 for frame in frames)
+
+
+def test_a_bag_is_played_again_if_the_sdk_loses_its_only_colour_image(rs, data, monkeypatch):
+    plays = []
+
+    class Losing(playback.Streams):
+        def __init__(self, *given):
+            plays.append(given)
+            super().__init__(*given)
+
+        def __setattr__(self, name, value):
+            super().__setattr__(name, None if name == "_color" and len(plays) == 1 else value)
+
+    monkeypatch.setattr(playback, "Streams", Losing)
+    path = data / "sensors/depth/realsense_bag/single_depth_color_640x480.bag"
+    frames = replayed(path, color=True)
+    assert len(plays) > 1
+    assert [frame.sequence for frame in frames] == [169, 170]
+    assert all(frame.attrs["colors"].any() for frame in frames)
 
 
 @pytest.mark.parametrize("color", [False, True])

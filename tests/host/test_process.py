@@ -77,3 +77,24 @@ print(len(sg.geometry.voxel_downsample(sg.read({str(tmp_path / "a.csv")!r}), 1))
 """
     # Root may write anywhere, so numba is left with no place to look instead.
     assert python(program, NUMBA_CACHE_LOCATOR_CLASSES="IPythonCacheLocator") == "2\n"
+
+
+def test_a_warmed_obstacle_chain_loads_no_kernel_on_a_sensors_frames():
+    program = """
+import gc, threading, numba, reactivex.subject
+from streamgeo import ops, sim
+from streamgeo.stream.sources.warming import warm
+def loaded():
+    kind = numba.core.dispatcher.Dispatcher
+    return {(k, s) for k in gc.get_objects() if type(k).__mro__.count(kind) for s in k.signatures}
+lidar, street = sim.Lidar(beams=64, columns=1024), sim.scene("street", seed=1)
+scans, frames = [lidar.scan(street, seed=n) for n in range(3)], reactivex.subject.Subject()
+steps = ops.odometry(), ops.remove_ground(), ops.split_objects(), ops.classify("objects")
+frames.pipe(*steps, ops.track()).subscribe(lambda frame: print(len(frame.objects) > 3))
+warm("cpu", threading.Event())
+before = loaded()
+for number, scan in enumerate(scans):
+    frames.on_next(scan.replace(timestamp_ns=number * 10**8, clock="unix"))
+print([kernel.__name__ for kernel, _ in loaded() - before])
+"""
+    assert python(program, OMP_NUM_THREADS="2").split() == ["True", "True", "True", "[]"]

@@ -37,6 +37,18 @@ def test_from_some_rows_and_from_elsewhere(forms, name):
     assert_exact(found, queries, points, 5)
 
 
+@pytest.mark.parametrize("k", [1, 9, 16])
+def test_in_a_tree_of_four_levels(k):
+    generator = torch.Generator().manual_seed(k)
+    points = torch.randn(70_001, 3, generator=generator) ** 3
+    points[:300] = points[0]
+    rows = torch.cat([torch.arange(290, 310), torch.randint(70_001, (80,), generator=generator)])
+    indices, distances = kernels.nearest_neighbors(points, k)
+    assert_exact((indices[rows], distances[rows]), points[rows], points, k, rows)
+    queries = 30 * torch.randn(100, 3, generator=generator)
+    assert_exact(kernels.nearest_neighbors(points, k, queries), queries, points, k)
+
+
 def test_a_cloud_as_its_own_queries_finds_itself(forms):
     points = awkward("blob").to(forms)
     indices, distances = kernels.nearest_neighbors(points, 1, points)

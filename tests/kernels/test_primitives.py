@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components, dijkstra
 from streamgeo import graph, kernels
 from streamgeo.kernels import placement
 from streamgeo.kernels.dispatch import torch_form
+from streamgeo.kernels.edges import last_offsets
 from streamgeo.kernels.formulas import add_scaled, dot, unit
 from streamgeo.kernels.paths import geodesic_distances
 from streamgeo.kernels.pointwise import pointwise
@@ -179,6 +180,9 @@ def test_moving_and_testing_points_match_numpy(device, form, dtype):
     lengths = torch.arange(101.0, device=device)
     moved = form(placement.moved_along)(given, given.float(), lengths).cpu()
     assert np.allclose(moved, points * np.arange(1, 102)[:, None], atol=1e-4)
+    indices = rng.integers(101, size=(101, 5), dtype=np.int32)
+    offsets = form(last_offsets)(given, torch.tensor(indices, device=device)).cpu()
+    assert np.allclose(offsets, points[indices[:, 4]] - points, atol=1e-5)
     box, centre = np.array([[-1, -np.inf, -1], [1, 0.5, np.inf]]), np.array([0.2, 0, 0])
     ranges = np.linalg.norm(points - centre, axis=1)
     expected = ((box[0] <= points) & (points <= box[1])).all(axis=1) & (abs(ranges - 1) <= 0.5)

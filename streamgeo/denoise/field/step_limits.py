@@ -58,10 +58,9 @@ def limit_moves(frame: Frame, moves: Moves, *, even: bool) -> Tensor:
         lengths = moves.direct.norm(dim=1, keepdim=True) + TINY
         chosen = moves.direct * (limits / lengths).clamp(max=1)
 
-    # From here on a scan is treated as without `even`: the prior would spread a pole's crowded
-    # rings sideways, into the air.
+    # From here on a scan is treated as without `even`, so that its poles and kerbs are held.
     kind = frame.sensor.kind
-    even = even and kind != "lidar" and not (kind == "unknown" and is_scan(noise.radius))
+    even = even and (noise.reaches is None or kind == "depth")
 
     # The network merges faces that are about a spacing apart, and bends lone scan lines. The
     # prior does neither, so it takes over there.

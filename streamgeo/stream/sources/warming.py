@@ -12,6 +12,7 @@ from streamgeo.core.seeds import numpy_generator
 from streamgeo.core.sensor import Sensor
 from streamgeo.geometry.depth import from_depth
 from streamgeo.kernels.devices import DeviceLike
+from streamgeo.kernels.jit import rehearsal
 from streamgeo.stream.runtime.stages import open_stages
 
 # With fewer points than this a method may take a shortcut, and load no kernel.
@@ -30,33 +31,53 @@ def warm(device: DeviceLike, stopped: Event) -> None:
     ]
     if not warmers and str(device) == "cpu":
         return
-    for frame in _made_up_frames(device):
-        for start in warmers:
-            if stopped.is_set():
-                return
-            try:
-                result = start()(frame)
-                if len(result) >= _ENOUGH_POINTS:
-                    frame = result
-            except Exception:
-                # The frame may lack what this stage needs. A true fault shows on a real one.
-                logging.getLogger("streamgeo").debug("A stage was not warmed.", exc_info=True)
+    with rehearsal():
+        for frames in _made_up_streams(device):
+            for start in warmers:
+                if stopped.is_set():
+                    return
+                try:
+                    results = list(map(start(), frames))
+                    if min(map(len, results)) >= _ENOUGH_POINTS:
+                        frames = results
+                except Exception:
+                    # The frames may lack what this stage needs. A true fault shows on a real one.
+                    logging.getLogger("streamgeo").debug("A stage was not warmed.", exc_info=True)
 
 
-def _made_up_frames(device: DeviceLike) -> Iterator[Frame]:
-    """Yield synthetic depth, LiDAR and noisy frames, which may each load other kernels."""
+def _made_up_streams(device: DeviceLike) -> Iterator[list[Frame]]:
+    """Yield depth, LiDAR and noisy streams, which may each load other kernels.
+
+    A method that compares frames begins to on the second.
+    """
     random = numpy_generator(0)
+    for made in (_depth_frame, _scan):
+        yield [
+            made(random, device, step).replace(
+                sequence=step, timestamp_ns=step * 10**8, clock="made up"
+            )
+            for step in range(2)
+        ]
+    # So noisy that the denoiser widens its graph.
+    yield [Frame(random.random((2000, 3), np.float32)).to(device)]
+
+
+def _depth_frame(random: np.random.Generator, device: DeviceLike, step: int) -> Frame:
+    """Make up a box that moves before a wall."""
     depth = random.normal(3000, 5, (120, 160))
-    depth[40:80, 50:100] -= 1000
+    depth[40:80, 50 + step : 100 + step] -= 1000
     intrinsics = Intrinsics(width=160, height=120, fx=130, fy=130, cx=80, cy=60)
     colors = np.zeros((120, 160, 3), np.uint8)
-    image = from_depth(depth.astype(np.uint16), intrinsics, {"colors": colors}, device=device)
-    yield image
-    attrs = {
-        "intensity": image.points[:, 0],
-        "time": image.points[:, 1],
-        "ring": (image.index // 160).short(),
-    }
-    yield Frame(5 * image.points, attrs, sensor=Sensor(kind="lidar"))
-    # So noisy that the denoiser widens its graph.
-    yield Frame(random.random((2000, 3), np.float32)).to(device)
+    return from_depth(depth.astype(np.uint16), intrinsics, {"colors": colors}, device=device)
+
+
+def _scan(random: np.random.Generator, device: DeviceLike, step: int) -> Frame:
+    """Make up a LiDAR's view of level ground, a ring of walls, and things that draw away."""
+    rings, columns = np.indices((32, 512)).reshape(2, -1)
+    slopes, headings = rings / 80 - 0.35, columns * (2 * np.pi / 512)
+    walls = np.where((columns % 128 < 16) & (slopes < 0), 8 + step / 5, 20)
+    ranges = np.minimum(1.7 / np.maximum(-slopes, 1e-3), walls) + random.normal(0, 0.01, len(rings))
+    points = ranges[:, None] * np.stack([np.cos(headings), np.sin(headings), slopes], axis=1)
+    times = (columns / 5120).astype(np.float32)
+    attrs = {"intensity": times, "time": times, "ring": rings.astype(np.int16)}
+    return Frame(points.astype(np.float32), attrs, sensor=Sensor(kind="lidar")).to(device)
