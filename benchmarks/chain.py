@@ -11,6 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from itertools import pairwise
 from multiprocessing import get_context
 
+import numpy as np
 import reactivex
 from reactivex import operators
 
@@ -70,11 +71,12 @@ def speed():
     yield "D435 from its PNGs, 2 cm voxels: frames a second", 1e3 / statistics.mean(times), "30"
 
 
-def memory():
+def memory(count=1000):
     """Runs in a fresh process, which holds no peer."""
-    frames = sg.replay(D435, loop=True, device="cpu").pipe(operators.take(1000), *main_chain())
+    frames = sg.replay(D435, loop=True, device="cpu").pipe(operators.take(count), *main_chain())
     sizes = [own_memory_mb() for _ in sg.iterate(frames)]
-    growth = statistics.mean(sizes[900:]) / statistics.mean(sizes[100:200]) - 1
+    tenths = np.array_split(sizes, 10)
+    growth = statistics.mean(tenths[-1]) / statistics.mean(tenths[1]) - 1
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
     return [
         ("Peak memory over 1,000 whole D435 frames, MB", peak, "1,000"),
@@ -102,7 +104,8 @@ def main():
             )
             for run, goal in (("First", "30"), ("Second", "6"))
         ]
-    with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
+        fresh.submit(memory, 30).result()  # Compiling takes memory of its own, once.
         rows += fresh.submit(memory).result()
     print_table("The whole chain", ("figure", "measured", "target"), [*speed(), *rows])
 
