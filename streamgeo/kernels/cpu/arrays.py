@@ -13,6 +13,11 @@ _DTYPES = {
     torch.int64: np.int64,
 }
 
+# glibc gives freed memory back to the system past twice the largest block that it has seen freed,
+# up to this size. Having seen this one, it keeps a frame's worth, which the next frame then writes
+# without page faults. The block itself is never touched.
+np.empty(31 * 2**20, np.uint8)
+
 
 def empty(shape: int | tuple[int, ...], dtype: torch.dtype = torch.float32) -> Tensor:
     """Do `torch.empty` on NumPy's allocator, whose huge pages make first writes cheaper."""
