@@ -91,8 +91,8 @@ def add_outer(m: Any, a: Any, factor: Any) -> Any:
 def quadratic(m: Any, a: Any) -> Any:
     """Compute a' m a."""
     x, y, z = a
-    mixed = x * (y * m[1] + z * m[2]) + y * z * m[4]
-    return x * x * m[0] + y * y * m[3] + z * z * m[5] + mixed * 2
+    first, second = x * m[0] + y * (m[1] * 2) + z * (m[2] * 2), y * m[3] + z * (m[4] * 2)
+    return x * first + y * second + z * (z * m[5])
 
 
 def unit_trace(m: Any) -> Any:

@@ -8,7 +8,7 @@ from torch import Tensor
 from streamgeo.core.errors import InputError
 from streamgeo.kernels.dispatch import primitive
 
-# An index has to fit the 29 bits that the search keeps beside each distance.
+# Indices are int32, and the places of all the coordinates fit one too.
 MAX_POINTS = 2**29
 
 

@@ -49,6 +49,17 @@ def test_in_a_tree_of_four_levels(k):
     assert_exact(kernels.nearest_neighbors(points, k, queries), queries, points, k)
 
 
+@pytest.mark.parametrize("unit", [1e-15, 1.0, 1e15])
+def test_duplicates_in_any_unit_while_subnormals_are_flushed(unit):
+    points = unit * torch.randint(3, (60, 3), generator=torch.Generator().manual_seed(0)).float()
+    torch.set_flush_denormal(True)
+    try:
+        found = kernels.nearest_neighbors(points, 16)
+    finally:
+        torch.set_flush_denormal(False)
+    assert_exact(found, points, points, 16, torch.arange(len(points)))
+
+
 def test_a_cloud_as_its_own_queries_finds_itself(forms):
     points = awkward("blob").to(forms)
     indices, distances = kernels.nearest_neighbors(points, 1, points)

@@ -72,6 +72,7 @@ def _mean_heights(
     table = aligned_rows(k + 1, np.int32)
     attribute_costs = np.zeros((k, LANES), np.float32)
     offsets, turned = aligned_rows(3 * k, np.float32), aligned_rows(3 * k, np.float32)
+    edges = aligned_rows(2 * k, np.float32)
     metrics = _block(metric, 0), _block(metric, 3)
     for group in range(start, stop):
         load_neighborhoods(table, group, indices, rows)
@@ -88,18 +89,21 @@ def _mean_heights(
         centre, mine = gather3(points, table, k), gather3(normals, table, k)
         bandwidth, tolerance = gather(bandwidths, table, k), gather(tolerances, table, k)
         reciprocals = 1 / max(bandwidth, 1e-18), 1 / max(tolerance, 1e-18)
-        # Gathering first lets the processor overlap more of the loads, and then of the arithmetic.
+        # Three short loops keep their values in registers, and overlap more of their steps.
         for rank in range(k):
             point, normal = gather3_each((points, normals), table, rank)
             store3(offsets, rank, difference(point, centre))
             store3(turned, rank, align_sign(normal, mine))
-        total, height_sum, mean = zero(), zero(), mine
         for rank in range(k):
             offset, theirs = load3(offsets, rank), load3(turned, rank)
             height, cost = height_and_cost(offset, mine, theirs, metrics, reciprocals)
-            weight = approx_exp_neg(cost + load(attribute_costs, rank))
+            store(edges, 2 * rank, height)
+            store(edges, 2 * rank + 1, cost + load(attribute_costs, rank))
+        total, height_sum, mean = zero(), zero(), mine
+        for rank in range(k):
+            weight = approx_exp_neg(load(edges, 2 * rank + 1))
             total += weight
-            height_sum += weight * height
-            mean = add_scaled(mean, theirs, weight)
+            height_sum += weight * load(edges, 2 * rank)
+            mean = add_scaled(mean, load3(turned, rank), weight)
         store_group(heights, group, height_sum / (total + inertia))
         store_group(means, group, unit(mean))

@@ -15,12 +15,11 @@ from torch import Tensor
 from streamgeo.core.intrinsics import Intrinsics
 from streamgeo.core.results import uniform_scale
 from streamgeo.kernels.cpu.arrays import Array, empty
-from streamgeo.kernels.cpu.lanes import LANES, any_lane, convert, splat, where
+from streamgeo.kernels.cpu.lanes import LANES, any_lane, splat, where
 from streamgeo.kernels.cpu.memory import aligned_rows, load, load_from, store, store_from
 from streamgeo.kernels.cpu.ranking import (
     BATCH,
     FAR,
-    ROW_MASK,
     admit,
     clear,
     make_key,
@@ -205,8 +204,8 @@ def _search_windows(
                     waiting = max(waiting - BATCH, 0)
                     for slot in range(BATCH):
                         squared = min(load(wanted, waiting + slot), FAR)
-                        row = convert(load_from(rows, places[np.uint64(waiting + slot)]), np.int64)
-                        store(pending, slot, make_key(squared, row & ROW_MASK))
+                        row = load_from(rows, places[np.uint64(waiting + slot)])
+                        store(pending, slot, make_key(squared, row))
                     admit(best, pending)
                     reach = squared_distance(load(best, k - 1))
                 if is_done:

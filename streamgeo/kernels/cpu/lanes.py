@@ -47,12 +47,16 @@ def shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
     return builder.shuffle_vector(first, second, ir.VectorType(INT32, len(picks))(picks))
 
 
+def repeat(builder: Any, value: Any, count: int = LANES) -> Any:
+    """Emit a vector with the scalar `value` in every place."""
+    vector = builder.insert_element(ir.VectorType(value.type, count)(None), value, INT32(0))
+    return shuffle(builder, vector, vector, [0] * count)
+
+
 def _as_lanes(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) -> Any:
     if isinstance(kind, Lanes):
         return value
-    value = context.cast(builder, value, kind, lanes.dtype)
-    vector = builder.insert_element(context.get_value_type(lanes)(None), value, INT32(0))
-    return shuffle(builder, vector, vector, [0] * LANES)
+    return repeat(builder, context.cast(builder, value, kind, lanes.dtype))
 
 
 def _common(*kinds: Any) -> Lanes | None:
@@ -60,11 +64,14 @@ def _common(*kinds: Any) -> Lanes | None:
     return lanes.pop() if len(lanes) == 1 else None
 
 
-def _call(builder: Any, name: str, lanes: Lanes, value: Any, result: Any) -> Any:
-    suffix = f"v{LANES}{'f' if isinstance(lanes.dtype, types.Float) else 'i'}{lanes.dtype.bitwidth}"
-    signature = ir.FunctionType(result, [value.type])
-    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}")
-    return builder.call(function, [value])
+def call(builder: Any, name: str, *vectors: Any, nan: bool = True) -> Any:
+    """Emit a call of LLVM's intrinsic `name`. Without `nan`, it may assume that there is none."""
+    kind = vectors[0].type
+    result = kind.element if "reduce" in name else kind
+    signature = ir.FunctionType(result, [kind] * len(vectors))
+    name = f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}"
+    function = cgutils.get_or_insert_function(builder.module, signature, name)
+    return builder.call(function, vectors, fastmath=() if nan else ("nnan", "nsz"))
 
 
 def _define(function: Any, on_floats: Any, on_integers: Any, *, mask: bool = False) -> None:
@@ -124,6 +131,17 @@ for _function, _symbol in (
         _define(min if _symbol == "<" else max, *map(_pick, _compares))
 
 
+def targets_avx512(context: Any) -> bool:
+    """Tell whether the registers hold 32 vectors of 16 floats. AVX2's and NEON's hold 8."""
+    return "+avx512f" in context.codegen().magic_tuple()[2]
+
+
+@intrinsic
+def has_avx512(_: Any) -> Any:
+    """Give `targets_avx512` to a kernel, as a constant."""
+    return emits(types.boolean)(lambda c, b: ir.IntType(1)(targets_avx512(c)))
+
+
 @intrinsic
 def splat(_: Any, value: Any) -> Any:
     """Broadcast the scalar `value` to every lane."""
@@ -159,27 +177,20 @@ def any_lane(_: Any, mask: Any) -> Any:
 
 @intrinsic
 def sqrt(_: Any, lanes: Any) -> Any:
-    return emits(lanes, lanes)(lambda c, b, value: _call(b, "sqrt", lanes, value, value.type))
+    return emits(lanes, lanes)(lambda c, b, value: call(b, "sqrt", value))
 
 
 @intrinsic
 def magnitude(_: Any, lanes: Any) -> Any:
-    return emits(lanes, lanes)(lambda c, b, value: _call(b, "fabs", lanes, value, value.type))
+    return emits(lanes, lanes)(lambda c, b, value: call(b, "fabs", value))
 
 
 def _reduction(name: str) -> Any:
     @intrinsic
     def reduce(_: Any, lanes: Any) -> Any:
-        full = f"vector.reduce.{'f' if isinstance(lanes.dtype, types.Float) else 's'}{name}"
-
-        @emits(lanes.dtype, lanes)
-        def emit(context: Any, builder: Any, value: Any) -> Any:
-            result = _call(builder, full, lanes, value, value.type.element)
-            if isinstance(lanes.dtype, types.Float):
-                result.fastmath.add("nnan")
-            return result
-
-        return emit
+        is_float = isinstance(lanes.dtype, types.Float)
+        full = f"vector.reduce.{'f' if is_float else 's'}{name}"
+        return emits(lanes.dtype, lanes)(lambda c, b, value: call(b, full, value, nan=not is_float))
 
     return reduce
 

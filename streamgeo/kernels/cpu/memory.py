@@ -7,20 +7,22 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from streamgeo.kernels.cpu.lanes import INT32, LANES, Lanes, emits, shuffle
+from streamgeo.kernels.cpu.lanes import INT32, LANES, Lanes, emits, repeat, shuffle
 from streamgeo.kernels.jit import inline, intrinsic
 
 _GROUPS_IN_FEW_RINGS = 400
 # How many vectors ahead a pass through an array asks for what it will read or write.
 _LEAD = 18
+# For each byte, the places of its set bits, and then those of the others.
+_SET_BITS = bytes(i for byte in range(256) for i in sorted(range(8), key=lambda i: ~byte >> i & 1))
 
 
 def _join(builder: Any, first: Any, second: Any) -> Any:
     return shuffle(builder, first, second, range(2 * first.type.count))
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, width: int) -> Any:
-    """A pointer to `width` elements from element `offset` of a C-contiguous array."""
+def vector_at(context: Any, builder: Any, kind: Any, array: Any, offset: Any, width: int) -> Any:
+    """Emit a pointer to `width` elements from element `offset` of a C-contiguous array."""
     assert kind.layout == "C"
     element = builder.gep(context.make_array(kind)(context, builder, array).data, [offset])
     vector = ir.VectorType(context.get_data_type(kind.dtype), width)
@@ -33,7 +35,7 @@ def load_from(_: Any, array: Any, first: Any) -> Any:
 
     @emits(Lanes(array.dtype), array, types.intp)
     def emit(context: Any, builder: Any, data: Any, at: Any) -> Any:
-        return builder.load(_address(context, builder, array, data, at, LANES), align=1)
+        return builder.load(vector_at(context, builder, array, data, at, LANES), align=1)
 
     return emit
 
@@ -44,7 +46,7 @@ def store_from(_: Any, array: Any, first: Any, lanes: Any) -> Any:
 
     @emits(types.none, array, types.intp, Lanes(array.dtype))
     def emit(context: Any, builder: Any, data: Any, at: Any, value: Any) -> Any:
-        builder.store(value, _address(context, builder, array, data, at, LANES), align=1)
+        builder.store(value, vector_at(context, builder, array, data, at, LANES), align=1)
 
     return emit
 
@@ -83,20 +85,24 @@ def aligned_rows(count: int, dtype: Any) -> Any:
 
 
 @intrinsic
-def append_where(_: Any, array: Any, count: Any, numbers: Any, mask: Any) -> Any:
-    """Put the int32 `numbers` that `mask` sets after `count` others, and give the new count.
+def append_where(_: Any, array: Any, count: Any, first: Any, mask: Any) -> Any:
+    """Put `first` plus the number of each lane that `mask` sets after `count` other int32s.
 
-    The array needs room for all 16.
+    Gives the new count. The array needs room for all 16.
     """
 
-    @emits(types.intp, array, types.intp, Lanes(types.int32), mask)
-    def emit(context: Any, b: Any, data: Any, at: Any, values: Any, kept: Any) -> Any:
-        signature = ir.FunctionType(values.type, [values.type, kept.type, values.type])
-        name = f"llvm.experimental.vector.compress.v{LANES}i32"
-        compress = cgutils.get_or_insert_function(b.module, signature, name)
-        packed = b.call(compress, [values, kept, values.type(ir.Undefined)])
-        b.store(packed, _address(context, b, array, data, at, LANES), align=1)
-        return b.add(at, b.zext(b.ctpop(b.bitcast(kept, ir.IntType(LANES))), at.type))
+    @emits(types.intp, array, types.intp, types.int32, mask)
+    def emit(context: Any, b: Any, data: Any, at: Any, base: Any, kept: Any) -> Any:
+        table = context.insert_const_bytes(b.module, _SET_BITS)
+        table = b.bitcast(table, ir.VectorType(ir.IntType(8), 8).as_pointer())
+        bits, numbers = b.zext(b.bitcast(kept, ir.IntType(LANES)), at.type), ir.VectorType(INT32, 8)
+        for lane in (0, 8):
+            byte = b.and_(b.lshr(bits, at.type(lane)), at.type(255))
+            lanes = b.zext(b.load(b.gep(table, [byte]), align=1), numbers)
+            found = b.add(lanes, repeat(b, b.add(base, INT32(lane)), 8))
+            b.store(found, vector_at(context, b, array, data, at, 8), align=1)
+            at = b.add(at, b.ctpop(byte))
+        return at
 
     return emit
 
@@ -112,7 +118,7 @@ def _prefetch(builder: Any, address: Any, vectors_ahead: int = 0) -> None:
 def prefetch(_: Any, array: Any, first: Any) -> Any:
     """Start to bring element `first` of a flattened array into the cache; any number is safe."""
     return emits(types.none, array, types.intp)(
-        lambda c, b, data, at: _prefetch(b, _address(c, b, array, data, at, 1))
+        lambda c, b, data, at: _prefetch(b, vector_at(c, b, array, data, at, 1))
     )
 
 
@@ -139,26 +145,35 @@ def _masked(builder: Any, address: Any, mask: Any, values: Any = None) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), given)
 
 
-def _run(context: Any, builder: Any, kind: Any, array: Any, group: Any) -> list[tuple[Any, Any]]:
-    """Give the address of each 16 elements in a group's rows, and a mask of those in the array.
+def _each_part(context: Any, b: Any, kind: Any, array: Any, group: Any, values: Any) -> list[Any]:
+    """Read each 16 elements of a group's rows, or write `values` there, as far as the array goes.
 
-    Under one mask of 48, LLVM would put the bits together one by one.
+    Only the last group takes masks, which are slow without AVX-512.
     """
-    parts, size = (
-        3 if kind.ndim == 2 else 1,
-        context.make_array(kind)(context, builder, array).nitems,
-    )
-    numbers, first = ir.VectorType(INT32, LANES), builder.mul(group, group.type(parts * LANES))
-    left, most = builder.sub(size, first), first.type(parts * LANES)
-    left = builder.trunc(builder.select(builder.icmp_signed("<", left, most), left, most), INT32)
-    limit = builder.insert_element(numbers(None), left, INT32(0))
-    limit = shuffle(builder, limit, limit, [0] * LANES)
-    run = []
-    for at in range(0, parts * LANES, LANES):
-        address = _address(context, builder, kind, array, builder.add(first, first.type(at)), LANES)
-        _prefetch(builder, address, _LEAD)
-        run.append((address, builder.icmp_signed("<", numbers([*range(at, at + LANES)]), limit)))
-    return run
+    starts = range(0, (3 if kind.ndim == 2 else 1) * LANES, LANES)
+    first = b.mul(group, group.type(starts.stop))
+    left = b.sub(context.make_array(kind)(context, b, array).nitems, first)
+    addresses = [
+        vector_at(context, b, kind, array, b.add(first, first.type(at)), LANES) for at in starts
+    ]
+    found = [cgutils.alloca_once(b, address.type.pointee) for address in addresses]
+    with b.if_else(b.icmp_signed("<", left, left.type(starts.stop)), likely=False) as (last, whole):
+        with last:
+            numbers, limit = ir.VectorType(INT32, LANES), repeat(b, b.trunc(left, INT32))
+            for part, at in enumerate(starts):
+                mask = b.icmp_signed("<", numbers([*range(at, at + LANES)]), limit)
+                if values:
+                    _masked(b, addresses[part], mask, values[part])
+                else:
+                    b.store(_masked(b, addresses[part], mask), found[part])
+        with whole:
+            for part, address in enumerate(addresses):
+                _prefetch(b, address, _LEAD)
+                if values:
+                    b.store(values[part], address, align=1)
+                else:
+                    b.store(b.load(address, align=1), found[part])
+    return [b.load(part) for part in found]
 
 
 def _pick_from_three(builder: Any, vectors: Any, picks: Any) -> Any:
@@ -176,7 +191,7 @@ def load_group(_: Any, array: Any, group: Any) -> Any:
 
     @emits(_value_type(array), array, types.intp)
     def emit(context: Any, b: Any, data: Any, at: Any) -> Any:
-        parts = [_masked(b, *part) for part in _run(context, b, array, data, at)]
+        parts = _each_part(context, b, array, data, at, None)
         if array.ndim == 1:
             return parts[0]
         columns = [_pick_from_three(b, parts, range(axis, 3 * LANES, 3)) for axis in range(3)]
@@ -191,13 +206,29 @@ def store_group(_: Any, array: Any, group: Any, values: Any) -> Any:
 
     @emits(types.none, array, types.intp, _value_type(array))
     def emit(context: Any, b: Any, data: Any, at: Any, given: Any) -> Any:
-        for number, part in enumerate(_run(context, b, array, data, at)):
-            picks = (i // 3 + i % 3 * LANES for i in range(number * LANES, (number + 1) * LANES))
-            is_flat = array.ndim == 1
-            run = given if is_flat else _pick_from_three(b, cgutils.unpack_tuple(b, given), picks)
-            _masked(b, *part, run)
+        parts = [given]
+        if array.ndim == 2:
+            columns, picks = cgutils.unpack_tuple(b, given), range(3 * LANES)
+            runs = (picks[first : first + LANES] for first in picks[::LANES])
+            parts = [
+                _pick_from_three(b, columns, (i // 3 + i % 3 * LANES for i in r)) for r in runs
+            ]
+        _each_part(context, b, array, data, at, parts)
 
     return emit
+
+
+def _transpose_quarters(builder: Any, rows: Any) -> list[Any]:
+    """Emit the 4x4 transpose of four vectors within each of their quarters."""
+
+    def weave(first: Any, second: Any, picks: tuple[int, ...]) -> Any:
+        return shuffle(builder, first, second, [p + q for q in (0, 4, 8, 12) for p in picks])
+
+    columns = []
+    for picks in ((0, 16, 1, 17), (2, 18, 3, 19)):
+        upper, lower = weave(rows[0], rows[1], picks), weave(rows[2], rows[3], picks)
+        columns += [weave(upper, lower, p) for p in ((0, 1, 16, 17), (2, 3, 18, 19))]
+    return columns
 
 
 @intrinsic
@@ -207,12 +238,16 @@ def transpose(_: Any, array: Any, row: Any) -> Any:
     @emits(types.none, array, types.intp)
     def emit(context: Any, b: Any, data: Any, at: Any) -> Any:
         offsets = (b.mul(b.add(at, at.type(i)), at.type(LANES)) for i in range(LANES))
-        addresses = [_address(context, b, array, data, offset, LANES) for offset in offsets]
-        rows, half = [b.load(address, align=1) for address in addresses], LANES // 2
-        halves = [[h + i // 2 + i % 2 * LANES for i in range(LANES)] for h in (0, half)]
-        # Four perfect shuffles turn the 8 bits of an element's place by 4.
-        for _ in range(4):
-            rows = [shuffle(b, rows[i], rows[i + half], h) for i in range(half) for h in halves]
+        addresses = [vector_at(context, b, array, data, offset, LANES) for offset in offsets]
+        rows = [b.load(address, align=1) for address in addresses]
+        # Whole halves and quarters change places first, which is cheap or free on any processor.
+        for size in (8, 4):
+            picks = [i + (LANES - size if i & size else 0) for i in range(LANES)]
+            for i in (i for i in range(LANES) if not i & size):
+                pair = rows[i], rows[i + size]
+                rows[i] = shuffle(b, *pair, picks)
+                rows[i + size] = shuffle(b, *pair, [pick + size for pick in picks])
+        rows = [row for i in range(0, LANES, 4) for row in _transpose_quarters(b, rows[i : i + 4])]
         for address, values in zip(addresses, rows, strict=True):
             b.store(values, address, align=1)
 
@@ -262,20 +297,13 @@ def gather3_each(_: Any, arrays: Any, table: Any, row: Any) -> Any:
                 halves = joined(lanes[: len(lanes) // 2]), joined(lanes[len(lanes) // 2 :])
                 return [_join(b, *pair) for pair in zip(*halves, strict=True)]
             first = b.mul(_row(context, b, table, numbers, at, lanes[0]), at.type(3))
-            return [_masked(b, _address(context, b, *one, first, 4), three) for one in sources]
+            return [_masked(b, vector_at(context, b, *one, first, 4), three) for one in sources]
 
-        def weave(first: Any, second: Any, picks: tuple[int, ...]) -> Any:
-            return shuffle(b, first, second, [p + q for q in (0, 4, 8, 12) for p in picks])
-
-        # A 4x4 transpose within each quarter of the vector.
-        vectors = []
         quarters = zip(*(joined(range(lane, LANES, 4)) for lane in range(4)), strict=True)
-        for kind, r in zip(result, quarters, strict=True):
-            columns = []
-            for picks in ((0, 16, 1, 17), (2, 18, 3, 19)):
-                upper, lower = weave(r[0], r[1], picks), weave(r[2], r[3], picks)
-                columns += [weave(upper, lower, p) for p in ((0, 1, 16, 17), (2, 3, 18, 19))]
-            vectors.append(context.make_tuple(b, kind, columns[:3]))
+        vectors = [
+            context.make_tuple(b, kind, _transpose_quarters(b, rows)[:3])
+            for kind, rows in zip(result, quarters, strict=True)
+        ]
         return context.make_tuple(b, result, vectors)
 
     return emit

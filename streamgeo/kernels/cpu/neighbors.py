@@ -29,7 +29,6 @@ from streamgeo.kernels.cpu.memory import (
 from streamgeo.kernels.cpu.ranking import (
     BATCH,
     FAR,
-    ROW_MASK,
     admit,
     clear,
     make_key,
@@ -47,12 +46,13 @@ from streamgeo.kernels.cpu.tree import (
     squares_to_leaf,
 )
 from streamgeo.kernels.jit import inline, parallel
+from streamgeo.kernels.neighbors import MAX_POINTS
 
 _DONE = 2**31 - 1
 
 
 def search_tree(points: Tensor) -> Tree | None:
-    return build_tree(points.contiguous().numpy()) if 0 < len(points) <= ROW_MASK else None
+    return build_tree(points.contiguous().numpy()) if 0 < len(points) <= MAX_POINTS else None
 
 
 def search(
@@ -132,7 +132,7 @@ def _make_keys(
             query[1] - leaves[leaf, 1, slot],
             query[2] - leaves[leaf, 2, slot],
         )
-        store(pending, number, make_key(where(own == row, FAR, squared), row))
+        store(pending, number, make_key(where(own == row, FAR, squared), splat(row)))
     clear(pending, stop, BATCH)
 
 
@@ -201,11 +201,13 @@ def _search(
                     children = lane_numbers() + node * LANES
                     is_new = (children * LANES < first) | (children * LANES > last + 1 - LANES)
                     is_near = (load(gaps, 0) < FAR) & is_new
-                    for number in range(append_where(near, 0, children, is_near)):
+                    for number in range(append_where(near, 0, node * LANES, is_near)):
                         place = lane_numbers() + near[number] * LANES
                         is_new = ((place < first) | (place > last)) & (place < count)
                         is_near = _points_in_reach(leaves, near[number], columns, reaches)
-                        listed = append_where(places, listed, place, is_near & is_new)
+                        listed = append_where(
+                            places, listed, near[number] * LANES, is_near & is_new
+                        )
                     level, node = 1, node // LANES
                     continue
                 nearness = gaps_to_children(boxes, at, _query(columns, LANES // 2))

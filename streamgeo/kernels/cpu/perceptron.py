@@ -1,10 +1,12 @@
 """Both layers on 16 cells at a time, so that the hidden one never leaves the cache."""
 
+from typing import Any
+
 import numpy as np
 from torch import Tensor
 
 from streamgeo.kernels.cpu.arrays import Array, empty
-from streamgeo.kernels.cpu.lanes import LANES, splat
+from streamgeo.kernels.cpu.lanes import LANES, has_avx512, splat
 from streamgeo.kernels.cpu.memory import load_from, store_from
 from streamgeo.kernels.jit import inline, parallel
 
@@ -19,28 +21,42 @@ def perceptron(inputs: Tensor, first: Tensor, second: Tensor) -> Tensor:
 
 
 @inline
+def _biases(weights: Array, first: int) -> Any:
+    w = weights[len(weights) - 1, first:]
+    return splat(w[0]), splat(w[1]), splat(w[2]), splat(w[3])
+
+
+@inline
+def _add_products(sums: Any, x: Any, w: Array) -> Any:
+    return sums[0] + x * w[0], sums[1] + x * w[1], sums[2] + x * w[2], sums[3] + x * w[3]
+
+
+@inline
+def _store_sums(outputs: Array, first: int, to: int, sums: Any, least: float) -> None:
+    step = outputs.shape[1]
+    store_from(outputs, first * step + to, max(sums[0], least))
+    store_from(outputs, (first + 1) * step + to, max(sums[1], least))
+    store_from(outputs, (first + 2) * step + to, max(sums[2], least))
+    store_from(outputs, (first + 3) * step + to, max(sums[3], least))
+
+
+@inline
 def apply_layer(
     inputs: Array, at: int, weights: Array, least: float, outputs: Array, to: int
 ) -> None:
-    """Compute eight outputs at once: enough sums in flight to hide the multiplier's latency."""
-    count, step = len(weights) - 1, outputs.shape[1]
-    for first in range(0, weights.shape[1], TOGETHER):
-        w = weights[count, first:]
-        a, b, c, d = splat(w[0]), splat(w[1]), splat(w[2]), splat(w[3])
-        e, f, g, h = splat(w[4]), splat(w[5]), splat(w[6]), splat(w[7])
-        for channel in range(count):
+    """Keep enough sums in flight to hide the multiplier's latency, and no more than fit registers.
+
+    That is eight outputs with AVX-512, and otherwise four.
+    """
+    apart = 4 if has_avx512() else 0
+    for first in range(0, weights.shape[1], 4 + apart):
+        low, high = _biases(weights, first), _biases(weights, first + apart)
+        for channel in range(len(weights) - 1):
             x, w = load_from(inputs, channel * inputs.shape[1] + at), weights[channel, first:]
-            a, b, c, d = a + x * w[0], b + x * w[1], c + x * w[2], d + x * w[3]
-            e, f, g, h = e + x * w[4], f + x * w[5], g + x * w[6], h + x * w[7]
-        place = first * step + to
-        store_from(outputs, place, max(a, least))
-        store_from(outputs, place + step, max(b, least))
-        store_from(outputs, place + 2 * step, max(c, least))
-        store_from(outputs, place + 3 * step, max(d, least))
-        store_from(outputs, place + 4 * step, max(e, least))
-        store_from(outputs, place + 5 * step, max(f, least))
-        store_from(outputs, place + 6 * step, max(g, least))
-        store_from(outputs, place + 7 * step, max(h, least))
+            low, high = _add_products(low, x, w), _add_products(high, x, w[apart:])
+        _store_sums(outputs, first, to, low, least)
+        if apart:
+            _store_sums(outputs, first + apart, to, high, least)
 
 
 @parallel

@@ -1,22 +1,39 @@
 """Keeping the k nearest candidates of 16 queries at a time.
 
-A candidate is a float64 key: its squared distance, which as a float32 leaves the low 29 bits free,
-with its row in those bits. Keeping the k best is then nothing but minima and maxima.
+A candidate is a 64-bit key: the bits of its float32 squared distance, and below them its row.
+Keys are in order when read as float64, so keeping the k best is nothing but minima and maxima.
 """
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
 
 from streamgeo.kernels.cpu.arrays import Array
-from streamgeo.kernels.cpu.lanes import LANES, convert, emits, reinterpret, splat, sqrt
-from streamgeo.kernels.cpu.memory import aligned_rows, load, store, store_from, transpose
+from streamgeo.kernels.cpu.lanes import (
+    INT32,
+    LANES,
+    Lanes,
+    call,
+    emits,
+    shuffle,
+    splat,
+    sqrt,
+    targets_avx512,
+)
+from streamgeo.kernels.cpu.memory import aligned_rows, load, store, store_from, transpose, vector_at
 from streamgeo.kernels.jit import inline, intrinsic
 
-ROW_MASK = (1 << 29) - 1
 FAR = 2.0**127
 BATCH = 8
+# Added to a distance's bits. It keeps a duplicate's key out of the subnormals, which may be
+# flushed to zero.
+_LIFT = ir.VectorType(INT32, LANES)([1 << 20] * LANES)
+# The lane whose key is at each place: the order that processors interleave in one instruction.
+_KEY_LANES = sorted(range(LANES), key=lambda lane: lane & 2)
 
 
 def _merging_network(first: int, last: int, step: int = 1) -> Iterator[tuple[int, int]]:
@@ -29,79 +46,91 @@ def _merging_network(first: int, last: int, step: int = 1) -> Iterator[tuple[int
         yield first, first + step
 
 
-def _network(comparisons: list[tuple[int, int]]) -> Any:
-    """Compiles comparisons into a function from a tuple of lanes to the reordered tuple."""
-
-    @intrinsic
-    def reorder(_: Any, keys: Any) -> Any:
-        @emits(keys, keys)
-        def emit(context: Any, builder: Any, values: Any) -> Any:
-            wires = [builder.extract_value(values, wire) for wire in range(len(keys))]
-            for i, j in comparisons:
-                a, b = wires[i], wires[j]
-                wires[i] = builder.select(builder.fcmp_ordered("<", a, b), a, b)
-                wires[j] = builder.select(builder.fcmp_ordered(">", a, b), a, b)
-            return context.make_tuple(builder, keys, wires)
-
-        return emit
-
-    return reorder
+_SORT = [
+    comparison
+    for size in (2, 4, 8)
+    for at in range(0, BATCH, size)
+    for comparison in _merging_network(at, at + size - 1)
+]
+_MERGE = list(_merging_network(0, 2 * BATCH - 1))
 
 
-_sort8 = _network(
-    [
-        c
-        for size in (2, 4, 8)
-        for at in range(0, 8, size)
-        for c in _merging_network(at, at + size - 1)
-    ]
-)
-_merge16 = _network(list(_merging_network(0, 15)))
+def _reordered(builder: Any, wires: list[Any], comparisons: list[tuple[int, int]]) -> list[Any]:
+    for i, j in comparisons:
+        pair = wires[i], wires[j]
+        wires[i], wires[j] = (
+            call(builder, name, *pair, nan=False) for name in ("minnum", "maxnum")
+        )
+    return wires
 
 
-@inline
-def _load8(keys: Array, at: int) -> Any:
-    first = load(keys, at), load(keys, at + 1), load(keys, at + 2), load(keys, at + 3)
-    return (*first, load(keys, at + 4), load(keys, at + 5), load(keys, at + 6), load(keys, at + 7))
-
-
-@inline
-def _merge_into(best: Array, at: int, batch: Any) -> Any:
-    """Keep the lower half of `batch` and eight rows of `best`, and return the higher half."""
-    merged = _merge16(_load8(best, at) + batch)
-    store(best, at, merged[0])
-    store(best, at + 1, merged[1])
-    store(best, at + 2, merged[2])
-    store(best, at + 3, merged[3])
-    store(best, at + 4, merged[4])
-    store(best, at + 5, merged[5])
-    store(best, at + 6, merged[6])
-    store(best, at + 7, merged[7])
-    return merged[8:]
-
-
-@inline
-def admit(best: Array, pending: Array) -> None:
+@intrinsic
+def admit(_: Any, best: Any, pending: Any) -> Any:
     """Merge eight rows of candidates into each lane's sorted `best`."""
-    batch = _sort8(_load8(pending, 0))
-    for block in range(0, len(best) - BATCH, BATCH):
-        batch = _merge_into(best, block, batch)
-    # Apart from the loop, so that the compiler drops the work on the half that falls off the end.
-    _merge_into(best, len(best) - BATCH, batch)
+
+    @emits(types.none, best, pending)
+    def emit(context: Any, b: Any, kept: Any, given: Any) -> Any:
+        # As many lanes at a time as let a merge's 16 rows stay in the registers.
+        width = LANES if targets_avx512(context) else 4
+        number, block = context.get_value_type(types.intp), BATCH * LANES
+
+        def rows(array: Any, first: Any) -> list[Any]:
+            offsets = (b.add(first, number(row * LANES)) for row in range(BATCH))
+            return [vector_at(context, b, best, array, offset, width) for offset in offsets]
+
+        def merge(first: Any) -> None:
+            """Keep the lower half of the batch and a block of `best`, and carry on the higher."""
+            places = rows(kept, first) + batch
+            wires = _reordered(b, [b.load(place, align=1) for place in places], _MERGE)
+            for place, wire in zip(places, wires, strict=True):
+                b.store(wire, place, align=1)
+
+        batch = [
+            cgutils.alloca_once(b, ir.VectorType(ir.DoubleType(), width)) for _ in range(BATCH)
+        ]
+        last = b.sub(context.make_array(best)(context, b, kept).nitems, number(block))
+        with cgutils.for_range_slice(b, number(0), number(LANES), number(width)) as (lane, _):
+            wires = _reordered(b, [b.load(row, align=1) for row in rows(given, lane)], _SORT)
+            for place, wire in zip(batch, wires, strict=True):
+                b.store(wire, place)
+            with cgutils.for_range_slice(b, lane, last, number(block)) as (first, _):
+                merge(first)
+            # Apart from the loop, so that the compiler drops the half that falls off the end.
+            merge(b.add(last, lane))
+
+    return emit
 
 
-@inline
-def squared_distance(key: Any) -> Any:
+@intrinsic
+def make_key(_: Any, squared: Any, rows: Any) -> Any:
+    """Pack lanes of float32 squared distances with lanes of int32 rows."""
+
+    @emits(Lanes(types.float64), Lanes(types.float32), Lanes(types.int32))
+    def emit(context: Any, b: Any, distances: Any, low: Any) -> Any:
+        high = b.add(b.bitcast(distances, low.type), _LIFT)
+        halves = shuffle(b, low, high, (lane + half for lane in _KEY_LANES for half in (0, LANES)))
+        return b.bitcast(halves, ir.VectorType(ir.DoubleType(), LANES))
+
+    return emit
+
+
+def _half(builder: Any, keys: Any, half: int) -> Any:
+    halves = builder.bitcast(keys, ir.VectorType(INT32, 2 * LANES))
+    return shuffle(builder, halves, halves, (2 * _KEY_LANES.index(i) + half for i in range(LANES)))
+
+
+@intrinsic
+def squared_distance(_: Any, keys: Any) -> Any:
     """Read the float32 squared distances of keys."""
-    return convert(reinterpret(reinterpret(key, np.int64) & ~ROW_MASK, np.float64), np.float32)
+    floats = ir.VectorType(ir.FloatType(), LANES)
+    return emits(Lanes(types.float32), keys)(
+        lambda c, b, value: b.bitcast(b.sub(_half(b, value, 1), _LIFT), floats)
+    )
 
 
-@inline
-def make_key(squared: Any, row: Any) -> Any:
-    """Pack float32 squared distances with an int64 row, or lanes of them."""
-    # The offset keeps a duplicate's key out of the subnormals, which may be flushed to zero.
-    bits = reinterpret(convert(squared, np.float64) + 2.0**-1000, np.int64)
-    return reinterpret(bits | row, np.float64)
+@intrinsic
+def _row(_: Any, keys: Any) -> Any:
+    return emits(Lanes(types.int32), keys)(lambda c, b, value: _half(b, value, 0))
 
 
 @inline
@@ -116,7 +145,7 @@ def workspace(k: int) -> tuple[Array, Array, tuple[Array, Array]]:
 def clear(keys: Array, start: int, stop: int) -> None:
     """Fill rows of keys with a candidate that loses to all others."""
     for rank in range(start, stop):
-        store(keys, rank, splat(np.float64(FAR)))
+        store(keys, rank, make_key(splat(np.float32(FAR)), splat(np.int32(0))))
 
 
 @inline
@@ -127,7 +156,7 @@ def write_neighbors(
     k, (found_rows, found_distances) = indices.shape[1], scratch
     for rank in range(k):
         key = load(best, rank)
-        store(found_rows, rank, convert(reinterpret(key, np.int64) & ROW_MASK, np.int32))
+        store(found_rows, rank, _row(key))
         store(found_distances, rank, sqrt(squared_distance(key)))
     whole = k // LANES * LANES
     for block in range(0, whole, LANES):
