@@ -26,11 +26,20 @@ ALONE = {
     "interfaces": "interfaces",
     "handing": "handing {data}/real/drives/kitti_city {data}/real/handheld/realsense --frames 45 "
     "--rounds 5",
-    **{name: name for name in ("host", "editing", "recordings", "temporal")},
+    **{name: name for name in ("host", "editing", "recordings", "files", "temporal")},
     "shipped": "classification.shipped",
     "overhead": "streams --only overhead",
     "ouster": "streams --only ouster",
 }
+
+
+def small_field(name, options=""):
+    """Train a small field from nothing, and score it."""
+    model = f"{{folder}}/{name}.safetensors"
+    size = "--size 4 64 --count 120 --steps 2500 --seconds 3600"
+    return [f"training.field {size} {options} --output {model}", f"field sparse --model {model}"]
+
+
 # These run side by side, with one thread each. The commands of one entry run in turn.
 SIDE_BY_SIDE = {
     "endurance": ["endurance"],
@@ -48,6 +57,9 @@ SIDE_BY_SIDE = {
     **{name: [f"classification.{name}"] for name in ("lidar", "novelty", "finetuning", "ablation")},
     "maps": ["motion beams fixed map memory"],
     "field_uses": ["field dense upsampling depth scans"],
+    "small_field": small_field("small_field"),
+    "no_laplacian": small_field("no_laplacian", "--no-regularizer"),
+    "twin": small_field("twin", "--clouds {data}/shapes/denoise/punet_train_10000.npz"),
     "soak": ["streams --only soak"],
 }
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
@@ -62,7 +74,8 @@ def run(folder, name):
     with partial_output.open("w") as file:
         for line in SIDE_BY_SIDE.get(name) or [ALONE[name]]:
             module, *given = (word.format(data=DATA, folder=folder) for word in line.split())
-            command = [sys.executable, "-m", f"benchmarks.{module}", *given]
+            package = "" if module.startswith("training.") else "benchmarks."
+            command = [sys.executable, "-m", package + module, *given]
             if subprocess.run(command, stdout=file, stderr=file, env=environment).returncode:
                 print(f"{name} failed: see {partial_output}", flush=True)
                 return False
