@@ -67,6 +67,12 @@ def test_a_sphere_takes_on_a_spectrum_and_no_face_turns_over(mode):
     assert (along > 1 - 1e-9) == (mode == "radial")
 
 
+@pytest.mark.parametrize("seed", [5, 6, 7])
+def test_converging_does_not_hang_on_how_the_sphere_is_turned(seed):
+    turned = sg.Mesh(SPHERE.vertices @ surfaces.any_turn(numpy_generator(seed)), SPHERE.faces)
+    assert shapes.isospectralize(turned, dense_values(EGG, 15), mode="radial").converged
+
+
 def test_place_dtype_and_unused_vertices_are_kept(device):
     points = torch.cat([EGG.vertices, torch.zeros(1, 3)]).float().to(device) + 100
     result = shapes.isospectralize(sg.Mesh(points, EGG.faces), shapes.spectrum(BALL, 9))

@@ -111,12 +111,17 @@ def stages_of(target: Array) -> list[int]:
     return [max(2, round(fraction * len(target))) for fraction in (0.2, 0.4, 0.7, 1.0)]
 
 
-def resized(shape: Any, target: Array) -> Any:
-    """Scale the shape to fit `target` best. Scaling by s divides eigenvalues by s^2."""
+def resized(shape: Any, target: Array, average: Callable[[Array], Any] = np.mean) -> Any:
+    """Scale the shape so that its eigenvalues' `average` log ratio to `target` is 0.
+
+    Scaling by s divides eigenvalues by s^2.
+    """
     values = spectrum(shape, len(target)).values.numpy()
     if values[1] == 0:
         raise InputError("The cloud is in disconnected pieces. Remove outliers, or give one piece.")
-    return on_cpu(shape, coordinates_of(shape) * np.exp(np.log(values[1:] / target[1:]).mean() / 2))
+    return on_cpu(
+        shape, coordinates_of(shape) * np.exp(average(np.log(values[1:] / target[1:])) / 2)
+    )
 
 
 def _folds(shape: Mesh | Frame, points: Array, moved: Array) -> bool:

@@ -17,6 +17,7 @@ from streamgeo.core.seeds import numpy_generator
 from streamgeo.core.tensors import Array
 from streamgeo.shapes.inverse.descent import (
     STAGE_STEPS,
+    Descent,
     Moves,
     descend,
     relative_error,
@@ -89,13 +90,13 @@ def isospectralize(
     if mode == "planar" and not is_flat:
         raise InputError('mode="planar" needs a mesh that lies in a plane. Use mode="surface".')
 
-    def finished(shape: Mesh | Frame, limited: Callable[[Moves], Moves]) -> Array:
+    def finished(shape: Mesh | Frame, limited: Callable[[Moves], Moves]) -> Descent:
         search = partial(descend, target=target, steps=steps, tolerance=tolerance / 5)
         found = search(shape, moves=limited(smooth_moves))
         if found.error > tolerance / 2:
             # Smooth moves cannot make the edges and tips that some spectra need.
             found = search(on_cpu(shape, found.points), moves=limited(sharp_moves))
-        return found.points
+        return found
 
     result: Any
     if mode in ("auto", "planar") and is_flat:
@@ -105,7 +106,7 @@ def isospectralize(
         corners = flat.vertices[flat.faces, :2]
         winding = [0, 1, 2] if torch.det(corners[:, 1:] - corners[:, :1]).sum() > 0 else [0, 2, 1]
         found = best_outline(flat, target, restarts, rng)
-        points = finished(found, _freely) @ axes + centre
+        points = finished(found, _freely).points @ axes + centre
         faces = found.faces if found.faces.equal(flat.faces) else found.faces[:, winding]
         result = Mesh(torch.from_numpy(points).to(shape.vertices), faces)
     else:
@@ -116,13 +117,19 @@ def isospectralize(
             points, indices = np.unique(points, axis=0, return_inverse=True)
         local = on_cpu(shape, points)
         limited = _radially(local) if mode == "radial" else _freely
-        local = resized(local, target)
+        start = local = resized(local, target)
         for count in shown(stages_of(target)[:-1], "Fitting"):
             stage = descend(
                 local, target[:count], limited(smooth_moves), steps=STAGE_STEPS, tolerance=0.01
             )
             local = on_cpu(shape, stage.points)
-        result = with_coordinates(shape, finished(local, limited)[indices.ravel()] + centre)
+        best = finished(local, limited)
+        if best.error > tolerance:
+            # The lowest values alone can lead to a shape that the others cannot be reached from.
+            best = min(best, finished(start, limited), key=lambda descent: descent.error)
+        # The steps favour the lowest values, and the error counts all alike.
+        points = coordinates_of(resized(on_cpu(shape, best.points), target, np.median))
+        result = with_coordinates(shape, points[indices.ravel()] + centre)
 
     # Measured afresh, on the result as it is returned.
     error = relative_error(spectrum(result, len(target)).values.cpu().numpy(), target)
