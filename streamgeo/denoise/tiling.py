@@ -22,7 +22,7 @@ from streamgeo.kernels.neighbors import search_tree, sort_along_longest_axis
 from streamgeo.kernels.sampling import stratified_indices
 
 # `in_tiles` takes a cloud whole up to the first number, and else in tiles of at most the second.
-MOST_WHOLE, TILE = 1_500_000, 2**18
+MOST_WHOLE, TILE = 1_500_000, 2**17
 
 _SITE_STRIDE, _LINKS, _HALO = 16, 16, 4
 _A_PASS = 2**18
