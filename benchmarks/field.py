@@ -5,6 +5,7 @@ or `--no-regularizer`, and pass each file as the model.
 """
 
 import argparse
+import copy
 from functools import partial
 
 import numpy as np
@@ -25,6 +26,10 @@ def sparse(model):
     for even, target in ((False, ""), (True, "CD 1.83 / 2.44 / 3.08; 300 ms")):
         scores = evaluate(partial(denoise_field, even=even, model=model), 10_000)
         rows.append((f"field, even={even}", 10_000, *scores, target))
+    cut = copy.deepcopy(load_field(model))
+    cut.closing = None
+    scores = evaluate(partial(denoise_field, even=True, model=cut), 10_000)
+    rows.append(("the same without its closing solve", 10_000, *scores, ""))
     print_table(TITLE, COLUMNS, rows)
 
 
