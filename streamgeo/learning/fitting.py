@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from streamgeo.core import options
 from streamgeo.core.progress import progress_bar
@@ -14,6 +14,7 @@ from streamgeo.learning.checkpoints import Checkpoint
 _WARM_UP = 0.05
 _ENDLESS = 10**9
 _SECONDS_BETWEEN_CHECKPOINTS = 10
+_SHORT_RUN, _FRESH_BATCHES = 300, 10
 
 
 def check_limits(steps: int | None, seconds: float | None) -> tuple[int | None, float]:
@@ -84,3 +85,22 @@ def fit(
         raise
     save()
     return step
+
+
+@torch.no_grad()
+def refresh_batch_norms(network: nn.Module, loss: Callable[[int], Tensor], steps: int) -> None:
+    """Measure the batch statistics of the final weights, if `fit` took only a few `steps`.
+
+    The running means trail by tens of steps. After a long run, whose weights have all but stopped
+    by then, that does no harm. After a short one it can leave a model that answers at random.
+    """
+    norms = [x for x in network.modules() if isinstance(x, nn.BatchNorm1d) and x.training]
+    if steps >= _SHORT_RUN or not norms:
+        return
+    momenta = [norm.momentum for norm in norms]
+    for batch in range(min(steps, _FRESH_BATCHES)):
+        for norm in norms:
+            norm.momentum = 1 / (batch + 1)
+        loss(steps + batch)
+    for norm, momentum in zip(norms, momenta, strict=True):
+        norm.momentum = momentum

@@ -40,6 +40,12 @@ def test_a_trained_model_labels_new_shapes(model):
     assert np.sum(model.report["confusion"]) == model.report["validated_on"] == 12
 
 
+def test_a_very_short_training_already_labels_new_shapes():
+    model = models.train_classifier(*shapes(range(25)), steps=20, **TINY)
+    frames, labels = shapes(range(100, 110))
+    assert np.mean([model.predict(frame).label for frame in frames] == np.array(labels)) > 0.8
+
+
 def test_unfamiliar_shapes_and_sizes_are_unknown(model):
     torus = shapes([0], ["torus"])[0][0]
     assert model.predict(torus).label == "torus"
@@ -85,7 +91,7 @@ def test_a_stopped_run_resumes_to_the_weights_of_an_unbroken_one(tmp_path, monke
     whole, path, real, calls = train(), tmp_path / "run", training.resampled, []
 
     def failing(*arguments):
-        calls.append(1)
+        calls.extend([1] * torch.is_grad_enabled())  # the steps alone
         if len(calls) == 5:
             raise MemoryError
         return real(*arguments)

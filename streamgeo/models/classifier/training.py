@@ -16,7 +16,7 @@ from streamgeo.core.frame import Frame
 from streamgeo.core.seeds import check_seed, seeded, torch_generator
 from streamgeo.kernels.devices import DeviceLike, resolve_device
 from streamgeo.learning.checkpoints import Checkpoint
-from streamgeo.learning.fitting import check_limits, fit
+from streamgeo.learning.fitting import check_limits, fit, refresh_batch_norms
 from streamgeo.learning.muon import optimizers_for
 from streamgeo.models.classifier.augmentation import Augmentation, resampled
 from streamgeo.models.classifier.calibration import calibrate, learn_classes
@@ -150,6 +150,7 @@ def train_classifier(
     saved = checkpoint and Checkpoint(checkpoint, network, *run, preprocessing, augmentation)
     optimizers = optimizers_for(network, _RATE if earlier is None else _FINE_RATE)
     taken = fit(optimizers, loss, steps, seconds=limit, checkpoint=saved or None)
+    refresh_batch_norms(network, loss, taken)
     if tether:
         tether.pull_back(network)
     independent = len(set(compress(sources, held)))

@@ -12,7 +12,7 @@ from streamgeo.core.seeds import check_seed, seeded, torch_generator
 from streamgeo.kernels.devices import DeviceLike, resolve_device
 from streamgeo.kernels.sampling import grouped_farthest_points
 from streamgeo.learning.checkpoints import Checkpoint
-from streamgeo.learning.fitting import check_limits, fit
+from streamgeo.learning.fitting import check_limits, fit, refresh_batch_norms
 from streamgeo.learning.muon import optimizers_for
 from streamgeo.learning.preparation import Witness
 from streamgeo.models.classifier.augmentation import Augmentation
@@ -86,6 +86,7 @@ def train_dictionary(
     saved = None if checkpoint is None else Checkpoint(checkpoint, network, *run)
     loss = batch_loss(network, probes, cost, aligned=aligned, seed=seed)
     taken = fit(optimizers_for(network, RATE), loss, steps, seconds=limit, checkpoint=saved)
+    refresh_batch_norms(network, loss, taken)
     groups = twin_groups(network.eval(), probes, mode)
     report = {"steps": taken, "trained_on": len(probes.clouds)}
     model = Dictionary(network.cpu(), mode, groups, report)
