@@ -14,7 +14,6 @@ from streamgeo.core.mesh import Mesh, Shape, as_shape
 from streamgeo.core.progress import shown
 from streamgeo.core.results import ISOSPECTRAL
 from streamgeo.core.seeds import numpy_generator
-from streamgeo.core.tensors import Array
 from streamgeo.shapes.inverse.descent import (
     STAGE_STEPS,
     Descent,
