@@ -23,6 +23,7 @@ ALONE = {
     "field": "field sparse",
     "odometry": "motion peers",
     "speed": "classification.speed",
+    "pyfmaps": "matching speed",
     "interfaces": "interfaces",
     "handing": "handing {data}/real/drives/kitti_city {data}/real/handheld/realsense --frames 45 "
     "--rounds 5",
@@ -52,7 +53,8 @@ SIDE_BY_SIDE = {
         f"classification.modelnet {{folder}}/{name}.safetensors --architecture {name} --seconds 100"
         for name in ("pointnet", "dgcnn", "pointnet++")
     ],
-    **{name: [name] for name in ("matching", "dictionaries", "huge", "segmentation", "inverse")},
+    "matching": ["matching accuracy"],
+    **{name: [name] for name in ("dictionaries", "huge", "segmentation", "inverse")},
     **{name: [name] for name in ("embedding", "registration", "depth", "flying_pixels", "parts")},
     **{name: [f"classification.{name}"] for name in ("lidar", "novelty", "finetuning", "ablation")},
     "maps": ["motion beams fixed map memory"],

@@ -1,6 +1,6 @@
 """Matching on TOSCA's test pairs: geodesic error, what it owes to what, and speed beside pyfmaps.
 
-python -m benchmarks.matching [--every 1] [--peer-every 24]
+python -m benchmarks.matching [accuracy] [speed] [--every 1] [--peer-every 24]
 """
 
 import argparse
@@ -109,8 +109,10 @@ def speed(tosca, every):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["accuracy", "speed"])
     parser.add_argument("--every", type=int, default=1, help="step through the pairs for accuracy")
     parser.add_argument("--peer-every", type=int, default=24, help="and for speed")
     options, tosca = parser.parse_args(), Tosca()
-    accuracy(tosca, options.every)
-    speed(tosca, options.peer_every)
+    steps = {"accuracy": (accuracy, options.every), "speed": (speed, options.peer_every)}
+    for part, every in map(steps.__getitem__, options.parts):
+        part(tosca, every)

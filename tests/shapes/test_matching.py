@@ -111,13 +111,17 @@ def test_learned_weights_bring_the_map_nearer_and_are_saved(tmp_path):
     assert again.weights.equal(learned.weights) and again.penalties.equal(learned.penalties)
 
 
-@pytest.mark.parametrize(("source", "target"), [("wolf0", "wolf1"), ("david13", "david1")])
-def test_real_poses_are_matched_with_no_limb_twisted(data, source, target):
+@pytest.mark.parametrize(
+    ("source", "target", "most"),
+    # From the learned weights' maps alone, the last pair is out by several times its bound.
+    [("wolf0", "wolf1", 0.015), ("david13", "david1", 0.015), ("michael18", "michael8", 0.025)],
+)
+def test_real_poses_are_matched_with_no_limb_twisted(data, source, target, most):
     tosca = np.load(data / "shapes" / "nonrigid" / "tosca_remeshed.npz")
     first, second = (sg.Mesh(tosca[f"{n}_v"], tosca[f"{n}_f"]) for n in (source, target))
     found = second.vertices[shapes.match(first, second)][tosca[f"{source}_vts"].astype(int)]
     gaps = (found - second.vertices[tosca[f"{target}_vts"].astype(int)]).norm(dim=1)
-    assert gaps.mean() < 0.015 * shapes.laplacian_of(second).masses.sum() ** 0.5
+    assert gaps.mean() < most * shapes.laplacian_of(second).masses.sum() ** 0.5
 
 
 @pytest.mark.parametrize(

@@ -83,7 +83,11 @@ class Matcher(Saved):
 
     def join(self, source: Side, target: Side) -> "Match":
         """Match two shapes that were prepared with this matcher's descriptors."""
-        found = candidates(source, target, self.weights)
+        # Weights that were learned on other bodies can rule out the right map, so equal ones
+        # propose half of the maps.
+        equal = _UNLEARNED.expand_as(self.weights)
+        others = [] if equal.equal(self.weights) else [equal]
+        found = candidates(source, target, self.weights, *others)
         best = min(found, key=lambda one: float(one.misfits.log() @ self.penalties))
         first, second, distortion = source.surface, target.surface, float(best.misfits[0])
         # The normals of a closed surface cancel, and those of one side of it do not.

@@ -70,9 +70,14 @@ class Candidate(NamedTuple):
     misfits: Tensor
 
 
-def candidates(source: Side, target: Side, weights: Tensor) -> list[Candidate]:
-    """Refine the few distinct maps that best preserve distances and orientation."""
-    first, decided = initial_maps(source.terms, target.terms, weights, _HYPOTHESES)
+def candidates(source: Side, target: Side, *weightings: Tensor) -> list[Candidate]:
+    """Refine the few distinct maps that best preserve distances and orientation.
+
+    Each of the (3, C) `weightings` of the descriptors gives an equal share of the initial maps.
+    """
+    share = _HYPOTHESES // len(weightings)
+    proposals = [initial_maps(source.terms, target.terms, x, share) for x in weightings]
+    first, decided = torch.cat([maps for maps, _ in proposals]), proposals[0][1]
     refine = partial(_coarse, source, target, _descriptor_gaps(source, target))
     found = _best_distinct(source, target, [refine(start) for start in first])
     # The best of those are often right but for one twisted limb, or two swapped ones. Negating an
