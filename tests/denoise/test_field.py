@@ -230,6 +230,11 @@ def test_upsampling_fills_the_gaps_of_a_random_subset(device):
     assert many.index.equal(few.index[parents])
 
 
+def test_upsampling_takes_noise_out_as_denoising_does():
+    points = noisy(sphere(3000), 0.03)
+    assert off_sphere(upsample(points, 2).points.numpy()) < 1.1 * off_sphere(denoised(points))
+
+
 @pytest.mark.parametrize("name", AWKWARD)
 @pytest.mark.parametrize("count", [0, 1, 2, 20, 400])
 def test_upsampling_gives_the_count_asked_for(name, count):

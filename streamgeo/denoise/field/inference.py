@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 
 from streamgeo import kernels
-from streamgeo.core.frame import Frame
+from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.denoise.field.files import FieldLike, field_on
 from streamgeo.denoise.field.network import STRIDES, Field, K, Moves, Search
 from streamgeo.denoise.field.step_limits import limit_moves
+from streamgeo.denoise.repeats import distinct_points
 from streamgeo.denoise.tiling import draws, tiles_of
 from streamgeo.geometry.placement import rays
 from streamgeo.kernels.neighbors import sort_along_longest_axis
@@ -21,7 +22,7 @@ MIN_POINTS = 400
 TILE = 2**16
 
 
-def denoise_field(frame: Frame, *, even: bool = False, model: FieldLike = None) -> Frame:
+def denoise_field(frame: Cloud, *, even: bool = False, model: FieldLike = None) -> Frame:
     """Move the frame's points onto their surface by a learned field, keeping their order.
 
     `info["moved"]` is the mean distance moved, in metres.
@@ -30,6 +31,7 @@ def denoise_field(frame: Frame, *, even: bool = False, model: FieldLike = None) 
         even: Also slide the points along the surface until they are evenly spaced.
         model: A field of your own, or its path.
     """
+    frame = as_frame(frame)
     field = field_on(frame.device, model)
     if len(frame) < MIN_POINTS:
         return frame.replace(moved=0.0)
@@ -57,18 +59,27 @@ def run_field(
 
     The last `added` points are those that upsampling guessed. See `Field.forward` for `views`.
     """
-    result = torch.empty_like(frame.points, dtype=torch.float32)
-    for indices, own in tiles_of(frame.points, TILE):
+
+    def moves_at(indices: Tensor) -> Tensor:
+        if len(indices) < MIN_POINTS:
+            return torch.zeros(len(indices), 3, device=frame.device)
         # Sorted in space, which keeps neighbours' features in the cache.
         rows = torch.arange(len(indices), device=frame.device)
         rows = sort_along_longest_axis(frame.points[indices], rows)
-        indices, core = indices[rows], own[rows]
+        indices = indices[rows]
         tile = frame.select(indices)
         guessed = (indices >= len(frame) - added).float()
         # Drawn by index in the whole cloud, so that tiles agree where they overlap.
         searches = (_search((draws(indices) + view / views) % 1) for view in range(views))
-        moves = field(tile.points, sensor_rays(tile), guessed, *searches)
-        result[indices[core]] = moves_of(tile, moves)[core]
+        moves = moves_of(tile, field(tile.points, sensor_rays(tile), guessed, *searches))
+        return torch.empty_like(moves).index_copy_(0, rows.long(), moves)
+
+    result = torch.empty_like(frame.points, dtype=torch.float32)
+    for indices, own in tiles_of(frame.points, TILE):
+        points = frame.points[indices]
+        found = distinct_points(points, kernels.nearest_neighbors(points, 1)[1][:, 0])
+        moves = moves_at(indices if found is None else indices[found.rows])
+        result[indices[own]] = moves[own if found is None else found.places[own]]
     return result
 
 

@@ -6,9 +6,9 @@ from torch import Tensor
 from streamgeo import kernels
 from streamgeo.core import options
 from streamgeo.core.errors import InputError
-from streamgeo.core.frame import Frame
+from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.denoise.field.files import FieldLike, field_on
-from streamgeo.denoise.field.inference import MIN_POINTS, run_field
+from streamgeo.denoise.field.inference import MIN_POINTS, denoise_field, run_field
 
 MAX_RATIO, MAX_POINTS = 64, 50_000_000
 _EDGES, _WIDE = 12, 32
@@ -21,12 +21,13 @@ def check_ratio(ratio: float) -> float:
     return options.number("ratio", ratio, least=1, most=MAX_RATIO)
 
 
-def upsample(frame: Frame, ratio: float, *, model: FieldLike = None) -> Frame:
+def upsample(frame: Cloud, ratio: float, *, model: FieldLike = None) -> Frame:
     """Give the frame `ratio` times as many points, spread evenly over its surface.
 
     The frame's own points come first, denoised. Each new one takes its attributes and `index`
     from the nearest of those. A frame of fewer than 400 points is filled in but not denoised.
     """
+    frame = as_frame(frame)
     count, field = round(check_ratio(ratio) * len(frame)), field_on(frame.device, model)
     if count > MAX_POINTS:
         raise InputError(
@@ -36,7 +37,8 @@ def upsample(frame: Frame, ratio: float, *, model: FieldLike = None) -> Frame:
     indices = torch.arange(count, device=frame.device)
     if len(frame) < 2:
         return frame.select(0 * indices)
-    points = fill_gaps(frame.points, count)
+    # Among noisy points the widest gaps lie across the surface, and filling them would thicken it.
+    points = fill_gaps(denoise_field(frame, model=field).points, count)
     if len(frame) >= MIN_POINTS:
         added = count - len(frame)
         points = points + run_field(

@@ -85,8 +85,14 @@ def _denoise(points: Tensor, graph: Graph, values: Tensor, settle: Callable[...,
 def _deviations(graph: Graph, values: Tensor) -> Tensor:
     """(C,) the noise of each column: what is left of the steps along edges as they get shorter."""
     rows = stratified_indices(len(values), _SAMPLED_POINTS, values.device)
-    steps = (values[graph.indices[rows]] - values[rows, None]).square()
-    lengths = (graph.distances[rows] / graph.distances[rows, -1:]).nan_to_num()
+    # A point's copies share its noise, so the edges to them are passed over.
+    copies = (graph.distances[rows] == 0).sum(dim=1, keepdim=True)
+    edges = (
+        rows[:, None],
+        (torch.arange(graph.k, device=rows.device) + copies).clamp(max=graph.k - 1),
+    )
+    steps = (values[graph.indices[edges]] - values[rows, None]).square()
+    lengths = (graph.distances[edges] / graph.distances[rows, -1:]).nan_to_num()
 
     def variance(ranks: slice) -> Tensor:
         # The largest fifth may cross edges. The rest of a Gaussian's squares average 0.438.

@@ -6,6 +6,7 @@ sphere, so it neither shrinks a shape nor draws its points together. Each round 
 on it, with the weights taken afresh from the metric, so creases sharpen as the normals settle.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -17,6 +18,7 @@ from streamgeo.core.frame import Frame
 from streamgeo.core.graph import Graph
 from streamgeo.core.tensors import true_indices
 from streamgeo.core.threads import serial_torch
+from streamgeo.denoise.repeats import each_point_once
 from streamgeo.denoise.spatial.noise import WIDEST, Neighborhoods, Noise, estimate_noise
 from streamgeo.denoise.spatial.sensors import along_rays, off_poles
 from streamgeo.denoise.spatial.settings import SETTINGS, PriorSettings
@@ -62,6 +64,10 @@ def denoise_graph(
         strength: Scales the number of rounds, four by default, and so how far smoothing reaches.
     """
     rounds = round(ROUNDS * check_strength(strength))
+    return each_point_once(partial(_denoise, even=even, rounds=rounds, settings=settings), frame)
+
+
+def _denoise(frame: Frame, *, even: bool, rounds: int, settings: PriorSettings) -> Frame:
     if len(frame) <= DEFAULT_K:
         return frame.replace(noise=0.0, moved=0.0)
     given_normals = frame.attrs.get("normals")
