@@ -287,3 +287,18 @@ def test_a_full_disk_is_our_error():
 
     with pytest.raises(sg.FileError, match="disk is full"), sg.core.disk.writing(Path("a.laz")):
         las.write(Full(), Path("a.laz"), sg.Frame(np.eye(3)))
+
+
+@pytest.mark.parametrize(("time", "standard"), [(3.1e8, 1), (-2e7, 1), (4e5, 0)])
+def test_a_new_file_has_deep_colours_and_the_kind_of_time_where_others_look(
+    tmp_path, time, standard
+):
+    random = np.random.default_rng(0)
+    colors = random.integers(2**16, size=(50, 3), dtype=np.uint16)
+    attrs = {"colors": colors, "gps_time": time + np.arange(50.0)}
+    sg.write(tmp_path / "a.las", sg.Frame(random.random((50, 3)), attrs))
+    theirs = laspy.read(tmp_path / "a.las")
+    assert np.array_equal(np.c_[theirs.red, theirs.green, theirs.blue], colors)
+    assert not list(theirs.point_format.extra_dimension_names)
+    assert theirs.header.global_encoding.gps_time_type == standard
+    assert np.array_equal(sg.read(tmp_path / "a.las").attrs["colors"].numpy(), colors)

@@ -10,6 +10,7 @@ import pytest
 import streamgeo as sg
 from streamgeo.cli import info
 from streamgeo.cli.entry import execute
+from streamgeo.io import files
 from streamgeo.io.formats import pieces, text
 from tests.io.helpers import assert_same
 from tests.io.test_las import DEGREES, EXTRA, survey, wkt
@@ -99,12 +100,27 @@ def test_info_on_a_large_file_needs_only_its_header(monkeypatch, capsys, name):
 
     survey(name, records=[wkt(2227)]) if "feet" in name else sg.write(name, cloud(3000))
     read = facts()
-    Path(name).write_bytes(Path(name).read_bytes()[:-5000])
     monkeypatch.setattr(info, "_LARGE_FILE", 0)
+    monkeypatch.setattr(files, "_read", None)
     outlined = facts()
     bounds = read.pop("bounds"), outlined.pop("bounds")
     assert outlined == read
     assert np.allclose(*bounds, rtol=0, atol=1e-5) if ".la" in name else bounds[1] is None
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        *(form for form in FORMS if not form[0].endswith(("xyz", "csv"))),
+        ("a.pcd", {"encoding": "binary_compressed"}),
+    ],
+)
+def test_info_refuses_a_large_file_that_was_cut_short(monkeypatch, capsys, name, options):
+    sg.write(name, cloud(3000), **options)
+    Path(name).write_bytes(Path(name).read_bytes()[:-5000].rstrip())
+    monkeypatch.setattr(info, "_LARGE_FILE", 0)
+    assert execute(["info", name]) != 0
+    assert "claims" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

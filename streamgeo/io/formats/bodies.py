@@ -51,6 +51,17 @@ def check_room(file: BinaryIO, size: int) -> None:
         raise ValueError(f"its header claims {size:,} bytes, but {bytes_left(file):,} are left")
 
 
+def check_lines(file: BinaryIO, count: int) -> None:
+    """Refuse a claim of `count` lines from here on, if the file stops mid-line and has fewer."""
+    start = file.tell()
+    file.seek(-1, os.SEEK_END)
+    if file.read(1) not in b"\r\n":
+        file.seek(start)
+        if (found := sum(1 for _ in file)) < count:
+            raise ValueError(f"its header claims {count:,} rows, but it has {found:,}")
+    file.seek(start)
+
+
 def read_columns(file: BinaryIO, row: np.dtype[Any], count: int) -> cols.Columns:
     """Read `count` binary records of the structured type `row`, into a column for each field."""
     check_room(file, count * row.itemsize)

@@ -5,8 +5,10 @@ from typing import Any
 
 import laspy
 import numpy as np
+import torch
 from laspy.vlrs.known import ExtraBytesStruct, ExtraBytesVlr
 from numpy.typing import NDArray
+from torch import Tensor
 
 from streamgeo.core.frame import Frame
 from streamgeo.io.formats import columns as cols
@@ -55,6 +57,8 @@ def packer(
     }
     packed = laspy.PointFormat(number).dtype().names
     reserved = {name.lower() for name in (*standard, *packed, *columns)} - fitting
+    deep = _deep_colors(rest.get("colors"))
+    rest = {name: values for name, values in rest.items() if not (deep and name == "colors")}
     added, notes = cols.from_attrs(rest, {}, reserved=reserved)
     new = {name: values for name, values in added.items() if name not in standard}
     known = _descriptions(old, described)
@@ -73,6 +77,7 @@ def packer(
         for name, values in added.items():
             is_color = name in cols.COLORS
             placed[name] = values[rows].astype(np.uint16) * 257 if is_color else values[rows]
+        placed |= {name: values[rows] for name, values in deep.items()}
         for name, values in placed.items():
             if name in (points.array.dtype.names or ()):
                 points.array[name] = values
@@ -81,6 +86,14 @@ def packer(
         return points
 
     return layout, pack, extra, notes
+
+
+def _deep_colors(colors: Tensor | None) -> cols.Columns:
+    """Give the columns of (N, 3) colours that need LAS's 16 bits and fit them; of others, none."""
+    if colors is None or colors.dtype != torch.uint16 or colors.shape[1:] != (3,):
+        return {}
+    values = cols.as_colors(cols.to_numpy(colors))
+    return dict(zip(cols.COLORS, values.T, strict=True)) if values.dtype == np.uint16 else {}
 
 
 def _point_format(number: int, described: bytes, extra_bytes: int = 0) -> Any:

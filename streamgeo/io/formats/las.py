@@ -35,7 +35,8 @@ _OWNER = "streamgeo"
 _OWN_NOTES, _ADDED_NOTES, _INFO = 1, 2, 3
 _EXTRA_BYTES = ("LASF_Spec", 4)
 _PROJECTION, _WKT, _GEO_KEYS, _GEO_DOUBLES = "LASF_Projection", 2112, 34735, 34736
-_WKT_FLAG = 16
+_STANDARD_TIME_FLAG, _WKT_FLAG = 1, 16
+_TWO_WEEKS = 14 * 86_400
 _BYTES_A_READ = 2**26
 _MAX_STEPS = 2**31 - 2
 _FINEST_SCALE = 1e-9
@@ -66,6 +67,8 @@ def outline(path: Path) -> bodies.Outline:
     with path.open("rb") as file:
         envelope = vlrs.read_envelope(file)
         header = laspy.LasHeader.read_from(file, read_evlrs=False)
+        with _decompressing():
+            _checked_chunks(file, header)
     nothing = laspy.ScaleAwarePointRecord.zeros(0, header=header)
     corners = np.array(list(product(*zip(header.mins, header.maxs, strict=True))))
     units = _units(path, envelope.records, header.scales, corners)
@@ -173,6 +176,10 @@ def write(file: BinaryIO, path: Path, frame: Frame, *, scale: float | None = Non
         crs.warn_if_not_metres(wkt)
         records.append(Record.of(_PROJECTION, _WKT, "OGC WKT", f"{wkt}\0".encode()))
         header[6] |= _WKT_FLAG if header[25] >= 4 else 0
+    # Other formats lose the flag of standard time. Times of the week cannot be so far out.
+    if "las" not in frame.info and "gps_time" in frame.attrs:
+        times = cols.to_numpy(frame.attrs["gps_time"])
+        header[6] |= _STANDARD_TIME_FLAG * bool(((times < 0) | (times > _TWO_WEEKS)).any())
     described = _data(records, *_EXTRA_BYTES) if source["is_described"] else b""
     layout, pack, extra, notes = dimensions.packer(frame, source, described)
     if layout.id >= 2:  # Colours came with LAS 1.2.
@@ -290,16 +297,22 @@ def _is_around_sensor(points: NDArray[Any]) -> bool:
     )
 
 
+def _checked_chunks(file: BinaryIO, header: Any) -> int:
+    """Check that the file has room for its points, and count its compressed chunks."""
+    file.seek(header.offset_to_point_data)
+    if not header.are_points_compressed:
+        bodies.check_room(file, header.point_count * header.point_format.size)
+        return 0
+    return laz.checked_chunks(file, header) if header.point_count else 0
+
+
 def _read_points(file: BinaryIO, reader: Any) -> Iterator[Any]:
     """Read laspy's records, in pieces, so that memory grows with the points that are there."""
     header = reader.header
-    if not header.are_points_compressed:
-        bodies.check_room(file, header.point_count * header.point_format.size)
-    elif header.point_count:
-        # With threads, lazrs sets aside a whole chunk, however few points there are.
-        if laz.checked_chunks(file, header) == 1:
-            reader.laz_backend = laspy.LazBackend.Lazrs
-        file.seek(header.offset_to_point_data)
+    # With threads, lazrs sets aside a whole chunk, however few points there are.
+    if _checked_chunks(file, header) == 1:
+        reader.laz_backend = laspy.LazBackend.Lazrs
+    file.seek(header.offset_to_point_data)
     step = _BYTES_A_READ // header.point_format.size
     for rows in pieces.slices(header.point_count, "Reading"):
         for start in range(rows.start, max(rows.stop, 1), step):

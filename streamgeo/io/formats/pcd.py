@@ -37,7 +37,9 @@ def outline(path: Path) -> bodies.Outline:
     """Read the header alone."""
     with path.open("rb") as file:
         lines, header, count = _read_header(file)
-    columns = cols.from_records(np.zeros(0, _row_type(header)))
+        row = _row_type(header)
+        _check_body(file, header["DATA"][0].lower(), row, count)
+    columns = cols.from_records(np.zeros(0, row))
     return bodies.Outline(_to_frame(columns, lines, header), count)
 
 
@@ -156,20 +158,32 @@ def _row_type(header: dict[str, list[str]]) -> np.dtype[Any]:
     )
 
 
-def _read_body(
-    file: BinaryIO, header: int, encoding: str, row: np.dtype[Any], count: int
-) -> cols.Columns:
+def _check_body(file: BinaryIO, encoding: str, row: np.dtype[Any], count: int) -> int:
+    """Check that the file has room for its points; give their bytes if they are compressed."""
     if encoding not in _ENCODINGS:
         raise ValueError(f"its DATA is {encoding!r}")
     if encoding == "ascii":
         bodies.check_room(file, count * row.itemsize // 8)
-        return rows.read_columns(file, header, row, count)
+        bodies.check_lines(file, count)
+        return 0
     if encoding == "binary" or count == 0:
-        return bodies.read_columns(file, row, count)
+        bodies.check_room(file, count * row.itemsize)
+        return 0
     packed, size = struct.unpack("<II", file.read(8))
     bodies.check_room(file, packed)
     if size != count * row.itemsize or size > packed * _MAX_LZF_RATIO:
         raise ValueError(f"its {packed:,} compressed bytes are not {count:,} points")
+    return packed
+
+
+def _read_body(
+    file: BinaryIO, header: int, encoding: str, row: np.dtype[Any], count: int
+) -> cols.Columns:
+    packed, size = _check_body(file, encoding, row, count), count * row.itemsize
+    if encoding == "ascii":
+        return rows.read_columns(file, header, row, count)
+    if not packed:
+        return bodies.read_columns(file, row, count)
     plain = lzf.decompress(file.read(packed), size)
     if plain is None or len(plain) != size:
         raise ValueError("its points do not decompress")

@@ -44,6 +44,11 @@ class _Element:
     types: dict[str, np.dtype[Any]] = field(default_factory=dict)
     lists: dict[str, np.dtype[Any]] = field(default_factory=dict)
 
+    @property
+    def least_bytes(self) -> int:
+        """The size of a binary row whose lists are empty."""
+        return sum(dtype.itemsize for dtype in (self.types | self.lists).values())
+
 
 # An element's plain properties, and the sizes and joined values of each list.
 _Body = tuple[cols.Columns, dict[str, tuple[Any, Any]]]
@@ -56,8 +61,9 @@ def read(path: Path, *, max_points: int) -> Frame:
 
 def outline(path: Path) -> bodies.Outline:
     """Read the header alone."""
-    header, elements = _header_of(path)
-    if (vertex := elements.get("vertex")) is None:
+    with path.open("rb") as file:
+        header, _, elements = _read_header(file)
+    if (vertex := next((each for each in elements if each.name == "vertex"), None)) is None:
         raise ValueError("it has no vertex element")
     plain = {name: np.zeros(0, t) for name, t in vertex.types.items() if name not in vertex.lists}
     return bodies.Outline(_to_frame(plain, header), vertex.count)
@@ -65,8 +71,8 @@ def outline(path: Path) -> bodies.Outline:
 
 def has_faces(path: Path) -> bool:
     """Tell from the header whether there are any."""
-    faces = _header_of(path)[1].get("face")
-    return faces is not None and faces.count > 0
+    with path.open("rb") as file:
+        return any(each.name == "face" and each.count > 0 for each in _read_header(file)[2])
 
 
 def read_mesh(path: Path, *, max_points: int) -> Mesh:
@@ -100,10 +106,8 @@ def _read(path: Path, max_points: int) -> tuple[Frame, dict[str, _Body], list[st
     """Read the frame of the vertices, the elements by name, and the header's lines."""
     found: dict[str, _Body]
     with path.open("rb") as file:
-        header = bodies.read_header(file, "end_header".__eq__)
-        encoding, elements = _parse_header(header)
+        header, encoding, elements = _read_header(file)
         for element in elements:
-            bodies.check_room(file, element.count)
             if element.name == "vertex":
                 check_count(element.count, max_points)
         elements = [each for each in elements if each.count or each.name == "vertex"]
@@ -125,10 +129,17 @@ def _to_frame(columns: cols.Columns, header: list[str]) -> Frame:
     return cols.to_frame(columns, comments.find(header, "attribute"), comments.find_info(header))
 
 
-def _header_of(path: Path) -> tuple[list[str], dict[str, _Element]]:
-    with path.open("rb") as file:
-        header = bodies.read_header(file, "end_header".__eq__)
-    return header, {element.name: element for element in _parse_header(header)[1]}
+def _read_header(file: BinaryIO) -> tuple[list[str], str, list[_Element]]:
+    """Read the header's lines, the encoding and the elements, which the file must have room for."""
+    header = bodies.read_header(file, "end_header".__eq__)
+    encoding, elements = _parse_header(header)
+    for element in elements:
+        bodies.check_room(file, element.count)
+    if encoding == "ascii":
+        bodies.check_lines(file, sum(element.count for element in elements))
+    else:
+        bodies.check_room(file, sum(each.count * each.least_bytes for each in elements))
+    return header, encoding, elements
 
 
 def _parse_header(lines: list[str]) -> tuple[str, list[_Element]]:
