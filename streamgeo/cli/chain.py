@@ -11,7 +11,7 @@ from typing import Any
 
 from reactivex import Observable
 
-from streamgeo import io, ops
+from streamgeo import io, models, ops
 from streamgeo.cli import terminal
 from streamgeo.cli.sources import Input, check_free
 from streamgeo.core.disk import as_path
@@ -20,6 +20,7 @@ from streamgeo.core.frame import Frame
 from streamgeo.geometry.splitting.api import present_objects
 from streamgeo.io.results import SUFFIXES
 from streamgeo.kernels.devices import resolve_device
+from streamgeo.learning.preparation import shaping_steps
 from streamgeo.ops.chains import Chain
 from streamgeo.stream.runtime.consume import iterate, run
 from streamgeo.stream.runtime.meter import Report
@@ -54,20 +55,35 @@ def choose_chain(
     if not analysis:
         return Chain([{"operator": "odometry"}])
     tracking = tracking and objects and lidar
-    steps: list[tuple[str, dict[str, Any]]] = [("odometry", {})] if odometry or tracking else []
+    steps = _named("odometry") if odometry or tracking else []
+    shaping = _preparation(model, objects, lidar)
     if voxel is not None:
-        steps.append(("voxel_downsample", {"size": voxel}))
-    denoising: list[tuple[str, dict]] = [("knn_graph", {}), ("learn_metric", {}), ("denoise", {})]
-    if objects and lidar:
-        steps += [("remove_ground", {}), ("split_objects", {})]
-    elif objects:
-        steps += [*denoising, ("remove_plane", {"max_tilt": 45}), ("split_objects", {})]
-    else:
-        steps += [*denoising, ("persistence", {})]
-    steps.append(("classify", {"model": str(model) if model else "objects" if objects else None}))
-    if tracking:
-        steps.append(("track", {}))
-    return Chain([{"operator": name, **options} for name, options in steps])
+        steps.append({"operator": "voxel_downsample", "size": voxel})
+        shaping = [step for step in shaping if step["operator"] != "voxel_downsample"]
+    name = str(model) if model else "objects" if objects else None
+    steps += [*shaping, {"operator": "classify", "model": name}]
+    return Chain(steps + _named("track") * tracking)
+
+
+def _preparation(model: Path | None, objects: bool, lidar: bool) -> list[dict[str, Any]]:
+    """List the steps before the classifier: as for the model's examples, if those will serve."""
+    trained = getattr(models.load(model), "chain", None) if model else None
+    if trained is not None:
+        own = shaping_steps(trained)
+        if any(step["operator"] == "split_objects" for step in own):
+            return own
+        if not objects:
+            return own + _named("persistence")
+    denoising = _named("knn_graph", "learn_metric", "denoise")
+    if not objects:
+        return denoising + _named("persistence")
+    if lidar:
+        return _named("remove_ground", "split_objects")
+    return [*denoising, {"operator": "remove_plane", "max_tilt": 45}, *_named("split_objects")]
+
+
+def _named(*operators: str) -> list[dict[str, Any]]:
+    return [{"operator": name} for name in operators]
 
 
 def run_source(

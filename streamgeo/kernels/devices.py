@@ -33,7 +33,7 @@ def resolve_device(device: DeviceLike) -> torch.device:
     if (chosen.index or 0) >= gpus:
         raise DeviceError(
             f"device={str(device)!r} was asked for, but torch {torch.__version__} sees {gpus} "
-            'CUDA GPUs. Pass device="cpu", or install the driver and a CUDA build of torch.'
+            'CUDA GPUs. Choose the device "cpu", or install the driver and a CUDA build of torch.'
         )
     return chosen if chosen.index is not None else torch.device("cuda", torch.cuda.current_device())
 

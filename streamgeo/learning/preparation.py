@@ -68,8 +68,11 @@ def checked_chain(chain: Steps | None) -> Steps | None:
 def preparation_of(frame: Any) -> list[dict[str, Any]] | None:
     """List the steps of the frame's `history` that shaped it; None if it was in no stream."""
     history = frame.history if isinstance(frame, Frame) else None
-    if history is None:
-        return None
+    return None if history is None else shaping_steps(history)
+
+
+def shaping_steps(history: Steps) -> list[dict[str, Any]]:
+    """List, once each, the steps that change what a cloud looks like."""
     steps: list[dict[str, Any]] = []
     for step in history:
         # The streams of several sensors bring the same steps each.

@@ -1,5 +1,6 @@
 import pytest
 import reactivex
+import torch
 from typer.testing import CliRunner
 
 import streamgeo as sg
@@ -59,13 +60,25 @@ def test_labelled_recordings_are_held_out_whole(tmp_path):
     assert "only one recording: sheet" in printed
 
 
+@pytest.mark.filterwarnings("error:The model was trained on frames prepared otherwise")
+@pytest.mark.parametrize("chain", [[], ["--chain", "thin.toml"]])
+def test_run_prepares_frames_as_the_models_examples_were(tmp_path, chain):
+    write(tmp_path / "data/ring", "torus")
+    write(tmp_path / "data/flat", "sheet")
+    (tmp_path / "thin.toml").write_text('[[chain]]\noperator = "sample"\nn = 150\n')
+    train("data", *chain)
+    arguments = ["run", "data/ring", "--model", "model.safetensors"]
+    line = CliRunner().invoke(app, arguments, catch_exceptions=False).stdout.splitlines()[0]
+    assert f"{150 if chain else 200} points" in line and "ring" in line and "moved" not in line
+
+
 def test_the_same_command_resumes(tmp_path, monkeypatch):
     write(tmp_path / "data/ring", "torus")
     write(tmp_path / "data/flat", "sheet")
     steps, real = [], training.resampled
 
     def counted(*arguments):
-        steps.append(1)
+        steps.extend([1] * torch.is_grad_enabled())  # the steps alone
         if len(steps) == 30:
             raise KeyboardInterrupt
         return real(*arguments)

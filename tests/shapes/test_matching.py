@@ -131,6 +131,8 @@ def test_real_poses_are_matched_with_no_limb_twisted(data, source, target, most)
         (lambda: shapes.match(FIRST.mesh, FIRST.mesh, model=3), "Matcher"),
         (lambda: ops.match(FIRST.mesh, carry={"labels": [1, 2]}), "one row for each"),
         (lambda: shapes.Matcher().fit([]), "empty"),
+        (lambda: shapes.Matcher().fit([(ball(1), ball(1))]), "each is"),
+        (lambda: shapes.Matcher().fit((ball(1), ball(1), [0] * 42)), "each is"),
         (lambda: shapes.Matcher("heat").fit([(ball(1), ball(1), [99] * 42)]), "truth"),
     ],
 )

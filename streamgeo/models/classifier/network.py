@@ -82,7 +82,10 @@ class Network(nn.Module):
         try:
             self.encoder = ARCHITECTURES[architecture](preprocessing.points, *extras, **settings)
         except TypeError as error:
-            raise InputError(f"settings do not fit {architecture!r}: {error}") from error
+            known = ", ".join(ARCHITECTURES[architecture](preprocessing.points).settings) or "none"
+            raise InputError(
+                f"settings do not fit {architecture!r}, which takes {known}: {error}"
+            ) from error
         self.preprocessing, width = preprocessing, self.encoder.embedding
         self.neck = dense(self.encoder.features + 1 + preprocessing.side_length, width)
         self.head = nn.Linear(width, classes + unknowns)

@@ -51,7 +51,10 @@ class Matcher(Saved):
         """Learn from (source, target, truth), where `truth` is what `match` should return."""
         unlearned = Matcher(self.descriptors)
         equations, choices = [], []
-        for source, target, truth in shown(pairs, "Describing"):
+        for pair in shown(pairs, "Describing"):
+            if not isinstance(pair, tuple | list) or len(pair) != 3:
+                raise InputError("Give pairs as a list, in which each is (source, target, truth).")
+            source, target, truth = pair
             first, second = (Side(Surface(x), self.descriptors) for x in (source, target))
             partners = _checked_truth(truth, first.surface, second.surface)
             true_map = first.surface.coefficients(second.vectors[partners, 1 : SIZE + 1])
