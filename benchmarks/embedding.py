@@ -32,9 +32,9 @@ def places():
     laps = [list(sim.drive(lap=lap, seed=1)) for lap in (0, 1)]
     there, here = (torch.tensor([frame.info["position"] for frame in lap]) for lap in laps)
     angles = torch.cosine_similarity(here[:, None, :2], there[:, :2], dim=2).clamp(-1, 1).acos()
-    for name, signature in SIGNATURES.items():
+    for name in ("ranges", "persistence"):
         model = models.train_embedding(laps[0], signature=name)
-        for kind, describe in {"alone": signature, "embedded": model}.items():
+        for kind, describe in {"alone": SIGNATURES[name], "embedded": model}.items():
             known, seen = (torch.stack([describe(frame) for frame in lap]) for lap in laps)
             distances = torch.cdist(seen, known)
             errors = (there[distances.argmin(dim=1)] - here).norm(dim=1)
