@@ -9,11 +9,15 @@ from streamgeo.core.errors import InputError
 from streamgeo.core.frame import Cloud, Frame, as_frame
 from streamgeo.denoise.field.files import FieldLike, field_on
 from streamgeo.denoise.field.inference import MIN_POINTS, denoise_field, run_field
+from streamgeo.denoise.field.network import Field
+from streamgeo.graph.knn import graph_of
 
 MAX_RATIO, MAX_POINTS = 64, 50_000_000
 _EDGES, _WIDE = 12, 32
 # The most that a round adds, as a share: later points must see the earlier ones.
 _GROWTH = 0.2
+# The denoiser's median move, over the radius of 16 neighbours, where noise is light and heavy.
+_LIGHT, _HEAVY = 0.06, 0.1
 
 
 def check_ratio(ratio: float) -> float:
@@ -37,8 +41,7 @@ def upsample(frame: Cloud, ratio: float, *, model: FieldLike = None) -> Frame:
     indices = torch.arange(count, device=frame.device)
     if len(frame) < 2:
         return frame.select(0 * indices)
-    # Among noisy points the widest gaps lie across the surface, and filling them would thicken it.
-    points = fill_gaps(denoise_field(frame, model=field).points, count)
+    points = fill_gaps(_without_heavy_noise(frame, field), count)
     if len(frame) >= MIN_POINTS:
         added = count - len(frame)
         points = points + run_field(
@@ -47,6 +50,18 @@ def upsample(frame: Cloud, ratio: float, *, model: FieldLike = None) -> Frame:
     own, new = points[: len(frame)], points[len(frame) :]
     indices[len(frame) :] = kernels.nearest_neighbors(own, 1, new)[0][:, 0]
     return frame.select(indices).moved(points)
+
+
+def _without_heavy_noise(frame: Frame, field: Field) -> Tensor:
+    """Give the frame's (N, 3) points, denoised if the noise is large beside their spacing.
+
+    Among such points the widest gaps lie across the surface, and filling them would thicken it.
+    Light noise is left for the field to take out afterwards, which keeps more of the detail.
+    """
+    moves = denoise_field(frame, model=field).points - frame.points
+    radii = graph_of(frame)[1].distances[:, -1]
+    level = float((moves.norm(dim=1) / radii).nan_to_num(0.0).median())
+    return frame.points + moves * min(max((level - _LIGHT) / (_HEAVY - _LIGHT), 0), 1)
 
 
 def fill_gaps(points: Tensor, count: int) -> Tensor:
